@@ -1,0 +1,123 @@
+# make             build/taper, build/libtaper.so and build/libtaper.a; installs nothing
+# make quickstart  installs what is missing, builds, and trains a CNN on Fashion-MNIST
+# make test        installs what is missing, and runs the tests
+# make sanitize    the tests again, under AddressSanitizer and UndefinedBehaviorSanitizer
+# make lint        formatting, clang-tidy, warnings as errors; `make format` mends the formatting
+# make bench       taper beside PyTorch; PYTHON= names an interpreter that has it
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+OBJCOPY ?= objcopy
+MAKEFLAGS += --jobs=$(shell nproc) --no-print-directory
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.PHONY: all quickstart test run-tests sanitize lint format bench clean FORCE
+
+# `make V=1` shows whole commands.
+show = $(if $(V),,@echo '  $(1) $@';) mkdir -p $(@D);
+
+# ---- Sources and flags ----
+
+LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,engine engine/cpu autograd nn optim data models))
+COMMAND_SOURCES := $(wildcard train/*.c)
+TEST_SOURCES := $(wildcard tests/*.c)
+EXAMPLE_SOURCES := $(wildcard examples/*.c)
+KERNEL_SOURCE := engine/cpu/kernels/kernels.c
+RECIPES := $(sort $(wildcard train/recipes/*.yaml))
+
+MACHINE := $(shell $(CC) -dumpmachine)
+MULTIARCH := $(shell $(CC) -print-multiarch 2>/dev/null)
+BASE_FLAGS := -std=c11 -D_GNU_SOURCE -I. -Iinclude -I$(BUILD) -Wall -Wextra -fopenmp-simd \
+    -DOPENMP_BLAS_PATH='"/usr/lib/$(MULTIARCH)/openblas-openmp/libopenblas.so.0"'
+COMPILE = $(CC) $(BASE_FLAGS) -fPIC -fvisibility=hidden -pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
+LIBRARY_LIBS := -ljansson -lz -lm -ldl -pthread
+
+# The kernels are built once for each instruction set and compute dtype, and chosen at run time.
+ISAS := portable $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
+KERNEL_BUILDS := $(foreach isa,$(ISAS),$(isa)_f32 $(isa)_f64) portable_i64 portable_u64
+FLAGS_avx2 := -mavx2 -mfma
+FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512
+# These let loops with selects and square roots vectorise. None changes what an operation gives.
+LOOP_FLAGS := -O3 -fno-math-errno -fno-trapping-math
+word_of = $(word $(1),$(subst _, ,$(2)))
+kernel_flags = $(LOOP_FLAGS) -ffp-contract=fast -fwrapv $(FLAGS_$(call word_of,1,$(1))) \
+    -DISA_$(call word_of,1,$(1)) -DELEMENT_$(call word_of,2,$(1)) -DKERNELS=kernels_$(1)
+
+objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
+KERNEL_OBJECTS := $(KERNEL_BUILDS:%=$(BUILD)/objects/kernels/%.o)
+LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES)) $(KERNEL_OBJECTS)
+COMMAND_OBJECTS := $(call objects,$(COMMAND_SOURCES))
+TEST_OBJECTS := $(call objects,$(TEST_SOURCES))
+EXAMPLES := $(EXAMPLE_SOURCES:%.c=$(BUILD)/%)
+
+# ---- Building ----
+
+all: $(BUILD)/taper $(BUILD)/libtaper.so $(BUILD)/libtaper.a
+
+# Changes when the compiler, its flags or this folder's place do, and so rebuilds everything.
+$(BUILD)/settings: export SETTINGS = $(COMPILE) $(LDFLAGS) $(CURDIR)
+$(BUILD)/settings: FORCE
+	@mkdir -p $(@D)
+	@printf '%s\n' "$$SETTINGS" | cmp -s - $@ || \
+	    { CC='$(CC) $(CPPFLAGS)' scripts/packages.sh check && printf '%s\n' "$$SETTINGS" > $@; }
+
+$(BUILD)/objects/%.o: %.c $(BUILD)/settings Makefile
+	$(call show,CC) $(COMPILE) $(if $(filter engine/cpu/%,$<),$(LOOP_FLAGS)) -c $< -o $@
+
+$(KERNEL_OBJECTS): $(BUILD)/objects/kernels/%.o: $(KERNEL_SOURCE) $(BUILD)/settings Makefile
+	$(call show,CC) $(COMPILE) $(call kernel_flags,$*) -c $< -o $@
+
+$(BUILD)/recipes.inc: scripts/embed-recipes.sh $(RECIPES)
+	$(call show,EMBED) $^ > $@
+$(call objects,train/recipes.c): $(BUILD)/recipes.inc
+
+# Its name is its full path, so a program linked with -ltaper finds it without LD_LIBRARY_PATH.
+$(BUILD)/libtaper.so: $(LIBRARY_OBJECTS)
+	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -Wl,-Bsymbolic-functions \
+	    -Xlinker -soname -Xlinker "$$(cd $(@D) && pwd)/$(@F)" $^ $(LIBRARY_LIBS) -o $@
+
+# One object whose inner names are local, so that they cannot clash with a program's.
+$(BUILD)/libtaper.a: $(LIBRARY_OBJECTS)
+	$(call show,AR) $(CC) -r -nostdlib $^ -o $(BUILD)/objects/taper.o && \
+	    $(OBJCOPY) --localize-hidden $(BUILD)/objects/taper.o && $(AR) rcs $@ $(BUILD)/objects/taper.o
+
+$(BUILD)/taper: $(COMMAND_OBJECTS) $(BUILD)/libtaper.a
+	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ -lyaml $(LIBRARY_LIBS) -o $@
+
+# As a user builds a program.
+$(EXAMPLES): $(BUILD)/%: %.c $(BUILD)/libtaper.so
+	$(call show,CC) $(CC) $(CFLAGS) $(LDFLAGS) $< -Iinclude -L$(BUILD) -ltaper -lm -o $@
+
+-include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(COMMAND_OBJECTS) $(TEST_OBJECTS))
+
+quickstart:
+	@scripts/packages.sh install build data
+	@$(MAKE) all
+	$(BUILD)/taper train fashion-cnn
+
+clean:
+	rm -rf $(BUILD)
+
+# ---- Tests ----
+
+# They link the objects themselves, since some test what the library does not export.
+TEST_FLAGS = -DTAPER_ROOT='"$(CURDIR)"' -DTAPER_BUILD='"$(abspath $(BUILD))"' $(shell pkg-config --cflags check)
+$(TEST_OBJECTS): private COMPILE += $(TEST_FLAGS)
+$(BUILD)/tests: $(TEST_OBJECTS) $(LIBRARY_OBJECTS)
+	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(shell pkg-config --libs check) $(LIBRARY_LIBS) -o $@
+
+# A locale with a decimal comma.
+$(BUILD)/locale/de_DE.UTF-8:
+	$(call show,LOCALE) localedef -i de_DE -f UTF-8 $@
+
+run-tests: all $(BUILD)/tests $(EXAMPLES) $(BUILD)/locale/de_DE.UTF-8
+	$(BUILD)/tests
+
+test:
+	@scripts/packages.sh install build data test
+	@$(MAKE) run-tests
+
+SANITIZE_FLAGS := -O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+sanitize:
+	@scripts/packages.sh install build data test
+	@$(MAKE) run-tests BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_FLAGS)' LOOP_FLAGS=

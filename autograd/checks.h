@@ -1,0 +1,35 @@
+/* The checks that several ops share. Each sets the error if it fails. */
+#ifndef TAPER_AUTOGRAD_CHECKS_H
+#define TAPER_AUTOGRAD_CHECKS_H
+
+#include "autograd/tape.h"
+
+/* Whether x is floating point. */
+bool check_float(const char *caller, const Tensor *x);
+/* Whether arithmetic is defined on a dtype. */
+bool check_not_complex(const char *caller, DType dtype);
+/* Whether a `.dtype` option is a dtype or left out; if left out, it becomes `fallback`. */
+bool resolve_dtype(const char *caller, DType *dtype, DType fallback);
+bool check_same_device(const char *caller, const Tensor *a, const Tensor *b);
+/* Whether b, unless it is TENSOR_NONE, has the dtype and device of a. */
+bool check_alike(const char *caller, const char *a_name, const Tensor *a, const char *b_name,
+                 const Tensor *b);
+/* Whether `bias` is TENSOR_NONE, or is like `weight` and has an element for each of its rows. */
+bool check_bias(const char *caller, const Tensor *weight, const Tensor *bias);
+
+/* ---- Writing in place ---- */
+
+/* Whether `target` may be overwritten with something computed from `sources`. */
+bool check_writable(const char *caller, const Tensor *target, Tensor *const *sources, int count);
+bool check_broadcasts_to(const char *caller, const Tensor *value, const Shape *shape);
+/* Whether a result of `dtype` and `shape` fits `target` without losing its kind or a dimension. */
+bool check_fits(const char *caller, const Tensor *target, DType dtype, const Shape *shape);
+/* `source`, or a copy of it, that can be read elementwise while `target` is written. Where the two
+ * plainly overlap in part, it is an error, as in PyTorch. */
+Tensor *safe_to_read(const char *caller, Tensor *source, const Tensor *target);
+/* Whether `out` is TENSOR_NONE, or may be the `.out` of an op on `inputs`. */
+bool check_out(const char *caller, const Tensor *out, Tensor *const *inputs, int count);
+/* Copies a result into `out`, which is resized if it has no elements. Returns `out`. */
+Tensor *deliver(const char *caller, const Tensor *result, Tensor *out);
+
+#endif

@@ -1,0 +1,125 @@
+#include "autograd/history.h"
+
+#include "engine/error.h"
+#include "engine/memory.h"
+#include "engine/scope.h"
+
+/* ---- Whether ops are recorded ---- */
+
+static _Thread_local bool is_disabled;
+
+bool autograd_is_enabled(void) { return !is_disabled; }
+
+bool autograd_set_enabled(bool enabled) {
+    bool previous = !is_disabled;
+    is_disabled = !enabled;
+    return previous;
+}
+
+void autograd_restore(bool *previous) {
+    if (previous) is_disabled = !*previous;
+}
+
+/* ---- A tensor's history ---- */
+
+static void drop_node(Tensor *x) {
+    Node *node = node_of(x);
+    if (node && !node->operation && node->leaf == x) node_forget_leaf(node);
+    node_release(node);
+    if (node) history_of(x)->node = NULL;
+}
+
+static void history_destroy(Tensor *x) {
+    History *history = history_of(x);
+    drop_node(x);
+    tensor_release(history->grad);
+    tensor_release(history->base);
+    free(history);
+}
+
+History *history_ensure(Tensor *x) {
+    if (x->attachment) return history_of(x);
+    History *history = memory_allocate(sizeof *history);
+    if (!history) return NULL;
+    *history = (History){.attachment = {history_destroy}};
+    x->attachment = &history->attachment;
+    return history;
+}
+
+Tensor *history_set_node(Tensor *x, Node *node) {
+    History *history = node ? history_ensure(x) : NULL;
+    if (!history) return node_release(node), NULL;
+    drop_node(x);
+    history->node = node;
+    return x;
+}
+
+static void drop_base(History *history) {
+    tensor_release(history->base);
+    history->base = NULL;
+    history->is_untracked_view = false;
+}
+
+void history_rehome(Tensor *x, const Tensor *data, Tensor *grad) {
+    tensor_repoint(x, data);
+    History *history = history_of(x);
+    if (!history) return;
+    drop_base(history);
+    if (grad) tensor_assign(&history->grad, grad);
+    if (history->node) {
+        history->node->dtype = x->dtype;
+        history->node->device = device_of(x);
+    }
+}
+
+/* ---- Leaves and their gradients ---- */
+
+bool tensor_requires_grad(const Tensor *x) { return PRESENT(x) && requires_grad(x); }
+
+bool tensor_is_leaf(const Tensor *x) {
+    return PRESENT(x) && (!requires_grad(x) || (!base_of(x) && !node_of(x)->operation));
+}
+
+Tensor *tensor_requires_grad_(Tensor *x, bool wanted) {
+    if (!PRESENT(x)) return NULL;
+    if (wanted == requires_grad(x)) return x;
+    if (!wanted) {
+        if (!tensor_is_leaf(x))
+            return FAIL("only a leaf can stop requiring gradients; use tensor_detach");
+        drop_node(x);
+        return x;
+    }
+    if (dtype_kind(x->dtype) < KIND_FLOAT)
+        return FAIL(
+            "only floating-point and complex tensors can require gradients, but this one is %s",
+            dtype_name(x->dtype));
+    Node *node = node_new(NULL, x, 0, 0);
+    if (!history_set_node(x, node)) return NULL;
+    node->leaf = x;
+    drop_base(history_of(x)); /* Its history starts here, even if it was made as a view. */
+    return x;
+}
+
+Tensor *tensor_detach(Tensor *x) { return PRESENT(x) ? tensor_alias(x, &x->layout) : NULL; }
+
+Tensor *tensor_grad(Tensor *x) {
+    if (!PRESENT(x)) return NULL;
+    return grad_of(x) ? scope_hold(grad_of(x)) : TENSOR_NONE;
+}
+
+bool tensor_set_grad(Tensor *x, Tensor *grad) {
+    if (!PRESENT(x)) return false;
+    if (grad == TENSOR_NONE) {
+        tensor_release(grad_of(x));
+        if (grad_of(x)) history_of(x)->grad = NULL;
+        return true;
+    }
+    if (!PRESENT(grad)) return false;
+    if (grad == x || base_of(grad) == x) return FAIL("a tensor cannot be its own gradient");
+    if (!shapes_match(&x->shape, &grad->shape) || x->dtype != grad->dtype ||
+        !device_equal(device_of(x), device_of(grad)))
+        return FAIL("the tensor is %s %s on %s, but the gradient is %s %s on %s",
+                    dtype_name(x->dtype), SHOW(x->shape), device_name(device_of(x)),
+                    dtype_name(grad->dtype), SHOW(grad->shape), device_name(device_of(grad)));
+    return history_ensure(x) && tensor_assign(&history_of(x)->grad, grad);
+}

@@ -1,0 +1,54 @@
+/* What autograd keeps with a tensor. Most tensors without gradients have none. */
+#ifndef TAPER_AUTOGRAD_HISTORY_H
+#define TAPER_AUTOGRAD_HISTORY_H
+
+#include <taper/autograd.h>
+
+#include "autograd/node.h"
+
+typedef struct {
+    Attachment attachment;
+    Node *node; /* What made the tensor, or its leaf node; NULL if it needs no gradient. */
+    Tensor *grad;
+
+    /* A view holds the tensor whose memory it shares. A write in place, through any view, gives
+     * that base a new node; a view whose `base_position` is not that node's is out of date. */
+    Tensor *base;
+    uint64_t base_position;
+    /* A view made under NO_GRAD has no base, so a write to it can never be recorded. */
+    bool is_untracked_view, source_required_grad;
+} History;
+
+static inline History *history_of(const Tensor *x) { return (History *)x->attachment; }
+static inline Tensor *base_of(const Tensor *x) {
+    return x->attachment ? history_of(x)->base : NULL;
+}
+static inline Tensor *grad_of(const Tensor *x) {
+    return x->attachment ? history_of(x)->grad : NULL;
+}
+/* For a view, it may be out of date. */
+static inline Node *node_of(const Tensor *x) { return x->attachment ? history_of(x)->node : NULL; }
+
+static inline uint64_t position_of(const Tensor *x) {
+    return node_of(x) ? node_of(x)->position : 0;
+}
+
+static inline bool is_outdated_view(const Tensor *x) {
+    return base_of(x) && history_of(x)->base_position != position_of(base_of(x));
+}
+
+/* False for TENSOR_NONE. */
+static inline bool requires_grad(const Tensor *x) {
+    return x != TENSOR_NONE && node_of(is_outdated_view(x) ? base_of(x) : x);
+}
+
+/* The history of x, made now if it has none. */
+History *history_ensure(Tensor *x);
+/* Makes `node`, whose reference it takes over, the node of x. Returns x; NULL if `node` is. */
+Tensor *history_set_node(Tensor *x, Node *node);
+
+/* Makes a leaf or a buffer a view of `data`, which may differ in dtype and device, and gives it
+ * `grad` if it has a gradient. Its handle stays valid. */
+void history_rehome(Tensor *x, const Tensor *data, Tensor *grad);
+
+#endif

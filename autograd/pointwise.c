@@ -1,0 +1,145 @@
+#include "autograd/pointwise.h"
+
+DType result_dtype(Tensor *const *inputs, int count) {
+    enum { NUMBER, ZERO_D, WITH_DIMS, RANKS };
+    DType by_rank[RANKS] = {0}, result = DTYPE_AUTO;
+    for (int i = 0; i < count; i++) {
+        const Tensor *x = inputs[i];
+        int rank = x->is_number ? NUMBER : x->shape.ndim == 0 ? ZERO_D : WITH_DIMS;
+        by_rank[rank] = dtype_promote(
+            by_rank[rank], x->is_number ? dtype_default(dtype_kind(x->dtype)) : x->dtype);
+    }
+    for (int rank = 0; rank < RANKS; rank++) {
+        DType higher = by_rank[rank];
+        if (higher == DTYPE_AUTO) continue;
+        result = dtype_kind(result) > dtype_kind(higher) ? dtype_promote(higher, result) : higher;
+    }
+    return result;
+}
+
+/* What the inputs have in common. */
+typedef struct {
+    Shape shape;
+    DType dtype, result_dtype;
+    const Tensor *on_device; /* An input on the op's device. */
+} Common;
+
+static bool find_dtypes(const char *caller, const Pointwise *op, const PointwiseCall *call,
+                        Common *common) {
+    int first = op->types == TYPES_SELECT;
+    if (first && call->inputs[0]->dtype != DTYPE_BOOL)
+        return FAIL_IN(caller, "the condition must be bool, but is %s",
+                       dtype_name(call->inputs[0]->dtype));
+    DType dtype = result_dtype(call->inputs + first, call->count - first);
+    if (op->types == TYPES_FLOAT && dtype_kind(dtype) < KIND_FLOAT) dtype = DTYPE_F32;
+    for (int i = 0; i < call->count; i++)
+        if (op->types == TYPES_NUMERIC && call->inputs[i]->dtype == DTYPE_BOOL)
+            return FAIL_IN(caller, "bool is not supported; convert it with tensor_type");
+    if (dtype_kind(dtype) < KIND_FLOAT && call->alpha != trunc(call->alpha))
+        return FAIL_IN(caller, ".alpha is %g, but must be whole for tensors of %s", call->alpha,
+                       dtype_name(dtype));
+    common->dtype = dtype;
+    common->result_dtype = op->types == TYPES_COMPARE ? DTYPE_BOOL : dtype;
+    return check_not_complex(caller, dtype);
+}
+
+static bool find_common(const char *caller, const Pointwise *op, const PointwiseCall *call,
+                        Common *common) {
+    common->shape.ndim = 0;
+    common->on_device = NULL;
+    for (int i = 0; i < call->count; i++) {
+        const Tensor *x = call->inputs[i];
+        if (!shape_broadcast(&common->shape, &x->shape))
+            return FAIL_IN(caller,
+                           "the shapes %s and %s do not broadcast: counted from the end, sizes "
+                           "must be equal or 1",
+                           SHOW(common->shape), SHOW(x->shape));
+        if (x->shape.ndim == 0 && device_of(x).type == DEVICE_TYPE_CPU)
+            continue; /* Goes anywhere. */
+        if (common->on_device && !check_same_device(caller, common->on_device, x)) return false;
+        common->on_device = x;
+    }
+    if (!common->on_device) common->on_device = call->inputs[0];
+    return shape_check(caller, &common->shape) && find_dtypes(caller, op, call, common);
+}
+
+/* An input as the formula must see it. Kernels compute narrow dtypes in wide ones, which is right
+ * as it stands but for these cases. */
+static const Tensor *as_operand(const char *caller, const Pointwise *op, const Tensor *x,
+                                DType *dtype) {
+    bool compares = op->types == TYPES_COMPARE;
+    if (x->dtype == *dtype) return x;
+    if (dtype_kind(*dtype) == KIND_FLOAT) {
+        /* PyTorch rounds to a 16-bit float first, except a number in arithmetic. */
+        bool must_round = dtype_for_compute(*dtype) != *dtype && (compares || !x->is_number);
+        Layout layout = layout_dense(&x->layout);
+        return must_round ? copied(caller, x, &layout, *dtype, device_of(x)) : x;
+    }
+    /* Values compare: a number that the compute dtype cannot hold is beyond all that it can. */
+    bool signs_differ = (x->dtype == DTYPE_U64) != (*dtype == DTYPE_U64);
+    if (!compares || !signs_differ || !x->is_number || scalar_of(x).integer >= 0) return x;
+    *dtype = DTYPE_F64;
+    return tensor_wrap_float(x->dtype == DTYPE_U64 ? INFINITY : -INFINITY);
+}
+
+static Tensor *apply_formula(const char *caller, const Pointwise *op, const PointwiseCall *call,
+                             DType dtype, Tensor *out) {
+    TENSOR_SCOPE;
+    const Tensor *operands[MAX_OPERANDS - 1] = {0};
+    for (int i = 0; i < call->count; i++)
+        if (!(operands[i] = as_operand(caller, op, call->inputs[i], &dtype))) return NULL;
+    return compute_map(caller, op->formula, out, operands, call->count, dtype, call->alpha);
+}
+
+static Call as_call(const PointwiseCall *call) {
+    return (Call){call->inputs, call->count, &call->alpha, sizeof call->alpha};
+}
+
+static Tensor *compute_new(const char *caller, const Pointwise *op, const PointwiseCall *call,
+                           const Common *common) {
+    const Layout *models[MAX_OPERANDS - 1] = {0};
+    for (int i = 0; i < call->count; i++) models[i] = &call->inputs[i]->layout;
+    Layout layout = layout_like(&common->shape, models, call->count);
+    Tensor *result =
+        tensor_new_strided(caller, &layout, common->result_dtype, device_of(common->on_device));
+    Call recorded = as_call(call);
+    return record(&op->operation, apply_formula(caller, op, call, common->dtype, result),
+                  &recorded);
+}
+
+static Tensor *compute_into(const char *caller, const Pointwise *op, PointwiseCall call,
+                            const Common *common, Tensor *target) {
+    if (!check_fits(caller, target, common->result_dtype, &common->shape)) return NULL;
+    if (common->on_device->shape.ndim > 0 && !check_same_device(caller, common->on_device, target))
+        return NULL;
+    Call recorded = as_call(&call);
+    unsigned saved =
+        is_recording(call.inputs, call.count) ? slots_to_save(&op->operation, &recorded) : 0;
+    for (int i = 0; i < call.count; i++) {
+        Tensor *x = safe_to_read(caller, call.inputs[i], target);
+        /* The derivative needs the value from before the write. */
+        if (x && saved & INPUT(i) && x->storage == target->storage) x = tensor_clone(x);
+        if (!(call.inputs[i] = x)) return NULL;
+    }
+    return record_write(&op->operation, apply_formula(caller, op, &call, common->dtype, target),
+                        &recorded);
+}
+
+Tensor *pointwise(const char *caller, const Pointwise *op, PointwiseCall call) {
+    Common common;
+    if (!list_present(caller, (TensorList){call.count, call.inputs}) ||
+        !find_common(caller, op, &call, &common))
+        return NULL;
+    if (call.out == TENSOR_NONE && !call.in_place) return compute_new(caller, op, &call, &common);
+
+    TENSOR_SCOPE;
+    if (call.in_place) {
+        if (call.out != TENSOR_NONE) return FAIL_IN(caller, "an in-place op takes no .out");
+        if (!check_writable(caller, call.inputs[0], call.inputs, call.count)) return NULL;
+        return compute_into(caller, op, call, &common, call.inputs[0]);
+    }
+    if (!check_out(caller, call.out, call.inputs, call.count)) return NULL;
+    if (numel_of(call.out) == 0)
+        return deliver(caller, compute_new(caller, op, &call, &common), call.out);
+    return compute_into(caller, op, call, &common, call.out);
+}

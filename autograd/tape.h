@@ -1,0 +1,49 @@
+/* How an op puts itself on the tape. Every op file includes this, and with it all that an op needs:
+ * check the arguments, compute the result, and return RECORD(&operation, result, INPUTS(...)). */
+#ifndef TAPER_AUTOGRAD_TAPE_H
+#define TAPER_AUTOGRAD_TAPE_H
+
+#include <inttypes.h>
+
+#include <taper/creation.h>
+#include <taper/functional.h>
+#include <taper/ops.h>
+#include <taper/views.h>
+
+#include "autograd/history.h"
+#include "engine/compute.h"
+#include "engine/error.h"
+#include "engine/scope.h"
+
+/* An op's inputs, of which any may be TENSOR_NONE, and the bytes that its derivative needs. */
+typedef struct {
+    Tensor *const *inputs;
+    int count;
+    const void *state;
+    size_t state_size;
+} Call;
+#define INPUTS(...) .inputs = (Tensor *[]){__VA_ARGS__}, .count = TAPER_COUNT(Tensor *, __VA_ARGS__)
+#define STATE(variable) .state = &(variable), .state_size = sizeof(variable)
+
+/* Whether an op on these inputs is recorded. */
+bool is_recording(Tensor *const *inputs, int count);
+/* Which inputs, and whether the output, the op would save. */
+unsigned slots_to_save(const Operation *operation, const Call *call);
+
+/* Makes the op the origin of `result`, if it is being recorded. Returns `result`, or NULL if that
+ * is NULL or memory runs out. */
+Tensor *record(const Operation *operation, Tensor *result, const Call *call);
+#define RECORD(operation, result, ...) record(operation, result, &(Call){__VA_ARGS__})
+
+/* Returns a view of the first input, with the op as its origin. */
+Tensor *record_view(const Operation *operation, const Layout *layout, const Call *call);
+#define RECORD_VIEW(operation, layout, ...) record_view(operation, layout, &(Call){__VA_ARGS__})
+
+/* record, for an op that has just written `target` in place. */
+Tensor *record_write(const Operation *operation, Tensor *target, const Call *call);
+#define RECORD_WRITE(operation, target, ...) record_write(operation, target, &(Call){__VA_ARGS__})
+
+/* Brings the node of x up to date, which only a view's can fail to be. */
+bool refresh_node(Tensor *x);
+
+#endif

@@ -1,0 +1,96 @@
+/* Datasets from a callback, and from tensors. */
+#include "data/dataset.h"
+
+#include <inttypes.h>
+
+#include "engine/memory.h"
+#include "engine/tensor.h"
+
+DEFINE_DEFAULTS(DatasetOptions, taper_dataset_options)
+
+Dataset *(dataset_new)(int64_t length, TensorList (*get)(void *user, int64_t index), void *user,
+                       DatasetOptions options) {
+    Dataset *dataset = NULL;
+    if (length < 0) error_raise(__func__, "the length %" PRId64 " is negative", length);
+    else if (PRESENT(get)) dataset = memory_allocate(sizeof *dataset);
+    if (dataset)
+        *dataset = (Dataset){
+            .references = 1, .length = length, .get = get, .user = user, .options = options};
+    else if (options.destroy) options.destroy(user);
+    return dataset;
+}
+
+void dataset_free(Dataset *dataset) {
+    if (!dataset || !references_drop(&dataset->references)) return;
+    if (dataset->options.destroy) dataset->options.destroy(dataset->user);
+    free(dataset);
+}
+
+int64_t dataset_length(const Dataset *dataset) { return PRESENT(dataset) ? dataset->length : -1; }
+
+TensorList dataset_get(Dataset *dataset, int64_t index) {
+    if (!PRESENT(dataset)) return LIST_FAILED;
+    if (index < -dataset->length || index >= dataset->length)
+        return error_raise(__func__, "index %" PRId64 " is out of range for %" PRId64 " samples",
+                           index, dataset->length),
+               LIST_FAILED;
+    TENSOR_SCOPE;
+    TensorList fields = dataset->get(dataset->user, index < 0 ? index + dataset->length : index);
+    return list_present(__func__, fields) ? tensor_list_escape(fields) : LIST_FAILED;
+}
+
+int64_t dataset_class_count(const Dataset *dataset) {
+    return PRESENT(dataset) ? dataset->class_count : 0;
+}
+
+const char *dataset_class_name(const Dataset *dataset, int64_t label) {
+    if (!PRESENT(dataset)) return NULL;
+    if (label >= 0 && label < dataset->class_count) return dataset->class_names[label];
+    return FAIL("there is no class %" PRId64 "; the dataset has %" PRId64, label,
+                dataset->class_count);
+}
+
+/* ---- Rows of tensors ---- */
+
+typedef struct {
+    Tensor *inputs, *targets;
+    Tensor *(*convert)(Tensor *inputs);
+} Rows;
+
+static TensorList rows_at(const Rows *rows, TensorIndex index) {
+    Tensor *inputs = tensor_index(rows->inputs, index);
+    if (rows->convert) inputs = rows->convert(inputs);
+    return rows->targets == TENSOR_NONE ? TENSORS(inputs)
+                                        : TENSORS(inputs, tensor_index(rows->targets, index));
+}
+
+static TensorList get_row(void *rows, int64_t index) { return rows_at(rows, IX(index)); }
+static TensorList get_rows(void *rows, Tensor *indices) { return rows_at(rows, IX(indices)); }
+
+static void free_rows(void *user) {
+    Rows *rows = user;
+    tensor_release(rows->inputs);
+    tensor_release(rows->targets);
+    free(rows);
+}
+
+Dataset *dataset_from_rows(const char *caller, Tensor *inputs, Tensor *targets,
+                           Tensor *(*convert)(Tensor *inputs)) {
+    const Tensor *other = targets == TENSOR_NONE ? inputs : targets;
+    if (!PRESENT_IN(caller, inputs, other)) return NULL;
+    if (inputs->shape.ndim == 0 || other->shape.ndim == 0 ||
+        inputs->shape.size[0] != other->shape.size[0])
+        return FAIL_IN(caller,
+                       "the inputs %s and the targets %s need a first dimension of the same size",
+                       SHOW(inputs->shape), SHOW(other->shape));
+    Rows *rows = memory_allocate(sizeof *rows);
+    if (!rows) return NULL;
+    *rows = (Rows){tensor_keep(inputs), tensor_keep(targets), convert};
+    Dataset *dataset = dataset_new(inputs->shape.size[0], get_row, rows, .destroy = free_rows);
+    if (dataset) dataset->get_batch = get_rows;
+    return dataset;
+}
+
+Dataset *dataset_from_tensors(Tensor *inputs, Tensor *targets) {
+    return dataset_from_rows(__func__, inputs, targets, NULL);
+}

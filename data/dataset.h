@@ -1,0 +1,28 @@
+/* What a dataset is. */
+#ifndef TAPER_DATA_DATASET_H
+#define TAPER_DATA_DATASET_H
+
+#include <taper/data.h>
+#include <taper/views.h>
+
+#include "engine/error.h"
+#include "engine/scope.h"
+
+struct Dataset {
+    References references; /* Each loader holds one. */
+    int64_t length;
+    TensorList (*get)(void *user, int64_t index);
+    /* If set, it gives the stacked samples of a tensor of indices in one go. */
+    TensorList (*get_batch)(void *user, Tensor *indices);
+    void *user;
+    DatasetOptions options;
+    const char *const *class_names;
+    int64_t class_count;
+};
+
+/* dataset_from_tensors, with `convert` applied to the inputs as they are fetched. It works on one
+ * sample or many, so that the data can stay in its compact stored form. */
+Dataset *dataset_from_rows(const char *caller, Tensor *inputs, Tensor *targets,
+                           Tensor *(*convert)(Tensor *inputs));
+
+#endif

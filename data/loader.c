@@ -1,0 +1,170 @@
+/* The loader: the order of an epoch, and the making of each batch. */
+#include <inttypes.h>
+
+#include <taper/autograd.h>
+#include <taper/creation.h>
+
+#include "data/dataset.h"
+#include "data/prefetch.h"
+#include "engine/generator.h"
+#include "engine/memory.h"
+#include "engine/pool.h"
+#include "engine/tensor.h"
+
+DEFINE_DEFAULTS(DataLoaderOptions, taper_data_loader_options)
+
+struct DataLoader {
+    Dataset *dataset;
+    DataLoaderOptions options;
+    Parcel current;
+    bool has_failed;
+
+    /* The epoch. Its threads only read these. */
+    Prefetcher *prefetcher; /* NULL between epochs. */
+    Tensor *order;          /* NULL without shuffling. */
+    uint64_t seed;
+    int64_t delivered;
+};
+
+/* ---- Making a batch, on any thread ---- */
+
+static TensorList stack_fields(const TensorList *samples, int count) {
+    int width = samples[0].count;
+    Tensor **fields = scope_allocate(width, sizeof(Tensor *)),
+           **column = scope_allocate(count, sizeof(Tensor *));
+    if (!fields || !column) return LIST_FAILED;
+    for (int i = 0; i < count; i++)
+        if (samples[i].count != width)
+            return taper_set_error("one sample has %d fields, but another has %d", width,
+                                   samples[i].count),
+                   LIST_FAILED;
+    for (int field = 0; field < width; field++) {
+        for (int i = 0; i < count; i++) column[i] = samples[i].items[field];
+        if (!(fields[field] = tensor_stack((TensorList){count, column}, 0)))
+            return taper_set_error(
+                       "cannot batch field %d (%s); samples of different shapes need a .collate",
+                       field, taper_error()),
+                   LIST_FAILED;
+    }
+    return (TensorList){width, fields};
+}
+
+/* Each sample has random numbers of its own, whichever thread fetches it, and whenever. */
+static TensorList collate_samples(const DataLoader *loader, const int64_t *indices, int count,
+                                  Generator *generator) {
+    TensorList *samples = scope_allocate(count, sizeof *samples);
+    for (int i = 0; samples && i < count; i++) {
+        generator_manual_seed(generator, loader->seed + (uint64_t)indices[i]);
+        samples[i] = dataset_get(loader->dataset, indices[i]);
+        if (!samples[i].items)
+            return taper_set_error("sample %" PRId64 ": %s", indices[i], taper_error()),
+                   LIST_FAILED;
+    }
+    if (!samples) return LIST_FAILED;
+    return (loader->options.collate ? loader->options.collate : stack_fields)(samples, count);
+}
+
+static TensorList fetch(const DataLoader *loader, Tensor *indices) {
+    const Dataset *dataset = loader->dataset;
+    if (!indices) return LIST_FAILED;
+    if (dataset->get_batch && !loader->options.collate)
+        return dataset->get_batch(dataset->user, indices);
+    Generator generator = GENERATOR_INITIALIZER, *previous = generator_set_default(&generator);
+    TensorList fields =
+        collate_samples(loader, data_of(indices), (int)numel_of(indices), &generator);
+    generator_set_default(previous);
+    return fields;
+}
+
+static TensorList make_batch(void *context, int64_t number) {
+    NO_GRAD;
+    const DataLoader *loader = context;
+    int64_t first = number * loader->options.batch_size,
+            count = min_i64(loader->options.batch_size, loader->dataset->length - first);
+    TensorList fields = fetch(loader, loader->order ? tensor_narrow(loader->order, 0, first, count)
+                                                    : tensor_arange(first, first + count, 1));
+    if (!list_present("the batch", fields)) return LIST_FAILED;
+    if (fields.count == 0) return taper_set_error("the batch has no fields"), LIST_FAILED;
+
+    Tensor **moved = scope_allocate(fields.count, sizeof(Tensor *));
+    for (int i = 0; moved && i < fields.count; i++)
+        moved[i] = tensor_to(fields.items[i], .device = loader->options.device);
+    return tensor_list(moved, fields.count);
+}
+
+/* ---- Epochs ---- */
+
+/* It draws the two seeds that PyTorch draws, in that order, and so shuffles alike. */
+static bool begin_epoch(DataLoader *loader) {
+    TENSOR_SCOPE;
+    loader->seed = generator_draw_seed(NULL);
+    loader->delivered = 0;
+    if (loader->options.shuffle) {
+        Generator shuffler = GENERATOR_INITIALIZER;
+        generator_manual_seed(&shuffler, generator_draw_seed(NULL));
+        if (!tensor_assign(&loader->order,
+                           tensor_randperm(loader->dataset->length, .generator = &shuffler)))
+            return false;
+    }
+    loader->prefetcher = prefetcher_start(loader->options.num_workers, dataloader_length(loader),
+                                          make_batch, loader);
+    return loader->prefetcher;
+}
+
+void dataloader_reset(DataLoader *loader) {
+    if (!PRESENT(loader)) return;
+    prefetcher_stop(loader->prefetcher);
+    loader->prefetcher = NULL;
+}
+
+bool dataloader_next(DataLoader *loader, Batch *batch) {
+    if (!PRESENT(loader, batch)) return false;
+    *batch = (Batch){0};
+    parcel_free(&loader->current);
+    loader->has_failed = !loader->prefetcher && !begin_epoch(loader);
+    if (loader->has_failed || loader->delivered++ == dataloader_length(loader))
+        return dataloader_reset(loader), false;
+
+    Parcel parcel = loader->current = prefetcher_next(loader->prefetcher);
+    if (!parcel.fields) {
+        loader->has_failed = true;
+        dataloader_reset(loader);
+        return FAIL("%s", parcel.error ? parcel.error : "out of memory");
+    }
+    *batch =
+        (Batch){parcel.fields[0], parcel.fields[parcel.count - 1], {parcel.count, parcel.fields}};
+    return true;
+}
+
+bool dataloader_failed(const DataLoader *loader) { return !PRESENT(loader) || loader->has_failed; }
+
+int64_t dataloader_length(const DataLoader *loader) {
+    if (!PRESENT(loader)) return -1;
+    int64_t samples = loader->dataset->length, size = loader->options.batch_size;
+    return loader->options.drop_last ? samples / size : ceil_div(samples, size);
+}
+
+DataLoader *(dataloader_new)(Dataset *dataset, DataLoaderOptions options) {
+    Device device = options.device;
+    if (!PRESENT(dataset) || !device_resolve(__func__, &device, DEVICE_CPU)) return NULL;
+    if (options.batch_size < 1 || min_i64(options.batch_size, dataset->length) > INT32_MAX)
+        return FAIL(".batch_size must be from 1 to %d, but is %" PRId64, INT32_MAX,
+                    options.batch_size);
+    if (options.num_workers < 0 || options.num_workers > MAX_THREADS)
+        return FAIL(".num_workers must be from 0 to %d, but is %d", MAX_THREADS,
+                    options.num_workers);
+    DataLoader *loader = memory_allocate(sizeof *loader);
+    if (!loader) return NULL;
+    references_add(&dataset->references);
+    *loader = (DataLoader){.dataset = dataset, .options = options};
+    return loader;
+}
+
+void dataloader_free(DataLoader *loader) {
+    if (!loader) return;
+    prefetcher_stop(loader->prefetcher);
+    parcel_free(&loader->current);
+    tensor_release(loader->order);
+    dataset_free(loader->dataset);
+    free(loader);
+}

@@ -1,0 +1,38 @@
+/* Small tools that every part of the library uses. */
+#ifndef TAPER_ENGINE_COMMON_H
+#define TAPER_ENGINE_COMMON_H
+
+#include <stdatomic.h>
+
+#include <taper/macros.h>
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+/* Defines the exported function that returns an options struct's defaults. */
+#define DEFINE_DEFAULTS(Type, function)                                                            \
+    Type function(void) { return (Type){Type##_DEFAULTS}; }
+
+static inline int64_t min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t clamp_i64(int64_t x, int64_t low, int64_t high) {
+    return max_i64(low, min_i64(x, high));
+}
+/* For a >= 0 and b > 0. */
+static inline int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
+static inline int64_t round_up(int64_t a, int64_t multiple) {
+    return ceil_div(a, multiple) * multiple;
+}
+
+/* A reference count that any thread may change. It starts at 1. */
+typedef _Atomic int64_t References;
+
+static inline void references_add(References *count) {
+    atomic_fetch_add_explicit(count, 1, memory_order_relaxed);
+}
+
+/* Returns whether that was the last reference. */
+static inline bool references_drop(References *count) {
+    return atomic_fetch_sub_explicit(count, 1, memory_order_acq_rel) == 1;
+}
+
+#endif

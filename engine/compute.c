@@ -1,0 +1,101 @@
+#include "engine/compute.h"
+
+Tensor *compute_copy(const char *caller, Tensor *out, const Tensor *source) {
+    if (!out) return NULL;
+    Iterator iterator;
+    iterator_init(&iterator, &out->shape, (const Tensor *[]){out, source}, 2);
+    const Tensor *owner = device_of(out).type == DEVICE_TYPE_CPU ? source : out;
+    return backend_of(owner)->copy(caller, &iterator) ? out : NULL;
+}
+
+Tensor *compute_fill(const char *caller, Tensor *out, Scalar value) {
+    if (!out) return NULL;
+    _Alignas(16) char element[16];
+    scalar_store(out->dtype, element, value);
+    Storage storage = {
+        .data = element, .device = DEVICE_CPU, .backend = device_backend(DEVICE_CPU)};
+    return compute_copy(caller, out, &(Tensor){.storage = &storage, .dtype = out->dtype});
+}
+
+Tensor *compute_map(const char *caller, MapOp op, Tensor *out, const Tensor *const *inputs,
+                    int count, DType dtype, double alpha) {
+    if (!out) return NULL;
+    const Tensor *operands[MAX_OPERANDS] = {out};
+    for (int i = 0; i < count; i++) operands[i + 1] = inputs[i];
+    Iterator iterator;
+    iterator_init(&iterator, &out->shape, operands, count + 1);
+    return backend_of(out)->map(caller, op, &iterator, dtype_for_compute(dtype), alpha) ? out
+                                                                                        : NULL;
+}
+
+Tensor *compute_add(const char *caller, Tensor *out, const Tensor *x, double alpha) {
+    return compute_map(caller, MAP_ADD, out, (const Tensor *[]){out, x}, 2, x->dtype, alpha);
+}
+
+/* ---- Gather and scatter ---- */
+
+Shape picked_shape(const Shape *table, DimRange dims, const Shape *positions) {
+    Shape before = shape_slice(table, 0, dims.first);
+    return shape_join(shape_join(before, *positions), shape_slice(table, dims.end, table->ndim));
+}
+
+/* Lines up the three operands in the picked shape. Along the positions' dimensions the table
+ * stands still, and moves through `lookup` instead; along the others the positions do. */
+static void line_up(Iterator *iterator, Lookup *lookup, const Tensor *values, const Tensor *table,
+                    DimRange dims, const Tensor *positions) {
+    Shape shape = picked_shape(&table->shape, dims, &positions->shape);
+    Tensor rows = tensor_borrow(table, (Layout){.shape = shape, .offset = table->offset});
+    Tensor spread = tensor_borrow(positions, (Layout){.shape = shape, .offset = positions->offset});
+    int after = dims.first + positions->shape.ndim;
+    for (int d = 0; d < shape.ndim; d++) {
+        if (d < dims.first) rows.stride[d] = table->stride[d];
+        else if (d < after) spread.stride[d] = positions->stride[d - dims.first];
+        else rows.stride[d] = table->stride[d - after + dims.end];
+    }
+    iterator_init(iterator, &shape, (const Tensor *[]){values, &rows, &spread}, 3);
+
+    lookup->ndim = dims.end - dims.first;
+    for (int d = 0; d < lookup->ndim; d++) {
+        lookup->size[d] = table->shape.size[dims.first + d];
+        lookup->stride[d] = table->stride[dims.first + d] * dtype_size(table->dtype);
+    }
+}
+
+Tensor *compute_gather(const char *caller, const Tensor *table, DimRange dims,
+                       const Tensor *positions) {
+    Shape shape = picked_shape(&table->shape, dims, &positions->shape);
+    Tensor *out = tensor_new(caller, shape, table->dtype, device_of(table));
+    if (!out) return NULL;
+    Iterator iterator;
+    Lookup lookup;
+    line_up(&iterator, &lookup, out, table, dims, positions);
+    return backend_of(table)->gather(caller, &iterator, &lookup) ? out : NULL;
+}
+
+Tensor *compute_scatter(const char *caller, Tensor *table, DimRange dims, const Tensor *positions,
+                        const Tensor *values, bool add) {
+    if (!table) return NULL;
+    Iterator iterator;
+    Lookup lookup;
+    line_up(&iterator, &lookup, values, table, dims, positions);
+    return backend_of(table)->scatter(caller, &iterator, &lookup, add) ? table : NULL;
+}
+
+/* ---- Copies ---- */
+
+Tensor *copied(const char *caller, const Tensor *x, const Layout *layout, DType dtype,
+               Device device) {
+    return compute_copy(caller, tensor_new_strided(caller, layout, dtype, device), x);
+}
+
+const Tensor *conformed(const char *caller, const Tensor *x, const Layout *layout, DType dtype,
+                        Device device) {
+    bool conforms = x->dtype == dtype && device_equal(device_of(x), device) &&
+                    layout_matches(&x->layout, layout);
+    return conforms ? x : copied(caller, x, layout, dtype, device);
+}
+
+const Tensor *on_host(const char *caller, const Tensor *x, DType dtype) {
+    Layout layout = layout_contiguous(&x->shape);
+    return conformed(caller, x, &layout, dtype, DEVICE_CPU);
+}

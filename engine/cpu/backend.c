@@ -1,0 +1,54 @@
+/* The CPU's table, and its memory. */
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "engine/cpu/cpu.h"
+
+#define CACHE_LINE 64
+#define HUGE_PAGE ((size_t)2 << 20)
+
+static void *allocate(Device device, size_t size) {
+    (void)device;
+    bool is_huge = size >= HUGE_PAGE;
+    void *data;
+    if (posix_memalign(&data, is_huge ? HUGE_PAGE : CACHE_LINE, size) != 0) return NULL;
+#ifdef MADV_HUGEPAGE
+    if (is_huge) madvise(data, size, MADV_HUGEPAGE);
+#endif
+    return data;
+}
+
+static void release(Device device, void *data) {
+    (void)device;
+    free(data);
+}
+
+static size_t cache_limit(Device device) {
+    (void)device;
+    static _Atomic size_t half_of_memory;
+    if (!half_of_memory)
+        half_of_memory = (size_t)sysconf(_SC_PHYS_PAGES) / 2 * (size_t)sysconf(_SC_PAGESIZE);
+    return half_of_memory;
+}
+
+const Backend cpu_backend = {
+    .allocate = allocate,
+    .release = release,
+    .cache_limit = cache_limit,
+    .copy = cpu_copy,
+    .map = cpu_map,
+    .reduce = cpu_reduce,
+    .random = cpu_random,
+    .locate = cpu_locate,
+    .mask_positions = cpu_mask_positions,
+    .gather = cpu_gather,
+    .scatter = cpu_scatter,
+    .matmul = cpu_matmul,
+    .convolution = cpu_convolution,
+    .max_pool = cpu_max_pool,
+    .max_unpool = cpu_max_unpool,
+    .softmax = cpu_softmax,
+    .cross_entropy = cpu_cross_entropy,
+    .update = cpu_update,
+};

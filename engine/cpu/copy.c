@@ -1,0 +1,127 @@
+/* Copies and casts between any two dtypes and layouts. */
+#include "engine/cpu/cpu.h"
+#include "engine/cpu/kernels.h"
+#include "engine/pool.h"
+
+/* ---- Strips. The switches turn dtypes and sizes into constants: each case is its own loop. ----
+ */
+
+static ALWAYS_INLINE void cast_pair(DType to_dtype, Strip to, DType from_dtype, Strip from,
+                                    int64_t count) {
+    int64_t to_size = dtype_size(to_dtype), from_size = dtype_size(from_dtype);
+    bool is_common =
+        dtype_for_compute(to_dtype) == to_dtype || dtype_for_compute(from_dtype) == from_dtype;
+    if (is_common && to.stride == to_size && from.stride == from_size) {
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            scalar_store(to_dtype, to.data + i * to_size,
+                         scalar_load(from_dtype, from.data + i * from_size));
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        scalar_store(to_dtype, to.data + i * to.stride,
+                     scalar_load(from_dtype, from.data + i * from.stride));
+}
+
+static ALWAYS_INLINE void cast_into(DType to_dtype, Strip to, Strip from, int64_t count) {
+    switch (from.dtype) {
+#define CASE(dtype, ...)                                                                           \
+    case dtype: cast_pair(to_dtype, to, dtype, from, count); break;
+        FOR_EACH_DTYPE(CASE)
+#undef CASE
+    case DTYPE_AUTO: break;
+    }
+}
+
+static void cast(Strip to, Strip from, int64_t count) {
+    switch (to.dtype) {
+#define CASE(dtype, ...)                                                                           \
+    case dtype: cast_into(dtype, to, from, count); break;
+        FOR_EACH_DTYPE(CASE)
+#undef CASE
+    case DTYPE_AUTO: break;
+    }
+}
+
+static ALWAYS_INLINE void move_sized(int64_t size, Strip to, Strip from, int64_t count) {
+    if (to.stride == size && from.stride == size) {
+        memmove(to.data, from.data, count * size);
+    } else if (to.stride == size && from.stride == 0) {
+        char value[16];
+        memcpy(value, from.data, size);
+        for (int64_t i = 0; i < count; i++) memcpy(to.data + i * size, value, size);
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            memmove(to.data + i * to.stride, from.data + i * from.stride, size);
+    }
+}
+
+static void move(Strip to, Strip from, int64_t count) {
+    switch (dtype_size(to.dtype)) {
+    case 1: move_sized(1, to, from, count); break;
+    case 2: move_sized(2, to, from, count); break;
+    case 4: move_sized(4, to, from, count); break;
+    case 8: move_sized(8, to, from, count); break;
+    default: move_sized(16, to, from, count); break;
+    }
+}
+
+void strip_copy(Strip to, Strip from, int64_t count) {
+    if (to.dtype == from.dtype) {
+        move(to, from, count);
+    } else if (from.stride == 0 && count > 1) {
+        cast(to, from, 1);
+        move(to, (Strip){to.data, to.dtype, 0}, count);
+    } else {
+        cast(to, from, count);
+    }
+}
+
+/* ---- Tensors ---- */
+
+static void copy_runs(void *iterator, int64_t begin, int64_t end) {
+    FOR_EACH_RUN(run, iterator, begin, end, INT64_MAX)
+    strip_copy(run_strip(&run, 0), run_strip(&run, 1), run.length);
+}
+
+/* A copy whose two sides are contiguous along different dimensions goes a tile at a time. */
+typedef struct {
+    Iterator rows; /* Without the destination's innermost dimension, and with the source's first. */
+    int64_t columns, source_stride;
+} Transposition;
+
+static void transpose_rows(void *context, int64_t begin, int64_t end) {
+    const Transposition *t = context;
+    int64_t size = dtype_size(t->rows.dtype[0]);
+    const Kernels *kernels = kernels_for(size == 4 ? DTYPE_F32 : DTYPE_F64);
+    FOR_EACH_RUN(run, &t->rows, begin, end, INT64_MAX)
+    kernels->transpose(run.data[0], t->rows.stride[0][0] / size, run.data[1],
+                       t->source_stride / size, run.length, t->columns);
+}
+
+static bool as_transposition(const Iterator *it, Transposition *t) {
+    enum { SHORTEST = 4 };
+    int64_t size = dtype_size(it->dtype[0]);
+    if (it->dtype[0] != it->dtype[1] || (size != 4 && size != 8)) return false;
+    if (it->stride[0][0] != size || it->stride[0][1] <= size || it->size[0] < SHORTEST)
+        return false;
+    int across = 1;
+    while (across < it->ndim && it->stride[across][1] != size) across++;
+    if (across == it->ndim || it->size[across] < SHORTEST) return false;
+
+    *t = (Transposition){*it, it->size[0], it->stride[0][1]};
+    t->rows.numel /= t->columns;
+    t->rows.size[0] = it->size[across];
+    t->rows.size[across] = 1;
+    memcpy(t->rows.stride[0], it->stride[across], sizeof it->stride[0]);
+    return true;
+}
+
+bool cpu_copy(const char *caller, const Iterator *iterator) {
+    (void)caller;
+    Transposition t;
+    if (as_transposition(iterator, &t))
+        parallel_for(t.rows.numel, round_up(grain_of(t.columns), 16), transpose_rows, &t);
+    else parallel_for(iterator->numel, GRAIN, copy_runs, (void *)iterator);
+    return true;
+}

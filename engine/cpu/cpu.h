@@ -1,0 +1,79 @@
+/* The CPU back end: its table, its entries, and what they share. */
+#ifndef TAPER_ENGINE_CPU_CPU_H
+#define TAPER_ENGINE_CPU_CPU_H
+
+#include "engine/compute.h"
+
+extern const Backend cpu_backend;
+
+bool cpu_copy(const char *caller, const Iterator *iterator);
+bool cpu_map(const char *caller, MapOp op, const Iterator *iterator, DType dtype, double alpha);
+bool cpu_reduce(const char *caller, ReduceOp op, Tensor *out, const Tensor *x, double divisor);
+bool cpu_random(const char *caller, Tensor *out, const Distribution *distribution,
+                Generator *generator);
+bool cpu_locate(const char *caller, const Iterator *iterator, int64_t size);
+bool cpu_mask_positions(const char *caller, Tensor *positions, const Tensor *mask);
+bool cpu_gather(const char *caller, const Iterator *iterator, const Lookup *lookup);
+bool cpu_scatter(const char *caller, const Iterator *iterator, const Lookup *lookup, bool add);
+bool cpu_matmul(const char *caller, const Matmul *matmul);
+bool cpu_convolution(const char *caller, const Convolution *convolution);
+bool cpu_max_pool(const char *caller, Tensor *out, const Tensor *values, const Tensor *x,
+                  const Window *window);
+bool cpu_max_unpool(const char *caller, Tensor *out, const Tensor *values, const Tensor *x,
+                    const Window *window);
+bool cpu_softmax(const char *caller, Tensor *out, const Tensor *x, bool logarithm);
+bool cpu_cross_entropy(const char *caller, Tensor *out, const Tensor *logits, const Tensor *targets,
+                       const Tensor *grad, const CrossEntropy *settings);
+bool cpu_update(const char *caller, const Update *updates, size_t count);
+
+/* Elements in a block of light work: enough to be worth handing to another thread. */
+#define GRAIN 32768
+
+/* How many items of `item_size` elements make such a block. */
+static inline int64_t grain_of(int64_t item_size) {
+    return max_i64(GRAIN / max_i64(item_size, 1), 1);
+}
+
+/* Evenly spaced elements. The stride is in bytes. */
+typedef struct {
+    char *data;
+    DType dtype;
+    int64_t stride;
+} Strip;
+
+static inline Strip strip_of(void *array, DType dtype) {
+    return (Strip){array, dtype, dtype_size(dtype)};
+}
+
+static inline Strip run_strip(const Cursor *run, int operand) {
+    const Iterator *it = run->iterator;
+    return (Strip){run->data[operand], it->dtype[operand], it->stride[0][operand]};
+}
+
+static inline bool strip_is_array(Strip strip, DType dtype) {
+    return strip.dtype == dtype && strip.stride == dtype_size(dtype);
+}
+
+void strip_copy(Strip to, Strip from, int64_t count);
+
+/* The fused kernels work on dense tensors of a compute dtype. Other tensors pass through a copy
+ * in the scope. */
+
+/* x in `layout` and its compute dtype. */
+static inline const Tensor *staged_input(const char *caller, const Tensor *x, Layout layout) {
+    return conformed(caller, x, &layout, dtype_for_compute(x->dtype), DEVICE_CPU);
+}
+
+/* Where to compute the dense tensor `out`. */
+static inline Tensor *staged_output(const char *caller, const Tensor *out) {
+    DType dtype = dtype_for_compute(out->dtype);
+    return dtype == out->dtype ? (Tensor *)out
+                               : tensor_new_strided(caller, &out->layout, dtype, DEVICE_CPU);
+}
+
+/* Brings what was computed in `staged` to `out`. */
+static inline bool unstage(const char *caller, const Tensor *out, const Tensor *staged) {
+    return staged == out || compute_copy(caller, (Tensor *)out, staged);
+}
+
+#endif

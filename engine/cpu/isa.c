@@ -1,0 +1,80 @@
+/* Chooses among the builds of the kernels, by what the CPU can run. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "engine/cpu/kernels.h"
+
+typedef struct {
+    const char *name;
+    int vector_bytes;
+    bool (*is_supported)(void);
+    const Kernels *f32, *f64;
+} InstructionSet;
+
+static bool always(void) { return true; }
+
+extern const Kernels kernels_portable_f32, kernels_portable_f64, kernels_portable_i64,
+    kernels_portable_u64;
+
+#if defined(__x86_64__)
+extern const Kernels kernels_avx512_f32, kernels_avx512_f64, kernels_avx2_f32, kernels_avx2_f64;
+
+static bool has_avx2(void) {
+    __builtin_cpu_init();
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+static bool has_avx512(void) {
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+}
+#elif defined(__aarch64__)
+extern const Kernels kernels_neon_f32, kernels_neon_f64;
+#endif
+
+/* Best first. */
+static const InstructionSet sets[] = {
+#if defined(__x86_64__)
+    {"avx512", 64, has_avx512, &kernels_avx512_f32, &kernels_avx512_f64},
+    {"avx2", 32, has_avx2, &kernels_avx2_f32, &kernels_avx2_f64},
+#elif defined(__aarch64__)
+    {"neon", 16, always, &kernels_neon_f32, &kernels_neon_f64},
+#endif
+    {"portable", 16, always, &kernels_portable_f32, &kernels_portable_f64},
+};
+
+static const InstructionSet *_Atomic selected;
+
+const char *isa_supported(int index) {
+    for (int i = 0; i < TAPER_LENGTH(sets); i++)
+        if (sets[i].is_supported() && index-- == 0) return sets[i].name;
+    return NULL;
+}
+
+bool isa_select(const char *name) {
+    for (int i = 0; i < TAPER_LENGTH(sets); i++) {
+        if ((name && strcmp(sets[i].name, name) != 0) || !sets[i].is_supported()) continue;
+        selected = &sets[i];
+        return true;
+    }
+    return false;
+}
+
+static const InstructionSet *current(void) {
+    if (selected) return selected;
+    const char *wanted = getenv("TAPER_ISA");
+    if (!isa_select(wanted && *wanted ? wanted : NULL) && isa_select(NULL))
+        fprintf(stderr, "taper: this CPU cannot run TAPER_ISA=%s; using %s\n", wanted,
+                selected->name);
+    return selected;
+}
+
+const Kernels *kernels_for(DType dtype) {
+    if (dtype == DTYPE_F32) return current()->f32;
+    if (dtype == DTYPE_F64) return current()->f64;
+    return dtype == DTYPE_U64 ? &kernels_portable_u64 : &kernels_portable_i64;
+}
+
+int isa_vector_bytes(void) { return current()->vector_bytes; }
+
+const char *taper_cpu_capability(void) { return current()->name; }

@@ -1,0 +1,69 @@
+/* The innermost loops. kernels/ is compiled once for each instruction set and compute dtype, and
+ * each build fills in one of these tables. The files beside this one cut the work into blocks,
+ * share them among threads, and call the table. */
+#ifndef TAPER_ENGINE_CPU_KERNELS_H
+#define TAPER_ENGINE_CPU_KERNELS_H
+
+#include "engine/backend.h"
+#include "engine/cpu/product.h"
+
+/* Elementwise kernels take arrays of their dtype. Anything else is cast, CHUNK elements at a time,
+ * through buffers that stay in the first-level cache. */
+#define CHUNK 512
+typedef struct {
+    _Alignas(64) char bytes[CHUNK * sizeof(double)];
+} Chunk;
+
+/* Channels-last images. */
+typedef struct {
+    void *out;
+    const void *values, *x;
+    int64_t channels, image[2], pooled[2];
+    Window window;
+} Pooling;
+
+/* Of one row: its largest element, and the sum of exp(element - largest). */
+typedef struct {
+    double largest, sum;
+} SoftmaxSums;
+
+typedef struct {
+    void (*map[MAP_COUNT])(void *out, const void *const *inputs, int64_t count, double alpha);
+    /* Totals are 8 bytes wide: double for both floats. */
+    void (*start_totals[REDUCE_COUNT])(void *totals, int64_t count);
+    /* Takes all `count` elements into one total. */
+    void (*fold[REDUCE_COUNT])(void *total, const void *x, int64_t count);
+    /* Takes each of `count` columns into its own total. */
+    void (*fold_columns[REDUCE_COUNT])(void *totals, const void *x, int64_t count, int64_t rows,
+                                       int64_t row_stride);
+    /* out[i * out_stride + j] = x[j * x_stride + i], for i < rows and j < columns. */
+    void (*transpose)(void *out, int64_t out_stride, const void *x, int64_t x_stride, int64_t rows,
+                      int64_t columns);
+    void (*multiply)(const Product *product, const ProductBlock *block);
+    int64_t tile_columns;
+
+    /* The rest is for floats only. */
+
+    /* Each does images `begin` up to `end` of a Pooling. */
+    void (*max_pool)(void *pooling, int64_t begin, int64_t end);
+    void (*max_unpool)(void *pooling, int64_t begin, int64_t end);
+    SoftmaxSums (*softmax_sums)(const void *x, int64_t count);
+    /* out = scale * softmax(x) */
+    void (*softmax)(void *out, const void *x, int64_t count, double scale);
+    void (*log_softmax)(void *out, const void *x, int64_t count);
+    /* Updates elements `begin` up to `end` of tensors that are dense and laid out alike. */
+    void (*update)(const Update *update, int64_t begin, int64_t end);
+} Kernels;
+
+/* The table for a compute dtype, in the instruction set in use. */
+const Kernels *kernels_for(DType dtype);
+
+/* The name of the `index`th instruction set that this CPU can run, best first; NULL past them. */
+const char *isa_supported(int index);
+/* Switches to the instruction set of that name, or for NULL the best. False if this CPU cannot run
+ * it. */
+bool isa_select(const char *name);
+/* The width of the vectors in use, in bytes. */
+int isa_vector_bytes(void);
+
+#endif

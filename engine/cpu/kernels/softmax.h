@@ -1,0 +1,51 @@
+/* Softmax of one row. Subtracting the largest element first keeps exp from overflowing. */
+#ifndef TAPER_KERNELS_SOFTMAX_H
+#define TAPER_KERNELS_SOFTMAX_H
+
+#include "engine/cpu/kernels/elementwise.h"
+
+/* It may pass over a NaN, which then spoils the sum instead. */
+static Element largest_of(const Element *x, int64_t count) {
+    Element largest = -INFINITY;
+    if (count < STRANDS) {
+        for (int64_t i = 0; i < count; i++) largest = x[i] > largest ? x[i] : largest;
+        return largest;
+    }
+#pragma omp simd reduction(max : largest)
+    for (int64_t i = 0; i < count; i++) largest = x[i] > largest ? x[i] : largest;
+    return largest;
+}
+
+/* Adds exp(x - largest) to `sum`, leaving the terms in `out`. */
+static ALWAYS_INLINE void add_exponentials(Total *sum, Element *out, const Element *x,
+                                           int64_t count, Element largest) {
+    SIMD for (int64_t i = 0; i < count; i++) out[i] = math_exp(x[i] - largest);
+    fold_SUM(sum, out, count);
+}
+
+static SoftmaxSums softmax_sums(const void *row, int64_t count) {
+    const Element *x = row;
+    Element largest = largest_of(x, count), terms[CHUNK];
+    Total sum = 0;
+    for (int64_t first = 0; first < count; first += CHUNK)
+        add_exponentials(&sum, terms, x + first, min_i64(CHUNK, count - first), largest);
+    return (SoftmaxSums){largest, sum};
+}
+
+static void softmax(void *result, const void *x, int64_t count, double scale) {
+    Element *out = result;
+    Total sum = 0;
+    add_exponentials(&sum, out, x, count, largest_of(x, count));
+    Element factor = (Element)(scale / sum);
+    for (int64_t i = 0; i < count; i++) out[i] *= factor;
+}
+
+static void log_softmax(void *result, const void *row, int64_t count) {
+    Element *out = result;
+    const Element *x = row;
+    SoftmaxSums sums = softmax_sums(x, count);
+    Element largest = (Element)sums.largest, log_sum = (Element)log(sums.sum);
+    SIMD for (int64_t i = 0; i < count; i++) out[i] = x[i] - largest - log_sum;
+}
+
+#endif

@@ -1,0 +1,34 @@
+/* Max pooling and its reverse, an image to a thread. */
+#include "engine/cpu/cpu.h"
+#include "engine/cpu/kernels.h"
+#include "engine/pool.h"
+
+static bool run_pooling(const char *caller, Tensor *out, const Tensor *values, const Tensor *x,
+                        const Window *window, bool reverse) {
+    TENSOR_SCOPE;
+    const Shape *pooled = reverse ? &values->shape : &out->shape;
+    const Tensor *image = staged_input(caller, x, layout_channels_last(&x->shape));
+    values =
+        values == x ? image : staged_input(caller, values, layout_channels_last(&values->shape));
+    Tensor *staged = staged_output(caller, out);
+    if (!image || !values || !staged) return false;
+
+    const int64_t *size = x->shape.size;
+    Pooling pooling = {data_of(staged), data_of(values),    data_of(image),
+                       size[1],         {size[2], size[3]}, {pooled->size[2], pooled->size[3]},
+                       *window};
+    const Kernels *kernels = kernels_for(staged->dtype);
+    parallel_for(size[0], grain_of(size[1] * size[2] * size[3]),
+                 reverse ? kernels->max_unpool : kernels->max_pool, &pooling);
+    return unstage(caller, out, staged);
+}
+
+bool cpu_max_pool(const char *caller, Tensor *out, const Tensor *values, const Tensor *x,
+                  const Window *window) {
+    return run_pooling(caller, out, values, x, window, false);
+}
+
+bool cpu_max_unpool(const char *caller, Tensor *out, const Tensor *values, const Tensor *x,
+                    const Window *window) {
+    return run_pooling(caller, out, values, x, window, true);
+}

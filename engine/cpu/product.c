@@ -1,0 +1,114 @@
+/* Cuts a product into blocks for the threads. */
+#include "engine/cpu/product.h"
+
+#include "engine/cpu/cpu.h"
+#include "engine/cpu/kernels.h"
+#include "engine/pool.h"
+
+enum {
+    BLOCK_COLUMNS = 256,
+    BLOCK_WORK = 1 << 19, /* Multiplications that are worth handing to another thread. */
+    BLOCKS_PER_THREAD = 6,
+    MAX_SLICES = 32,
+    SLICE_DEPTH = 1024,
+};
+
+typedef struct {
+    Product product;
+    int64_t rows, depth;
+    int64_t block_rows, block_columns, slice_depth;
+    int64_t row_blocks, column_blocks, slices;
+} Plan;
+
+/* A small result of a deep sum, as a convolution's weight gradient is, has too few blocks to share.
+ * Its depth is then cut into slices, by the shape alone: the thread count never changes a bit. */
+static int64_t count_slices(const Plan *plan) {
+    const Product *p = &plan->product;
+    bool can_slice = !p->bias.data && p->activation == ACTIVATION_NONE &&
+                     axis_length(&p->c.rows) == p->c.rows.size[2];
+    int64_t blocks =
+        p->batches * ceil_div(plan->rows, BLOCK_ROWS) * ceil_div(p->columns, BLOCK_COLUMNS);
+    return can_slice ? max_i64(min_i64(plan->depth / SLICE_DEPTH, MAX_SLICES / blocks), 1) : 1;
+}
+
+/* Large blocks reuse the most, so they are halved only while threads would lack work. Columns go
+ * first, because each block of rows packs its columns of B anew. */
+static void choose_blocks(Plan *plan) {
+    const Product *p = &plan->product;
+    int64_t tile_columns = kernels_for(p->dtype)->tile_columns;
+    int64_t wanted = (int64_t)BLOCKS_PER_THREAD * taper_get_num_threads();
+    plan->block_rows = round_up(ceil_div(plan->rows, ceil_div(plan->rows, BLOCK_ROWS)), TILE_ROWS);
+    plan->block_columns = min_i64(p->columns, BLOCK_COLUMNS);
+    for (;;) {
+        plan->row_blocks = ceil_div(plan->rows, plan->block_rows);
+        plan->column_blocks = ceil_div(p->columns, plan->block_columns);
+        int64_t blocks = p->batches * plan->slices * plan->row_blocks * plan->column_blocks;
+        if (blocks >= wanted ||
+            plan->block_rows * plan->block_columns * plan->slice_depth < 2L * BLOCK_WORK)
+            return;
+        if (plan->block_columns > tile_columns)
+            plan->block_columns = round_up(ceil_div(plan->block_columns, 2), tile_columns);
+        else if (plan->block_rows > BLOCK_ROWS / 2)
+            plan->block_rows = round_up(plan->block_rows / 2, TILE_ROWS);
+        else return;
+    }
+}
+
+static void cut(int64_t range[2], int64_t *index, int64_t blocks, int64_t size, int64_t length) {
+    range[0] = min_i64(*index % blocks * size, length);
+    range[1] = min_i64(range[0] + size, length);
+    *index /= blocks;
+}
+
+static void multiply_blocks(void *context, int64_t begin, int64_t end) {
+    const Plan *plan = context;
+    for (int64_t i = begin; i < end; i++) {
+        Product p = plan->product;
+        ProductBlock block = {.batch = i};
+        cut(block.columns, &block.batch, plan->column_blocks, plan->block_columns, p.columns);
+        cut(block.rows, &block.batch, plan->row_blocks, plan->block_rows, plan->rows);
+        int64_t slice = block.batch % plan->slices;
+        cut(block.depth, &block.batch, plan->slices, plan->slice_depth, plan->depth);
+        p.c.data = (char *)p.c.data + slice * p.batches * p.c.batch_stride * dtype_size(p.dtype);
+        kernels_for(p.dtype)->multiply(&p, &block);
+    }
+}
+
+static void run_plan(Plan *plan) {
+    choose_blocks(plan);
+    int64_t blocks = plan->product.batches * plan->slices * plan->row_blocks * plan->column_blocks;
+    int64_t work = plan->block_rows * plan->block_columns * max_i64(plan->slice_depth, 1);
+    parallel_for(blocks, max_i64(BLOCK_WORK / work, 1), multiply_blocks, plan);
+}
+
+/* Each slice gives a whole result, and their sum is C. */
+static bool run_sliced(const char *caller, Plan *plan) {
+    TENSOR_SCOPE;
+    Product *p = &plan->product;
+    Tensor *partials = tensor_new(caller, SHAPE(plan->slices, p->batches, plan->rows, p->columns),
+                                  p->dtype, DEVICE_CPU);
+    if (!partials) return false;
+    Storage storage = {.data = p->c.data, .device = DEVICE_CPU};
+    Layout layout = {SHAPE(1, p->batches, plan->rows, p->columns),
+                     {0, p->c.batch_stride, p->c.rows.stride[2], 1},
+                     0};
+
+    p->c.data = data_of(partials);
+    p->c.rows = axis_of(plan->rows, p->columns);
+    p->c.batch_stride = plan->rows * p->columns;
+    run_plan(plan);
+    return cpu_reduce(caller, REDUCE_SUM,
+                      &(Tensor){.storage = &storage, .dtype = p->dtype, .layout = layout}, partials,
+                      1);
+}
+
+bool product_run(const char *caller, const Product *product) {
+    Plan plan = {*product, .rows = axis_length(&product->a.rows),
+                 .depth = axis_length(&product->a.depth)};
+    if (product->batches == 0 || plan.rows == 0 || product->columns == 0) return true;
+    plan.slices = count_slices(&plan);
+    plan.slice_depth = ceil_div(plan.depth, plan.slices);
+    if (plan.slices > 1) return run_sliced(caller, &plan);
+    run_plan(&plan);
+    return true;
+}

@@ -1,0 +1,60 @@
+/* One matrix product serves matmul and all three passes of convolution. Its rows and its depth
+ * are not single strides but axes of up to three nested ones. A row of A can then be a pixel
+ * (image, y, x) and its depth a tap (ky, kx, channel), so a convolution reads its patches where
+ * they lie, and never builds them. */
+#ifndef TAPER_ENGINE_CPU_PRODUCT_H
+#define TAPER_ENGINE_CPU_PRODUCT_H
+
+#include <taper/functional.h>
+
+/* Position (i * size[1] + j) * size[2] + k lies i * stride[0] + j * stride[1] + k * stride[2]
+ * elements from the start. */
+typedef struct {
+    int64_t size[3], stride[3];
+} Axis;
+
+static inline Axis axis_of(int64_t size, int64_t stride) {
+    return (Axis){{1, 1, size}, {0, 0, stride}};
+}
+static inline int64_t axis_length(const Axis *axis) {
+    return axis->size[0] * axis->size[1] * axis->size[2];
+}
+
+/* C[i, j] = activation(bias[j] + sum over k of A[i, k] * B[k, j]), for each of `batches`. The
+ * columns of C and the bias are contiguous. */
+typedef struct {
+    DType dtype;
+    int64_t batches, columns;
+    struct {
+        const void *data;
+        Axis rows, depth;
+        int64_t batch_stride;
+    } a;
+    struct {
+        const void *data;
+        Axis depth;
+        int64_t column_stride, batch_stride;
+    } b;
+    struct {
+        void *data;
+        Axis rows;
+        int64_t batch_stride;
+    } c;
+    struct {
+        const void *data; /* May be NULL. */
+        int64_t batch_stride;
+    } bias;
+    Activation activation;
+} Product;
+
+/* The kernel keeps TILE_ROWS rows of C in registers, and takes at most BLOCK_ROWS in one call. */
+enum { TILE_ROWS = 6, BLOCK_ROWS = 32 * TILE_ROWS };
+
+/* A thread's part of a product: `begin` and `end` of rows, columns and depth. */
+typedef struct {
+    int64_t batch, rows[2], columns[2], depth[2];
+} ProductBlock;
+
+bool product_run(const char *caller, const Product *product);
+
+#endif

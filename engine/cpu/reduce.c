@@ -1,0 +1,133 @@
+/* Reductions. One iterator walks the results, and another the elements that make up one result.
+ * Where results are few, those elements are cut into pieces for the threads. The pieces depend on
+ * the shape alone and combine in order, so a sum has the same bits at any thread count. */
+#include "engine/cpu/cpu.h"
+#include "engine/cpu/kernels.h"
+#include "engine/pool.h"
+#include "engine/scope.h"
+
+enum { ENOUGH_BLOCKS = 64, TOTAL_SIZE = 8, LONGEST_FOLD = 8 * CHUNK };
+
+typedef struct {
+    ReduceOp op;
+    double divisor;
+    DType dtype, total_dtype;
+    Iterator results;  /* Over x and out. */
+    Iterator elements; /* Over x. */
+    int64_t width;     /* How many neighbouring results are reduced together, as columns. */
+    int64_t pieces;
+    char *partials; /* [pieces][results] totals, if there are several pieces. */
+} Reducer;
+
+/* Takes a run of elements into one total. */
+static void fold_run(const Reducer *r, void *total, Strip x, int64_t length) {
+    Chunk buffer;
+    bool is_direct = strip_is_array(x, r->dtype);
+    if (!is_direct) strip_copy(strip_of(&buffer, r->dtype), x, length);
+    kernels_for(r->dtype)->fold[r->op](total, is_direct ? x.data : buffer.bytes, length);
+}
+
+/* Takes `rows` rows, of which `row` is the first, into a total for each column. */
+static void fold_rows(const Reducer *r, void *totals, Strip row, int64_t columns, int64_t rows) {
+    __auto_type fold = kernels_for(r->dtype)->fold_columns[r->op];
+    int64_t row_stride = r->elements.stride[0][0];
+    if (strip_is_array(row, r->dtype)) {
+        fold(totals, row.data, columns, rows, row_stride / row.stride);
+        return;
+    }
+    Chunk buffer;
+    for (int64_t i = 0; i < rows; i++) {
+        strip_copy(strip_of(&buffer, r->dtype),
+                   (Strip){row.data + i * row_stride, row.dtype, row.stride}, columns);
+        fold(totals, &buffer, columns, 1, 0);
+    }
+}
+
+/* Computes one piece's totals for a run of results. */
+static void total_up(const Reducer *r, void *totals, const Cursor *results, int64_t piece) {
+    kernels_for(r->dtype)->start_totals[r->op](totals, results->length);
+    int64_t piece_size = ceil_div(r->elements.numel, r->pieces);
+    int64_t end = min_i64((piece + 1) * piece_size, r->elements.numel),
+            begin = min_i64(piece * piece_size, end);
+    bool is_array =
+        r->elements.dtype[0] == r->dtype && r->elements.stride[0][0] == dtype_size(r->dtype);
+    Strip first = run_strip(results, 0);
+
+    FOR_EACH_RUN(run, &r->elements, begin, end, is_array ? LONGEST_FOLD : CHUNK) {
+        char *corner = first.data + (run.data[0] - r->elements.data[0]);
+        if (r->width > 1) {
+            fold_rows(r, totals, (Strip){corner, first.dtype, first.stride}, results->length,
+                      run.length);
+            continue;
+        }
+        for (int64_t i = 0; i < results->length; i++) {
+            Strip x = {corner + i * first.stride, first.dtype, r->elements.stride[0][0]};
+            fold_run(r, (char *)totals + i * TOTAL_SIZE, x, run.length);
+        }
+    }
+}
+
+static void store(const Reducer *r, void *totals, const Cursor *results) {
+    if (r->divisor != 1)
+        for (int64_t i = 0; i < results->length; i++) ((double *)totals)[i] /= r->divisor;
+    strip_copy(run_strip(results, 1), strip_of(totals, r->total_dtype), results->length);
+}
+
+static void reduce_pieces(void *context, int64_t begin, int64_t end) {
+    const Reducer *r = context;
+    for (int64_t piece = begin; piece < end; piece++) {
+        FOR_EACH_RUN(results, &r->results, 0, r->results.numel, CHUNK) {
+            char *totals = r->partials + (piece * r->results.numel + results.position) * TOTAL_SIZE;
+            total_up(r, totals, &results, piece);
+        }
+    }
+}
+
+static void finish_results(void *context, int64_t begin, int64_t end) {
+    const Reducer *r = context;
+    const Kernels *kernels = kernels_for(r->total_dtype);
+    Chunk totals;
+    FOR_EACH_RUN(results, &r->results, begin, end, CHUNK) {
+        if (r->pieces == 1) {
+            total_up(r, &totals, &results, 0);
+        } else {
+            kernels->start_totals[r->op](&totals, results.length);
+            kernels->fold_columns[r->op](&totals, r->partials + results.position * TOTAL_SIZE,
+                                         results.length, r->pieces, r->results.numel);
+        }
+        store(r, &totals, &results);
+    }
+}
+
+bool cpu_reduce(const char *caller, ReduceOp op, Tensor *out, const Tensor *x, double divisor) {
+    Reducer r = {.op = op,
+                 .divisor = divisor,
+                 .dtype = dtype_for_compute(x->dtype),
+                 .width = 1,
+                 .pieces = 1};
+    r.total_dtype = r.dtype == DTYPE_F32 ? DTYPE_F64 : r.dtype;
+    Shape reduced = x->shape;
+    for (int d = 0; d < reduced.ndim; d++)
+        if (out->shape.size[d] != 1) reduced.size[d] = 1;
+    iterator_init(&r.results, &out->shape, (const Tensor *[]){x, out}, 2);
+    iterator_init(&r.elements, &reduced, &x, 1);
+    if (r.results.numel == 0) return true;
+
+    if (r.elements.numel == 1 || r.results.stride[0][0] < r.elements.stride[0][0])
+        r.width = min_i64(r.results.size[0], CHUNK);
+    int64_t work = r.width * r.elements.numel;
+    if (r.results.numel < r.width * ENOUGH_BLOCKS)
+        r.pieces = clamp_i64(work / GRAIN, 1, ENOUGH_BLOCKS);
+
+    TENSOR_SCOPE;
+    if (r.pieces > 1) {
+        Tensor *partials =
+            tensor_new(caller, SHAPE(r.pieces, r.results.numel), r.total_dtype, DEVICE_CPU);
+        if (!partials) return false;
+        r.partials = data_of(partials);
+        parallel_for(r.pieces, 1, reduce_pieces, &r);
+    }
+    int64_t grain = r.pieces > 1 ? grain_of(r.pieces) : r.width * grain_of(work);
+    parallel_for(r.results.numel, grain, finish_results, &r);
+    return true;
+}

@@ -1,0 +1,41 @@
+/* Reporting failures. */
+#ifndef TAPER_ENGINE_ERROR_H
+#define TAPER_ENGINE_ERROR_H
+
+#include <taper/runtime.h>
+#include <taper/tensor.h>
+
+#include "engine/common.h"
+
+#define ERROR_CAPACITY 2048
+
+/* Sets this thread's error to "caller: message". `caller` is the public function at fault, which
+ * helpers take as their first argument. */
+void error_raise(const char *caller, const char *format, ...) TAPER_PRINTF(2);
+/* For a call that was given the result of a failed one: keeps that failure's message. */
+void error_propagate(const char *caller);
+/* Stops this thread's failures from reaching the handler, for code that reports them elsewhere.
+ * Returns the previous setting. */
+bool error_mute(bool muted);
+void error_unmute(bool *previous);
+#define MUTE_ERRORS TAPER_GUARD(bool, error_unmute) = error_mute(true)
+
+/* These are NULL, and so false, to be returned from a function that gives either. */
+#define FAIL_IN(caller, ...) (error_raise(caller, __VA_ARGS__), NULL)
+#define FAIL(...) FAIL_IN(__func__, __VA_ARGS__)
+
+static inline bool all_present(const char *caller, const void *const *arguments, int count) {
+    for (int i = 0; i < count; i++) {
+        if (arguments[i] == TENSOR_NONE)
+            return FAIL_IN(caller, "expected a tensor, but got TENSOR_NONE");
+        if (arguments[i] == NULL) return error_propagate(caller), false;
+    }
+    return true;
+}
+
+/* Whether none of these pointers is NULL or TENSOR_NONE. If one is, the error is set. */
+#define PRESENT_IN(caller, ...)                                                                    \
+    all_present(caller, (const void *[]){__VA_ARGS__}, TAPER_COUNT(const void *, __VA_ARGS__))
+#define PRESENT(...) PRESENT_IN(__func__, __VA_ARGS__)
+
+#endif

@@ -1,0 +1,53 @@
+#include "engine/iterator.h"
+
+static bool continues_last_dim(const Iterator *it, const int64_t *stride) {
+    if (it->ndim == 0) return false;
+    for (int i = 0; i < it->count; i++)
+        if (stride[i] != it->stride[it->ndim - 1][i] * it->size[it->ndim - 1]) return false;
+    return true;
+}
+
+void iterator_init(Iterator *it, const Shape *shape, const Tensor *const *operands, int count) {
+    const Layout *layouts[MAX_OPERANDS] = {0};
+    it->count = count;
+    it->ndim = 0;
+    it->numel = shape_numel(shape);
+    it->size[0] = 1;
+    for (int i = 0; i < count; i++) {
+        layouts[i] = &operands[i]->layout;
+        it->data[i] = data_of(operands[i]);
+        it->dtype[i] = operands[i]->dtype;
+        it->device[i] = device_of(operands[i]);
+        it->stride[0][i] = dtype_size(it->dtype[i]);
+    }
+
+    int order[TENSOR_MAX_DIMS] = {0};
+    layout_sort_dims(shape, layouts, count, order);
+    for (int place = shape->ndim - 1; place >= 0 && it->numel > 0; place--) {
+        int d = order[place];
+        if (shape->size[d] == 1) continue;
+        int64_t *stride = it->stride[it->ndim];
+        for (int i = 0; i < count; i++)
+            stride[i] =
+                layout_broadcast_stride(layouts[i], d, shape->ndim) * dtype_size(it->dtype[i]);
+        if (continues_last_dim(it, stride)) it->size[it->ndim - 1] *= shape->size[d];
+        else it->size[it->ndim++] = shape->size[d];
+    }
+    if (it->ndim == 0) it->ndim = 1;
+}
+
+void cursor_init(Cursor *cursor, const Iterator *it, int64_t begin, int64_t end, int64_t longest) {
+    cursor->iterator = it;
+    cursor->length = 0;
+    cursor->position = begin;
+    cursor->end = end;
+    cursor->longest = longest;
+    for (int i = 0; i < it->count; i++) cursor->data[i] = it->data[i];
+    for (int d = 0; d < it->ndim; d++) {
+        cursor->index[d] = 0;
+        if (begin == 0) continue; /* Small tensors are spared the divisions. */
+        cursor->index[d] = begin % it->size[d];
+        begin /= it->size[d];
+        for (int i = 0; i < it->count; i++) cursor->data[i] += cursor->index[d] * it->stride[d][i];
+    }
+}

@@ -1,0 +1,91 @@
+#include "engine/literal.h"
+
+#include <ctype.h>
+#include <errno.h>
+
+#include "engine/error.h"
+#include "engine/memory.h"
+#include "engine/text.h"
+
+typedef struct {
+    const char *caller, *start, *at;
+    DType dtype;
+    DTypeKind kind; /* The highest so far. */
+    Shape shape;    /* A size is -1 until a list at its depth has ended. */
+    bool has_rank;  /* A number, or an empty list, has shown how deep the nesting goes. */
+    ARRAY_OF(Scalar) values;
+} Parser;
+
+static bool refuse(const Parser *p, const char *problem) {
+    if (!*p->at) return FAIL_IN(p->caller, "%s at the end of the text", problem);
+    return FAIL_IN(p->caller, "%s at character %td, \"%.16s\"", problem, p->at - p->start + 1,
+                   p->at);
+}
+
+static bool accept(Parser *p, const char *word) {
+    while (isspace((unsigned char)*p->at)) p->at++;
+    bool found = !strncmp(p->at, word, strlen(word));
+    if (found) p->at += strlen(word);
+    return found;
+}
+
+static bool reach_bottom(Parser *p, int ndim) {
+    if (p->has_rank && ndim != p->shape.ndim) return refuse(p, "the lists are nested unevenly");
+    p->has_rank = true;
+    p->shape.ndim = ndim;
+    return true;
+}
+
+static bool parse_number(Parser *p) {
+    if (accept(p, "True") || accept(p, "true")) return APPEND(p->values, scalar_int(1));
+    if (accept(p, "False") || accept(p, "false")) return APPEND(p->values, scalar_int(0));
+
+    char *float_end, *integer_end;
+    Scalar value = scalar_float(strtod(p->at, &float_end));
+    if (float_end == p->at) return refuse(p, "expected a number or a list");
+    errno = 0;
+    Scalar integer = *p->at == '-' ? scalar_int(strtoll(p->at, &integer_end, 10))
+                                   : scalar_uint(strtoull(p->at, &integer_end, 10));
+    DTypeKind kind = integer_end == float_end ? KIND_INTEGER : KIND_FLOAT;
+    DType dtype = p->dtype == DTYPE_AUTO ? DTYPE_I64 : p->dtype;
+    if (kind == KIND_INTEGER && dtype_kind(dtype) == KIND_INTEGER) {
+        if (errno || !scalar_fits(integer, dtype))
+            return refuse(p, "the integer is out of the dtype's range");
+        value = integer;
+    }
+    if (kind > p->kind) p->kind = kind;
+    p->at = float_end;
+    return APPEND(p->values, value);
+}
+
+static bool parse_item(Parser *p, int depth) {
+    const char *close = accept(p, "[") ? "]" : accept(p, "(") ? ")" : NULL;
+    if (!close) return parse_number(p) && reach_bottom(p, depth);
+    if (!shape_check_ndim(p->caller, depth + 1)) return false;
+
+    int64_t count = 0;
+    for (bool may_go_on = true; !accept(p, close); count++) {
+        if (!may_go_on) return refuse(p, "expected a comma or a closing bracket");
+        if (!parse_item(p, depth + 1)) return false;
+        may_go_on = accept(p, ",");
+    }
+    if (p->shape.size[depth] >= 0 && p->shape.size[depth] != count)
+        return refuse(p, "the lists differ in length");
+    p->shape.size[depth] = count;
+    return count > 0 || reach_bottom(p, depth + 1);
+}
+
+Tensor *literal_parse(const char *caller, const char *literal, DType dtype) {
+    C_LOCALE;
+    Parser p = {.caller = caller, .start = literal, .at = literal, .dtype = dtype};
+    for (int d = 0; d < TENSOR_MAX_DIMS; d++) p.shape.size[d] = -1;
+    Tensor *x = NULL;
+    if (parse_item(&p, 0) && accept(&p, "") && (!*p.at || refuse(&p, "expected nothing more"))) {
+        if (dtype == DTYPE_AUTO) dtype = dtype_default(p.values.count ? p.kind : KIND_FLOAT);
+        x = tensor_new(caller, shape_slice(&p.shape, 0, p.shape.ndim), dtype, DEVICE_CPU);
+    }
+    for (size_t i = 0; x && i < p.values.count; i++)
+        scalar_store(dtype, (char *)data_of(x) + i * dtype_size(dtype), p.values.items[i]);
+    free(p.values.items);
+    return x;
+}

@@ -1,0 +1,160 @@
+/* A freed storage goes, memory and all, into its device's cache, from which the next request of
+ * the same size class takes it. A training step asks for the same sizes each time, so after the
+ * first it never goes to the system. */
+#include "engine/storage.h"
+
+#include <pthread.h>
+
+#include "engine/backend.h"
+#include "engine/error.h"
+#include "engine/memory.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
+#endif
+
+enum { SMALLEST_BLOCK = 256, CLASSES_PER_DOUBLING = 4, CLASS_COUNT = 64 * CLASSES_PER_DOUBLING };
+#define CACHE_SLACK ((size_t)16 << 20)
+
+/* Each cached storage is in two lists: that of its size class, and that of all. */
+typedef enum { BY_CLASS, BY_AGE } ListKind;
+typedef struct {
+    Storage *newest, *oldest;
+} List;
+
+typedef struct {
+    List classes[CLASS_COUNT], all;
+    AllocatorStats stats;
+    size_t peak_live_bytes;
+} Cache;
+
+static Cache caches[DEVICE_SLOTS];
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Rounds `size` up to its class, which wastes less than a quarter. */
+static int size_class(size_t *size) {
+    size_t below = (*size > SMALLEST_BLOCK ? *size : SMALLEST_BLOCK) - 1;
+    int shift = 63 - __builtin_clzll(below) - 2;
+    size_t quarters = below >> shift; /* 4 to 7 */
+    *size = (quarters + 1) << shift;
+    return shift * CLASSES_PER_DOUBLING + (int)quarters - 4;
+}
+
+static void list_push(List *list, ListKind kind, Storage *storage) {
+    storage->links[kind] = (CacheLinks){.older = list->newest};
+    *(list->newest ? &list->newest->links[kind].newer : &list->oldest) = storage;
+    list->newest = storage;
+}
+
+static void list_remove(List *list, ListKind kind, Storage *storage) {
+    CacheLinks links = storage->links[kind];
+    *(links.newer ? &links.newer->links[kind].older : &list->newest) = links.older;
+    *(links.older ? &links.older->links[kind].newer : &list->oldest) = links.newer;
+}
+
+static void cache_take(Cache *cache, Storage *storage) {
+    list_remove(&cache->classes[size_class(&storage->capacity)], BY_CLASS, storage);
+    list_remove(&cache->all, BY_AGE, storage);
+    cache->stats.cached_bytes -= storage->capacity;
+}
+
+static void cache_trim(Cache *cache, size_t limit) {
+    while (cache->stats.cached_bytes > limit) {
+        Storage *oldest = cache->all.oldest;
+        cache_take(cache, oldest);
+        oldest->backend->release(oldest->device, oldest->data);
+        free(oldest);
+    }
+}
+
+static Storage *allocate_from_system(Cache *cache, Device device, size_t capacity) {
+    /* Sizes that no longer recur make way: the cache holds no more than was ever in use. */
+    cache_trim(cache, cache->peak_live_bytes + CACHE_SLACK);
+    const Backend *backend = device_backend(device);
+    char *data = backend->allocate(device, capacity);
+    if (!data) {
+        cache_trim(cache, 0);
+        data = backend->allocate(device, capacity);
+    }
+    Storage *storage = data ? malloc(sizeof *storage) : NULL;
+    if (storage)
+        *storage =
+            (Storage){.data = data, .capacity = capacity, .device = device, .backend = backend};
+    else if (data) backend->release(device, data);
+    cache->stats.system_allocations++;
+    return storage;
+}
+
+Storage *storage_new(const char *caller, Device device, size_t size) {
+    Cache *cache = &caches[device_slot(device)];
+    size_t capacity = size;
+    List *fitting = &cache->classes[size_class(&capacity)];
+
+    pthread_mutex_lock(&lock);
+    Storage *storage = fitting->newest; /* The likeliest to be in the CPU's cache still. */
+    if (storage) cache_take(cache, storage);
+    else storage = allocate_from_system(cache, device, capacity);
+    if (storage) cache->stats.live_bytes += capacity;
+    if (cache->stats.live_bytes > cache->peak_live_bytes)
+        cache->peak_live_bytes = cache->stats.live_bytes;
+    pthread_mutex_unlock(&lock);
+
+    if (!storage)
+        return FAIL_IN(caller, "out of memory on %s: cannot allocate %zu bytes",
+                       device_name(device), size);
+    atomic_init(&storage->references, 1);
+    atomic_init(&storage->version, 0);
+    if (device.type == DEVICE_TYPE_CPU) {
+        ASAN_POISON_MEMORY_REGION(storage->data, capacity);
+        ASAN_UNPOISON_MEMORY_REGION(storage->data, size);
+    }
+    return storage;
+}
+
+void storage_release(Storage *storage) {
+    if (!references_drop(&storage->references)) return;
+    if (storage->device.type == DEVICE_TYPE_CPU) {
+        ASAN_POISON_MEMORY_REGION(storage->data, storage->capacity);
+    }
+    Cache *cache = &caches[device_slot(storage->device)];
+    size_t limit = storage->backend->cache_limit(storage->device);
+
+    pthread_mutex_lock(&lock);
+    list_push(&cache->classes[size_class(&storage->capacity)], BY_CLASS, storage);
+    list_push(&cache->all, BY_AGE, storage);
+    cache->stats.live_bytes -= storage->capacity;
+    cache->stats.cached_bytes += storage->capacity;
+    cache_trim(cache, limit);
+    pthread_mutex_unlock(&lock);
+}
+
+AllocatorStats allocator_stats(Device device) {
+    pthread_mutex_lock(&lock);
+    AllocatorStats stats = caches[device_slot(device)].stats;
+    pthread_mutex_unlock(&lock);
+    return stats;
+}
+
+void taper_empty_cache(void) {
+    pthread_mutex_lock(&lock);
+    for (int slot = 0; slot < DEVICE_SLOTS; slot++) cache_trim(&caches[slot], 0);
+    pthread_mutex_unlock(&lock);
+}
+
+static void lock_caches(void) { pthread_mutex_lock(&lock); }
+static void unlock_caches(void) { pthread_mutex_unlock(&lock); }
+
+__attribute__((constructor)) static void survive_forks(void) {
+    pthread_atfork(lock_caches, unlock_caches, unlock_caches);
+}
+
+/* So that a leak checker finds nothing of ours. It runs after the destructors without a priority,
+ * which may still release tensors. */
+__attribute__((destructor(101))) static void free_host_cache(void) {
+    if (pthread_mutex_trylock(&lock) != 0) return;
+    cache_trim(&caches[device_slot(DEVICE_CPU)], 0);
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,94 @@
+#include "engine/tensor.h"
+
+#include "engine/error.h"
+#include "engine/memory.h"
+#include "engine/scope.h"
+
+static _Atomic int64_t live_tensors;
+
+int64_t taper_live_tensors(void) { return live_tensors; }
+
+/* ---- Making and releasing ---- */
+
+/* Takes over a reference to `storage`. */
+static Tensor *handle_new(Storage *storage, DType dtype, const Layout *layout) {
+    Tensor *x = memory_allocate(sizeof *x);
+    if (!x) return storage_release(storage), NULL;
+    atomic_init(&x->references, 1);
+    x->storage = storage;
+    x->dtype = dtype;
+    x->is_number = false;
+    x->attachment = NULL;
+    x->layout = *layout;
+    atomic_fetch_add_explicit(&live_tensors, 1, memory_order_relaxed);
+    return x;
+}
+
+Tensor *tensor_new_strided(const char *caller, const Layout *layout, DType dtype, Device device) {
+    Storage *storage = storage_new(caller, device, layout_span(layout) * dtype_size(dtype));
+    Tensor *x = storage ? handle_new(storage, dtype, layout) : NULL;
+    if (x) x->offset = 0;
+    return scope_adopt_tensor(x);
+}
+
+Tensor *tensor_new(const char *caller, Shape shape, DType dtype, Device device) {
+    if (!shape_check(caller, &shape)) return NULL;
+    Layout layout = layout_contiguous(&shape);
+    return tensor_new_strided(caller, &layout, dtype, device);
+}
+
+Tensor *tensor_alias_kept(const Tensor *x, const Layout *layout) {
+    references_add(&x->storage->references);
+    Tensor *alias = handle_new(x->storage, x->dtype, layout);
+    if (alias) alias->is_number = x->is_number && layout->shape.ndim == 0;
+    return alias;
+}
+
+Tensor *tensor_alias(const Tensor *x, const Layout *layout) {
+    return scope_adopt_tensor(tensor_alias_kept(x, layout));
+}
+
+void tensor_repoint(Tensor *x, const Tensor *source) {
+    references_add(&source->storage->references);
+    storage_release(x->storage);
+    x->storage = source->storage;
+    x->dtype = source->dtype;
+    x->layout = source->layout;
+}
+
+Tensor *tensor_keep(Tensor *x) {
+    if (x == TENSOR_NONE) return x;
+    if (!PRESENT(x)) return NULL;
+    references_add(&x->references);
+    return x;
+}
+
+void tensor_release(Tensor *x) {
+    if (!x || x == TENSOR_NONE || !references_drop(&x->references)) return;
+    if (x->attachment) x->attachment->destroy(x);
+    storage_release(x->storage);
+    free(x);
+    atomic_fetch_sub_explicit(&live_tensors, 1, memory_order_relaxed);
+}
+
+/* ---- Numbers ---- */
+
+static Tensor *wrap(DType dtype, Scalar value) {
+    Tensor *x = tensor_new("tensor_wrap", SHAPE(), dtype, DEVICE_CPU);
+    if (!x) return NULL;
+    scalar_store(dtype, data_of(x), value);
+    x->is_number = true;
+    return x;
+}
+
+Tensor *tensor_wrap_bool(bool value) { return wrap(DTYPE_BOOL, scalar_int(value)); }
+Tensor *tensor_wrap_int(int64_t value) { return wrap(DTYPE_I64, scalar_int(value)); }
+Tensor *tensor_wrap_float(double value) { return wrap(DTYPE_F64, scalar_float(value)); }
+
+Tensor *tensor_wrap_uint(uint64_t value) {
+    return wrap(value > INT64_MAX ? DTYPE_U64 : DTYPE_I64, scalar_uint(value));
+}
+
+Tensor *tensor_wrap_complex(double _Complex value) {
+    return wrap(DTYPE_C128, scalar_complex(__real__ value, __imag__ value));
+}

@@ -1,0 +1,73 @@
+/* What a tensor is: a reference-counted, typed, strided view of a storage. */
+#ifndef TAPER_ENGINE_TENSOR_H
+#define TAPER_ENGINE_TENSOR_H
+
+#include <taper/tensor.h>
+
+#include "engine/dtype.h"
+#include "engine/layout.h"
+#include "engine/scalar.h"
+#include "engine/storage.h"
+
+/* What a higher layer keeps with a tensor starts with this. */
+typedef struct {
+    void (*destroy)(Tensor *owner);
+} Attachment;
+
+struct Tensor {
+    References references;
+    Storage *storage;
+    DType dtype;
+    bool is_number; /* A wrapped C number, which yields to tensors in promotion. */
+    Attachment *attachment;
+    union {
+        Layout layout;
+        struct { /* The layout's fields, for short. */
+            Shape shape;
+            int64_t stride[TENSOR_MAX_DIMS];
+            int64_t offset;
+        };
+    };
+};
+
+/* Functions that return a tensor put it in the scope, here as in the public API. */
+
+/* A contiguous tensor whose values are not set. It checks the shape. */
+Tensor *tensor_new(const char *caller, Shape shape, DType dtype, Device device);
+/* The same for a layout of a checked shape. */
+Tensor *tensor_new_strided(const char *caller, const Layout *layout, DType dtype, Device device);
+/* A view of the storage of x, without its attachment. */
+Tensor *tensor_alias(const Tensor *x, const Layout *layout);
+/* The same, but owned by the caller instead of the scope. */
+Tensor *tensor_alias_kept(const Tensor *x, const Layout *layout);
+/* Makes x a view of what `source` is a view of. Its handle and attachment stay. */
+void tensor_repoint(Tensor *x, const Tensor *source);
+
+/* Whether x is a tensor with the dimension `dim`, which then counts from 0. */
+bool tensor_has_dim(const char *caller, const Tensor *x, int *dim);
+
+/* A view to pass to a kernel by address. It holds no reference, and so costs nothing. */
+static inline Tensor tensor_borrow(const Tensor *x, Layout layout) {
+    return (Tensor){.storage = x->storage, .dtype = x->dtype, .layout = layout};
+}
+
+static inline void *data_of(const Tensor *x) {
+    return x->storage->data + x->offset * dtype_size(x->dtype);
+}
+static inline Device device_of(const Tensor *x) { return x->storage->device; }
+static inline const Backend *backend_of(const Tensor *x) { return x->storage->backend; }
+static inline int64_t numel_of(const Tensor *x) { return shape_numel(&x->shape); }
+/* The value of a wrapped number, or of any one-element CPU tensor. */
+static inline Scalar scalar_of(const Tensor *x) { return scalar_load(x->dtype, data_of(x)); }
+
+/* To be called after each write in place. */
+static inline void tensor_mark_written(Tensor *x) {
+    atomic_fetch_add_explicit(&x->storage->version, 1, memory_order_relaxed);
+}
+
+/* Whether nothing but the caller's one reference can see the elements of x. */
+static inline bool tensor_is_unshared(const Tensor *x) {
+    return x->references == 1 && x->storage->references == 1;
+}
+
+#endif

@@ -1,0 +1,103 @@
+/* Datasets, and the loader that batches them. */
+#ifndef TAPER_DATA_H
+#define TAPER_DATA_H
+
+#include "runtime.h"
+#include "tensor.h"
+
+TAPER_BEGIN_API
+
+/* ---- Datasets ---- */
+
+typedef struct Dataset Dataset;
+
+/* `destroy` frees `user` once nothing uses the dataset, or at once if it cannot be made. */
+typedef struct {
+    void (*destroy)(void *user);
+    char end;
+} DatasetOptions;
+#define DatasetOptions_DEFAULTS .destroy = NULL
+DatasetOptions taper_dataset_options(void);
+
+/* A dataset of your own. `get` returns one sample's fields, and may run on several of a loader's
+ * threads at once. To fail, it calls taper_set_error and returns (TensorList){0}. Under a loader
+ * it records no gradients, and its random numbers follow from the seed, epoch and index alone. */
+Dataset *dataset_new(int64_t length, TensorList (*get)(void *user, int64_t index), void *user,
+                     DatasetOptions options);
+/* Sample i is row i of `inputs` and of `targets`, which may be TENSOR_NONE. */
+Dataset *dataset_from_tensors(Tensor *inputs, Tensor *targets);
+
+/* `.path` is the folder of the four idx files, gzipped or not; by default, where Debian's and
+ * Ubuntu's package dataset-fashion-mnist puts them. */
+typedef struct {
+    bool train;
+    const char *path;
+    char end;
+} MnistOptions;
+#define MnistOptions_DEFAULTS .train = true
+MnistOptions taper_mnist_options(void);
+
+/* Fashion-MNIST: a float32 image [1, 28, 28] in [0, 1], and an int64 class. */
+Dataset *dataset_fashion_mnist(MnistOptions options);
+
+/* The number of samples; -1 on failure. */
+int64_t dataset_length(const Dataset *dataset);
+/* The fields of one sample, counted from the end if `index` is negative. */
+TensorList dataset_get(Dataset *dataset, int64_t index);
+/* The number of named classes; 0 if the dataset has none. */
+int64_t dataset_class_count(const Dataset *dataset);
+/* The name of a class. It lives as long as the dataset. */
+const char *dataset_class_name(const Dataset *dataset, int64_t label);
+/* Frees a dataset, once no loader uses it. */
+void dataset_free(Dataset *dataset);
+
+/* ---- The loader ---- */
+
+typedef struct DataLoader DataLoader;
+
+/* With `.num_workers`, that many threads prepare batches ahead; the batches are the same with any
+ * number. `collate` makes one batch of samples; by default each field is stacked. */
+typedef struct {
+    int64_t batch_size;
+    bool shuffle, drop_last;
+    Device device;
+    int num_workers;
+    TensorList (*collate)(const TensorList *samples, int count);
+    char end;
+} DataLoaderOptions;
+#define DataLoaderOptions_DEFAULTS .batch_size = 1
+DataLoaderOptions taper_data_loader_options(void);
+
+/* The loader's, until its next call. Inputs and targets are the first and the last field. */
+typedef struct {
+    Tensor *inputs, *targets;
+    TensorList fields;
+} Batch;
+
+/* A loader. For one seed it shuffles as PyTorch's DataLoader does. */
+DataLoader *dataloader_new(Dataset *dataset, DataLoaderOptions options);
+/* The number of batches in an epoch; -1 on failure. */
+int64_t dataloader_length(const DataLoader *loader);
+/* Gives the next batch. False at each epoch's end, or on failure; the call after that starts a
+ * new epoch. */
+bool dataloader_next(DataLoader *loader, Batch *batch);
+/* Whether the last call to dataloader_next failed. */
+bool dataloader_failed(const DataLoader *loader);
+/* Abandons this epoch, so that the next call starts a new one. Use it after leaving a loop early.
+ */
+void dataloader_reset(DataLoader *loader);
+/* Frees a loader, and stops its threads. */
+void dataloader_free(DataLoader *loader);
+
+TAPER_END_API
+
+#ifndef __cplusplus
+#define dataset_new(length, get, user, ...)                                                        \
+    TAPER_CALL(dataset_new(length, get, user, TAPER_OPTIONS(DatasetOptions, __VA_ARGS__)))
+#define dataset_fashion_mnist(...)                                                                 \
+    TAPER_CALL(dataset_fashion_mnist(TAPER_OPTIONS(MnistOptions, __VA_ARGS__)))
+#define dataloader_new(dataset, ...)                                                               \
+    TAPER_CALL(dataloader_new(dataset, TAPER_OPTIONS(DataLoaderOptions, __VA_ARGS__)))
+#endif
+
+#endif

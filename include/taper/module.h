@@ -1,0 +1,109 @@
+/* Modules: trees of layers with named parameters. PyTorch's nn.Module. */
+#ifndef TAPER_MODULE_H
+#define TAPER_MODULE_H
+
+#include "tensor.h"
+
+TAPER_BEGIN_API
+
+typedef struct Module Module;
+typedef Tensor *(*ModuleForward)(Module *self, Tensor *x);
+
+/* ---- Building a module of your own ---- */
+
+/* `call` serves modules with several inputs or outputs; `destroy` frees what the state holds. */
+typedef struct {
+    TensorList (*call)(Module *self, TensorList inputs);
+    void (*destroy)(Module *self);
+    char end;
+} ModuleOptions;
+#define ModuleOptions_DEFAULTS .call = NULL
+ModuleOptions taper_module_options(void);
+
+/* An empty module in training mode, with `state_size` zeroed bytes for its own use. If adding a
+ * part to it fails, so does every later use but module_free. */
+Module *module_new(const char *type_name, ModuleForward forward, size_t state_size,
+                   ModuleOptions options);
+/* The module's own bytes: the place for its settings and for what module_add* returned. */
+void *module_state(Module *self);
+/* Adds a child and returns it. Takes over the child, even on failure. */
+Module *module_add(Module *self, const char *name, Module *child);
+/* Adds a tensor to be trained, and returns the parameter, which lives as long as the module. */
+Tensor *module_add_parameter(Module *self, const char *name, Tensor *value);
+/* Adds a tensor that is saved and moved with the module but not trained, and returns it. */
+Tensor *module_add_buffer(Module *self, const char *name, Tensor *value);
+/* Ties weights: the parameter at `path` becomes `shared`, which has the same shape. Pointers to
+ * the old parameter in module states are updated; copies kept elsewhere are not. */
+bool module_set_parameter(Module *self, const char *path, Tensor *shared);
+/* Sets the text that module_print shows between the module's parentheses. */
+bool module_set_extra_repr(Module *self, const char *format, ...) TAPER_PRINTF(2);
+/* Frees a module with its children. A child goes with its parent, so freeing one does nothing. */
+void module_free(Module *self);
+
+/* ---- Running ---- */
+
+/* Runs a module on one input. Of the tensors that it makes, only the result joins the scope. */
+Tensor *module_forward(Module *self, Tensor *x);
+/* Runs a module on any number of inputs. */
+TensorList module_call(Module *self, TensorList inputs);
+/* Puts a module and its children in training mode. */
+void module_train(Module *self);
+/* Puts them in evaluation mode, where dropout does nothing. */
+void module_eval(Module *self);
+/* Whether a module is in training mode. */
+bool module_is_training(const Module *self);
+
+/* ---- Parameters and buffers. A path joins names with dots, as in "0.weight". ---- */
+
+/* The parameter at a path. */
+Tensor *module_parameter(Module *self, const char *path);
+/* The buffer at a path. */
+Tensor *module_buffer(Module *self, const char *path);
+/* All parameters, in PyTorch's order; tied ones appear once. */
+TensorList module_parameters(Module *self);
+/* The same, with their paths. */
+NamedTensors module_named_parameters(Module *self);
+/* All buffers, with their paths. */
+NamedTensors module_named_buffers(Module *self);
+/* All parameters and buffers, under each path that they have. */
+NamedTensors module_state_dict(Module *self);
+/* Moves parameters, gradients and buffers to a device. Their handles stay valid. */
+bool module_to(Module *self, Device device);
+/* Casts those of them that are floating point, in the same way. */
+bool module_to_dtype(Module *self, DType dtype);
+
+/* ---- Printing, saving and loading ---- */
+
+/* The tree of modules as PyTorch prints it. The text lives with the scope. */
+const char *module_repr(const Module *self);
+/* Prints module_repr and a newline to standard output. */
+void module_print(const Module *self);
+
+/* Without `.strict`, missing and extra names are let pass. A wrong shape never is. */
+typedef struct {
+    bool strict;
+    char end;
+} LoadOptions;
+#define LoadOptions_DEFAULTS .strict = true
+LoadOptions taper_load_options(void);
+
+/* Writes module_state_dict to a safetensors file, replacing it atomically. */
+bool module_save(Module *self, const char *path);
+/* Copies the tensors of a safetensors file into the module: all of them, or on failure none. One
+ * name is enough for tied weights. Prefixes that PyTorch's wrappers add to every name ("module.",
+ * "_orig_mod.") are removed, with a note on standard error. */
+bool module_load(Module *self, const char *path, LoadOptions options);
+/* Copies the parameters and buffers of a module of the same architecture. */
+bool module_copy_state(Module *self, Module *source);
+
+TAPER_END_API
+
+#ifndef __cplusplus
+#define module_new(type_name, forward, state_size, ...)                                            \
+    TAPER_CALL(                                                                                    \
+        module_new(type_name, forward, state_size, TAPER_OPTIONS(ModuleOptions, __VA_ARGS__)))
+#define module_load(self, path, ...)                                                               \
+    TAPER_CALL(module_load(self, path, TAPER_OPTIONS(LoadOptions, __VA_ARGS__)))
+#endif
+
+#endif

@@ -1,0 +1,115 @@
+/* Optimizers and learning-rate schedules. */
+#ifndef TAPER_OPTIM_H
+#define TAPER_OPTIM_H
+
+#include "tensor.h"
+
+TAPER_BEGIN_API
+
+/* ---- Optimizers ---- */
+
+typedef struct Optimizer Optimizer;
+
+typedef struct {
+    double lr, momentum, dampening, weight_decay;
+    bool nesterov;
+    char end;
+} SgdOptions;
+#define SgdOptions_DEFAULTS .lr = 1e-3
+SgdOptions taper_sgd_options(void);
+
+/* Stochastic gradient descent on leaf tensors, which become group 0. */
+Optimizer *optim_sgd(TensorList parameters, SgdOptions options);
+
+typedef struct {
+    double lr, beta1, beta2, eps, weight_decay;
+    char end;
+} AdamwOptions;
+#define AdamwOptions_DEFAULTS                                                                      \
+    .lr = 1e-3, .beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8, .weight_decay = 0.01
+AdamwOptions taper_adamw_options(void);
+
+/* Adam with decoupled weight decay on leaf tensors, which become group 0. */
+Optimizer *optim_adamw(TensorList parameters, AdamwOptions options);
+
+/* An option left out is the optimizer's own. */
+typedef struct {
+    double lr, weight_decay;
+    char end;
+} GroupOptions;
+#define GroupOptions_DEFAULTS .lr = -1, .weight_decay = -1
+GroupOptions taper_group_options(void);
+
+/* Adds the next group of parameters, with settings of its own. */
+bool optim_add_param_group(Optimizer *optimizer, TensorList parameters, GroupOptions options);
+/* The learning rate of a group; NaN on failure. */
+double optim_get_lr(const Optimizer *optimizer, int group);
+/* Sets the learning rate of a group. */
+bool optim_set_lr(Optimizer *optimizer, int group, double lr);
+/* Sets each parameter's gradient to TENSOR_NONE. */
+void optim_zero_grad(Optimizer *optimizer);
+/* Updates each parameter that has a gradient. */
+bool optim_step(Optimizer *optimizer);
+/* Frees an optimizer. */
+void optim_free(Optimizer *optimizer);
+
+/* Scales the gradients so that their joint L2 norm is at most max_norm. Returns the norm that
+ * they had. */
+Tensor *optim_clip_grad_norm_(TensorList parameters, double max_norm);
+
+/* ---- Schedules ---- */
+
+/* Sets the learning rate of the groups that an optimizer has when the schedule is made: at once
+ * for the first step, and then at each schedule_step. */
+typedef struct Schedule Schedule;
+
+typedef struct {
+    double factor;
+    int64_t total_iters;
+    char end;
+} ConstantOptions;
+#define ConstantOptions_DEFAULTS .factor = 1.0 / 3, .total_iters = 5
+ConstantOptions taper_constant_options(void);
+
+/* PyTorch's ConstantLR: the rate times `.factor` for `.total_iters` steps, then the rate itself.
+ * With `.factor = 1` it never changes. */
+Schedule *schedule_constant(Optimizer *optimizer, ConstantOptions options);
+
+typedef struct {
+    double pct_start, div_factor, final_div_factor;
+    bool cycle_momentum;
+    double base_momentum, max_momentum;
+    char end;
+} OneCycleOptions;
+#define OneCycleOptions_DEFAULTS                                                                   \
+    .pct_start = 0.3, .div_factor = 25, .final_div_factor = 1e4, .cycle_momentum = true,           \
+    .base_momentum = 0.85, .max_momentum = 0.95
+OneCycleOptions taper_one_cycle_options(void);
+
+/* PyTorch's OneCycleLR: the rate rises to max_lr and falls to nearly 0 along two half cosines,
+ * while momentum (AdamW's beta1) falls and rises. After total_steps both stay where they are. */
+Schedule *schedule_one_cycle(Optimizer *optimizer, double max_lr, int64_t total_steps,
+                             OneCycleOptions options);
+/* Moves on by one step. Call it after optim_step. */
+bool schedule_step(Schedule *schedule);
+/* Frees a schedule. */
+void schedule_free(Schedule *schedule);
+
+TAPER_END_API
+
+#ifndef __cplusplus
+#define optim_sgd(parameters, ...)                                                                 \
+    TAPER_CALL(optim_sgd(parameters, TAPER_OPTIONS(SgdOptions, __VA_ARGS__)))
+#define optim_adamw(parameters, ...)                                                               \
+    TAPER_CALL(optim_adamw(parameters, TAPER_OPTIONS(AdamwOptions, __VA_ARGS__)))
+#define optim_add_param_group(optimizer, parameters, ...)                                          \
+    TAPER_CALL(                                                                                    \
+        optim_add_param_group(optimizer, parameters, TAPER_OPTIONS(GroupOptions, __VA_ARGS__)))
+#define schedule_constant(optimizer, ...)                                                          \
+    TAPER_CALL(schedule_constant(optimizer, TAPER_OPTIONS(ConstantOptions, __VA_ARGS__)))
+#define schedule_one_cycle(optimizer, max_lr, total_steps, ...)                                    \
+    TAPER_CALL(schedule_one_cycle(optimizer, max_lr, total_steps,                                  \
+                                  TAPER_OPTIONS(OneCycleOptions, __VA_ARGS__)))
+#endif
+
+#endif

@@ -1,0 +1,25 @@
+/* taper: a deep-learning training engine in C. This header includes all the others.
+ *
+ * Three rules hold everywhere, and docs/c-api.md explains them:
+ *   - A returned tensor lives until the innermost TENSOR_SCOPE ends. Arguments are borrowed.
+ *   - A failing call returns NULL or false and sets taper_error(). A call given NULL fails too.
+ *   - Keyword arguments are designated initializers, with PyTorch's names and defaults. */
+#ifndef TAPER_H
+#define TAPER_H
+
+#include "autograd.h"
+#include "creation.h"
+#include "data.h"
+#include "functional.h"
+#include "io.h"
+#include "models.h"
+#include "module.h"
+#include "nn.h"
+#include "ops.h"
+#include "optim.h"
+#include "runtime.h"
+#include "tensor.h"
+#include "types.h"
+#include "views.h"
+
+#endif

@@ -1,0 +1,45 @@
+/* What a module is. */
+#ifndef TAPER_NN_MODULE_H
+#define TAPER_NN_MODULE_H
+
+#include <taper/nn.h>
+
+#include "engine/error.h"
+#include "engine/memory.h"
+#include "engine/scope.h"
+
+/* Bits, so that a walk can ask for several kinds. */
+typedef enum { MEMBER_PARAMETER = 1, MEMBER_BUFFER = 2, MEMBER_CHILD = 4 } MemberKind;
+
+typedef struct {
+    MemberKind kind;
+    char *name;
+    Tensor *tensor;
+    Module *child;
+} Member;
+
+struct Module {
+    char *type_name, *extra_repr;
+    ModuleForward forward;
+    ModuleOptions options;
+    ARRAY_OF(Member) members;
+    bool is_training;
+    bool has_failed; /* A part of it could not be made or added. */
+    int parents;     /* A child may be added in several places. */
+
+    /* nn_sequential joins a layer that has `forward_with` to a next one that is an `activation`. */
+    Tensor *(*forward_with)(Module *self, Tensor *x, Activation activation);
+    Activation activation;
+
+    size_t state_size;
+    max_align_t state[];
+};
+
+/* Whether a module exists and is whole. If not, the error is set. */
+bool module_present(const char *caller, const Module *self);
+/* Ends a constructor: returns the module or, having freed it, NULL if it is not whole. */
+Module *module_finish(Module *self);
+/* The member whose name is the first `length` characters of `name`, or NULL. */
+Member *module_member(const Module *self, const char *name, size_t length);
+
+#endif

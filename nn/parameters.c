@@ -1,0 +1,186 @@
+/* A module tree's parameters and buffers: finding, listing, tying and moving them. */
+#include <string.h>
+
+#include "autograd/checks.h"
+#include "engine/text.h"
+#include "nn/module.h"
+
+/* ---- Finding ---- */
+
+static Member *find(const char *caller, Module *self, const char *path, MemberKind kind) {
+    if (!module_present(caller, self) || !PRESENT_IN(caller, path)) return NULL;
+    Module *owner = self;
+    for (const char *name = path; owner;) {
+        size_t length = strcspn(name, ".");
+        Member *member = module_member(owner, name, length);
+        if (member && !name[length] && member->kind == kind) return member;
+        owner = member && name[length] ? member->child : NULL;
+        name += length + 1;
+    }
+    return FAIL_IN(caller, "%s has no %s \"%s\"", self->type_name,
+                   kind == MEMBER_BUFFER ? "buffer" : "parameter", path);
+}
+
+Tensor *module_parameter(Module *self, const char *path) {
+    Member *member = find(__func__, self, path, MEMBER_PARAMETER);
+    return member ? scope_hold(member->tensor) : NULL;
+}
+
+Tensor *module_buffer(Module *self, const char *path) {
+    Member *member = find(__func__, self, path, MEMBER_BUFFER);
+    return member ? scope_hold(member->tensor) : NULL;
+}
+
+/* ---- Listing ---- */
+
+typedef struct {
+    const char *caller;
+    unsigned kinds;
+    bool repeats_tied;
+    ARRAY_OF(Tensor *) tensors;
+    ARRAY_OF(const char *) names;
+} Listing;
+
+static bool is_listed(const Listing *listing, const Tensor *x) {
+    for (size_t i = 0; i < listing->tensors.count; i++)
+        if (listing->tensors.items[i] == x) return true;
+    return false;
+}
+
+/* In PyTorch's order: a module's parameters, its buffers, and then its children's. */
+static bool list_members(Listing *listing, const Module *self, const char *prefix) {
+    if (!module_present(listing->caller, self)) return false;
+    for (unsigned kind = MEMBER_PARAMETER; kind <= MEMBER_CHILD; kind *= 2) {
+        for (size_t i = 0; i < self->members.count; i++) {
+            const Member *member = &self->members.items[i];
+            if (member->kind != kind || !(kind & (listing->kinds | MEMBER_CHILD))) continue;
+            if (member->tensor && !listing->repeats_tied && is_listed(listing, member->tensor))
+                continue;
+            Text text = {0};
+            text_append(&text, "%s%s%s", prefix, member->name, member->child ? "." : "");
+            const char *path = scope_adopt(text_take(&text), free);
+            if (!path) return false;
+            if (member->child
+                    ? !list_members(listing, member->child, path)
+                    : !APPEND(listing->tensors, member->tensor) || !APPEND(listing->names, path))
+                return false;
+        }
+    }
+    return true;
+}
+
+static NamedTensors list_tree(const char *caller, const Module *self, unsigned kinds,
+                              bool repeats_tied) {
+    Listing listing = {caller, kinds, .repeats_tied = repeats_tied};
+    NamedTensors named = {0};
+    /* A last NULL, so that there are names even if there are no tensors. */
+    if (list_members(&listing, self, "") && APPEND(listing.names, NULL)) {
+        named.names = scope_adopt(listing.names.items, free);
+        if (named.names)
+            named.tensors = tensor_list(listing.tensors.items, (int)listing.tensors.count);
+    } else {
+        free(listing.names.items);
+    }
+    free(listing.tensors.items);
+    return named;
+}
+
+NamedTensors module_named_parameters(Module *self) {
+    return list_tree(__func__, self, MEMBER_PARAMETER, false);
+}
+
+NamedTensors module_named_buffers(Module *self) {
+    return list_tree(__func__, self, MEMBER_BUFFER, false);
+}
+
+NamedTensors module_state_dict(Module *self) {
+    return list_tree(__func__, self, MEMBER_PARAMETER | MEMBER_BUFFER, true);
+}
+
+TensorList module_parameters(Module *self) {
+    TENSOR_SCOPE;
+    return tensor_list_escape(list_tree(__func__, self, MEMBER_PARAMETER, false).tensors);
+}
+
+/* ---- Tying ---- */
+
+static bool has_tensor(const Module *self, const Tensor *x) {
+    for (size_t i = 0; i < self->members.count; i++) {
+        const Member *member = &self->members.items[i];
+        if (member->tensor == x || (member->child && has_tensor(member->child, x))) return true;
+    }
+    return false;
+}
+
+/* A forward function finds its parameters through pointers in its state, whose fields we do not
+ * know. But a word there that equals the old parameter's address can be nothing else. */
+static void redirect_state(Module *self, const Tensor *old, Tensor *shared) {
+    for (size_t offset = 0; offset + sizeof(Tensor *) <= self->state_size;
+         offset += sizeof(Tensor *)) {
+        char *word = (char *)self->state + offset;
+        if (!memcmp(word, &old, sizeof(Tensor *))) memcpy(word, &shared, sizeof(Tensor *));
+    }
+}
+
+/* Also in the other modules, unless the old parameter is still theirs by another path. */
+static void redirect_tree(Module *self, const Member *changed, const Tensor *old) {
+    bool is_owner =
+        changed >= self->members.items && changed < self->members.items + self->members.count;
+    if (is_owner || !has_tensor(self, old)) redirect_state(self, old, changed->tensor);
+    for (size_t i = 0; i < self->members.count; i++)
+        if (self->members.items[i].child) redirect_tree(self->members.items[i].child, changed, old);
+}
+
+bool module_set_parameter(Module *self, const char *path, Tensor *shared) {
+    Member *member = PRESENT(shared) ? find(__func__, self, path, MEMBER_PARAMETER) : NULL;
+    if (!member) return false;
+    Tensor *old = member->tensor;
+    if (!shapes_match(&old->shape, &shared->shape))
+        return FAIL("\"%s\" has the shape %s, but the new parameter has %s", path, SHOW(old->shape),
+                    SHOW(shared->shape));
+    if (!check_alike(__func__, path, old, "the new parameter", shared)) return false;
+    if (!tensor_is_leaf(shared)) return FAIL("a parameter must be a leaf; use tensor_detach");
+    if (requires_grad(old) && !tensor_requires_grad_(shared, true)) return false;
+
+    member->tensor = tensor_keep(shared);
+    redirect_tree(self, member, old);
+    tensor_release(old);
+    return true;
+}
+
+/* ---- Moving ---- */
+
+/* Makes every copy before it changes anything, so that a failure leaves the module as it was. */
+static bool convert_tree(const char *caller, Module *self, Device device, DType dtype) {
+    TENSOR_SCOPE;
+    NO_GRAD;
+    TensorList all = list_tree(caller, self, MEMBER_PARAMETER | MEMBER_BUFFER, false).tensors;
+    struct {
+        Tensor *data, *grad;
+    } *copies = all.items ? scope_allocate(all.count, sizeof *copies) : NULL;
+    if (!copies) return false;
+    for (int i = 0; i < all.count; i++) {
+        Tensor *x = all.items[i];
+        copies[i].data = tensor_to(x, .device = device,
+                                   .dtype = dtype_is_floating_point(x->dtype) ? dtype : DTYPE_AUTO);
+        if (!copies[i].data ||
+            (grad_of(x) && !(copies[i].grad = tensor_to_like(grad_of(x), copies[i].data))))
+            return false;
+    }
+    for (int i = 0; i < all.count; i++)
+        if (copies[i].data != all.items[i])
+            history_rehome(all.items[i], copies[i].data, copies[i].grad);
+    return true;
+}
+
+bool module_to(Module *self, Device device) {
+    Device resolved = device;
+    return device_resolve(__func__, &resolved, DEVICE_CPU) &&
+           convert_tree(__func__, self, device, DTYPE_AUTO);
+}
+
+bool module_to_dtype(Module *self, DType dtype) {
+    if (!dtype_is_floating_point(dtype))
+        return FAIL("expected a floating-point dtype, but got %s", dtype_name(dtype));
+    return convert_tree(__func__, self, (Device){DEVICE_TYPE_AUTO, 0}, dtype);
+}

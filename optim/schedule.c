@@ -1,0 +1,103 @@
+/* Learning-rate schedules. Each is a function of the step, so it carries no other state. */
+#include <inttypes.h>
+
+#include "engine/error.h"
+#include "optim/optimizer.h"
+
+DEFINE_DEFAULTS(ConstantOptions, taper_constant_options)
+DEFINE_DEFAULTS(OneCycleOptions, taper_one_cycle_options)
+
+struct Schedule {
+    void (*apply)(const Schedule *self, Update *group, double base_lr);
+    union {
+        ConstantOptions constant;
+        struct {
+            OneCycleOptions options;
+            double max_lr;
+            int64_t total_steps;
+        } one_cycle;
+    };
+    Optimizer *optimizer;
+    int64_t step;
+    size_t groups;
+    double *base_lrs; /* The groups' rates when the schedule was made. */
+};
+
+static void apply(const Schedule *schedule) {
+    for (size_t i = 0; i < schedule->groups; i++)
+        schedule->apply(schedule, &schedule->optimizer->groups.items[i], schedule->base_lrs[i]);
+}
+
+static Schedule *schedule_new(Optimizer *optimizer, Schedule kind) {
+    size_t groups = optimizer->groups.count;
+    Schedule *schedule = memory_allocate(sizeof *schedule + groups * sizeof(double));
+    if (!schedule) return NULL;
+    *schedule = kind;
+    schedule->optimizer = optimizer;
+    schedule->groups = groups;
+    schedule->base_lrs = (double *)(schedule + 1);
+    for (size_t i = 0; i < groups; i++) schedule->base_lrs[i] = optimizer->groups.items[i].lr;
+    references_add(&optimizer->references);
+    apply(schedule);
+    return schedule;
+}
+
+bool schedule_step(Schedule *schedule) {
+    if (!PRESENT(schedule)) return false;
+    schedule->step++;
+    apply(schedule);
+    return true;
+}
+
+void schedule_free(Schedule *schedule) {
+    if (schedule) optim_free(schedule->optimizer);
+    free(schedule);
+}
+
+/* ---- Constant ---- */
+
+static void apply_constant(const Schedule *self, Update *group, double base_lr) {
+    group->lr = base_lr * (self->step < self->constant.total_iters ? self->constant.factor : 1);
+}
+
+Schedule *(schedule_constant)(Optimizer *optimizer, ConstantOptions options) {
+    if (!PRESENT(optimizer) || !check_setting(__func__, ".factor", options.factor, 1)) return NULL;
+    return schedule_new(optimizer, (Schedule){apply_constant, .constant = options});
+}
+
+/* ---- One cycle ---- */
+
+/* Half a cosine, as `progress` goes from 0 to 1. */
+static double anneal(double from, double to, double progress) {
+    return to + (from - to) * (1 + cos(M_PI * progress)) / 2;
+}
+
+static void apply_one_cycle(const Schedule *self, Update *group, double base_lr) {
+    (void)base_lr;
+    const OneCycleOptions *o = &self->one_cycle.options;
+    double last = (double)self->one_cycle.total_steps - 1, step = fmin((double)self->step, last);
+    double peak = o->pct_start * (double)self->one_cycle.total_steps - 1;
+    bool is_rising = step <= peak;
+    /* 0 at both ends of the cycle, and 1 at its peak. */
+    double height = step == peak ? 1 : is_rising ? step / peak : (last - step) / (last - peak);
+
+    double first_lr = self->one_cycle.max_lr / o->div_factor;
+    group->lr = anneal(is_rising ? first_lr : first_lr / o->final_div_factor,
+                       self->one_cycle.max_lr, height);
+    if (o->cycle_momentum) group->momentum = anneal(o->max_momentum, o->base_momentum, height);
+}
+
+Schedule *(schedule_one_cycle)(Optimizer *optimizer, double max_lr, int64_t total_steps,
+                               OneCycleOptions options) {
+    if (!PRESENT(optimizer) || !check_setting(__func__, "max_lr", max_lr, INFINITY) ||
+        !check_setting(__func__, ".pct_start", options.pct_start, 1) ||
+        !check_setting(__func__, ".base_momentum", options.base_momentum, BELOW_ONE) ||
+        !check_setting(__func__, ".max_momentum", options.max_momentum, BELOW_ONE))
+        return NULL;
+    if (total_steps < 1) return FAIL("total_steps must be positive, but is %" PRId64, total_steps);
+    if (!(options.div_factor > 0 && options.final_div_factor > 0))
+        return FAIL(".div_factor and .final_div_factor must be positive, but are %g and %g",
+                    options.div_factor, options.final_div_factor);
+    return schedule_new(optimizer,
+                        (Schedule){apply_one_cycle, .one_cycle = {options, max_lr, total_steps}});
+}

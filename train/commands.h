@@ -1,0 +1,21 @@
+/* The subcommands. Each returns the exit status, and on failure has set the error. */
+#ifndef TAPER_TRAIN_COMMANDS_H
+#define TAPER_TRAIN_COMMANDS_H
+
+#include "train/util.h"
+
+enum { EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
+
+typedef struct {
+    const char *program; /* As it was called, for the commands that we suggest. */
+    char *const *words;  /* After the subcommand's name. Their number has been checked. */
+    int count;
+} Arguments;
+
+int command_train(const Arguments *arguments);
+int command_eval(const Arguments *arguments);
+int command_recipes(const Arguments *arguments);
+int command_bench(const Arguments *arguments);
+int command_info(const Arguments *arguments);
+
+#endif

@@ -1,0 +1,82 @@
+/* A run's settings: defaults, then a file or recipe, then the command line. */
+#ifndef TAPER_TRAIN_CONFIG_H
+#define TAPER_TRAIN_CONFIG_H
+
+#include "train/keys.h"
+#include "train/util.h"
+
+typedef enum {
+    TYPE_INTEGER,
+    TYPE_NUMBER,
+    TYPE_BOOLEAN,
+    TYPE_CHOICE,
+    TYPE_TEXT,
+    TYPE_PATH,
+    TYPE_SIZES,
+    TYPE_NAMES
+} KeyType;
+
+typedef struct {
+    const char *section, *name, *full_name;
+    KeyType type;
+    size_t offset; /* Of its Value in a Config. */
+    const char *fallback, *help;
+    double low, high;
+    const char *choices, *only_for, *aliases;
+} Key;
+
+extern const Key config_keys[];
+extern const int config_key_count;
+
+/* A later source overrides an earlier one. */
+typedef enum { FROM_NOWHERE, FROM_DEFAULT, FROM_FILE, FROM_COMMAND_LINE } Source;
+
+/* Only the field for the key's type means anything, and only if it `is_set`. */
+typedef struct {
+    bool is_set, boolean;
+    int64_t integer;
+    double number;
+    char *text;
+    Shape sizes;
+    char **names;
+    int name_count;
+    Source source;
+    char *where; /* For messages: "cnn.yaml:3". */
+} Value;
+
+/* config->optimizer_lr.number is the key optimizer.lr. */
+#define KEY_FIELD(section, name, ...) Value section##_##name;
+typedef struct {
+    FOR_EACH_KEY(KEY_FIELD)
+} Config;
+
+static inline Value *value_of(const Config *config, const Key *key) {
+    return (Value *)((char *)config + key->offset);
+}
+static inline bool is_list(const Key *key) {
+    return key->type == TYPE_SIZES || key->type == TYPE_NAMES;
+}
+
+/* One key as it was written. With no items and not a list, it is null, which unsets the key. */
+typedef struct {
+    const char *name, *where;
+    Source source;
+    const char *folder; /* That a relative path starts from; NULL for the working directory. */
+    const char *const *items;
+    int count;
+    bool is_list;
+} Setting;
+
+/* The key of that name. If there is none, the error names the nearest. */
+const Key *config_find_key(const char *name, const char *where);
+/* Whether that is a section's name. */
+bool config_is_section(const char *name);
+/* Checks a setting and applies it. A key may be set once by each source. */
+bool config_set(Config *config, const Setting *setting);
+/* Sets a key to what the run itself has worked out. */
+bool config_resolve(Config *config, const char *name, const char *const *items, int count);
+/* Checks how the keys fit together, and unsets those that do not apply. Call it last. */
+bool config_finish(Config *config);
+void config_free(Config *config);
+
+#endif

@@ -1,0 +1,78 @@
+/* Configs in JSON. */
+#include <jansson.h>
+
+#include "train/config_read.h"
+
+/* jansson keeps no positions, but it keeps the keys in order. So each key is looked for in the
+ * text from the one before it on. */
+typedef struct {
+    const Document *source;
+    const char *position;
+} Reader;
+
+static char *locate(Reader *r, const char *key) {
+    size_t length = strlen(key);
+    for (const char *quote = strchr(r->position, '"'); quote; quote = strchr(quote + 1, '"')) {
+        if (strncmp(quote + 1, key, length) != 0 || quote[1 + length] != '"') continue;
+        const char *after = quote + length + 2;
+        if (after[strspn(after, " \t\r\n")] != ':') continue;
+        r->position = after;
+        break;
+    }
+    return format_text("%s:%zu", r->source->name,
+                       line_at(r->source, r->position - r->source->text));
+}
+
+/* Numbers and booleans become their text, as they are in YAML. */
+static bool to_text(json_t *list, json_t *value) {
+    if (json_is_string(value)) return json_array_append(list, value) == 0;
+    AUTO_FREE char *text =
+        json_is_number(value) || json_is_boolean(value) ? json_dumps(value, JSON_ENCODE_ANY) : NULL;
+    return text && json_array_append_new(list, json_string(text)) == 0;
+}
+
+static bool set_from_json(const Reader *r, Setting setting, json_t *value) {
+    setting.is_list = json_is_array(value);
+    setting.count = setting.is_list ? (int)json_array_size(value) : !json_is_null(value);
+    json_auto_t *texts = json_array();
+    AUTO_FREE const char **items = calloc(setting.count + 1, sizeof(char *));
+    if (!items || !texts) return FAIL("out of memory");
+    for (int i = 0; i < setting.count; i++) {
+        if (!to_text(texts, setting.is_list ? json_array_get(value, i) : value))
+            return FAIL("%s: %s must be a plain value, or a list of such", setting.where,
+                        setting.name);
+        items[i] = json_string_value(json_array_get(texts, i));
+    }
+    setting.items = items;
+    return config_set(r->source->config, &setting);
+}
+
+static bool read_object(Reader *r, json_t *object, const char *section) {
+    for (void *item = json_object_iter(object); item; item = json_object_iter_next(object, item)) {
+        json_t *value = json_object_iter_value(item);
+        AUTO_FREE char *where = locate(r, json_object_iter_key(item));
+        AUTO_FREE char *name = format_text("%s%s%s", section ? section : "", section ? "." : "",
+                                           json_object_iter_key(item));
+        if (!where || !name) return false;
+        bool is_section = config_is_section(name) && (json_is_object(value) || json_is_null(value));
+        if (is_section
+                ? !read_object(r, value, name)
+                : !config_find_key(name, where) ||
+                      !set_from_json(
+                          r, (Setting){name, where, FROM_FILE, .folder = r->source->folder}, value))
+            return false;
+    }
+    return true;
+}
+
+bool read_json(const Document *d) {
+    size_t mark = strncmp(d->text, "\xef\xbb\xbf", 3) ? 0 : 3; /* Windows starts UTF-8 with one. */
+    json_error_t problem;
+    json_auto_t *root =
+        json_loadb(d->text + mark, d->size - mark, JSON_REJECT_DUPLICATES, &problem);
+    if (!root)
+        return FAIL("%s:%d: this is not valid JSON: %s", d->name, problem.line, problem.text);
+    if (!json_is_object(root))
+        return FAIL("%s:1: expected an object, such as {\"train\": {\"epochs\": 3}}", d->name);
+    return read_object(&(Reader){d, d->text}, root, NULL);
+}

@@ -1,0 +1,89 @@
+#include "train/config_read.h"
+
+#include <errno.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "train/recipes.h"
+
+#define MAX_CONFIG_SIZE (4 << 20)
+
+size_t line_at(const Document *document, size_t offset) {
+    size_t line = 1;
+    for (size_t i = 0; i < offset && i < document->size; i++) line += document->text[i] == '\n';
+    return line;
+}
+
+/* A value that is not a list is taken as it stands, so that a path needs no YAML quoting. */
+static bool set_from_text(Config *config, Setting setting, const char *text) {
+    const Key *key = config_find_key(setting.name, setting.where);
+    if (!key) return false;
+    if (is_list(key) && *text) {
+        AUTO_FREE char *list = format_text(*text == '[' ? "%s" : "[%s]", text);
+        return list && set_from_yaml(config, setting, list);
+    }
+    setting.items = &text;
+    setting.count = *text != '\0';
+    return config_set(config, &setting);
+}
+
+static bool set_defaults(Config *config) {
+    for (const Key *key = config_keys; key < config_keys + config_key_count; key++)
+        if (key->fallback &&
+            !set_from_text(config,
+                           (Setting){key->full_name, "the defaults", .source = FROM_DEFAULT},
+                           key->fallback))
+            return false;
+    return true;
+}
+
+static char *read_file(const char *path, size_t *size) {
+    FILE *file = fopen(path, "rbe");
+    if (!file) return FAIL("cannot read %s: %s", path, strerror(errno));
+    char *text = calloc(MAX_CONFIG_SIZE + 1, 1);
+    *size = text ? fread(text, 1, MAX_CONFIG_SIZE + 1, file) : 0;
+    int problem = !text || ferror(file) ? errno : 0;
+    fclose(file);
+    if (!problem && *size <= MAX_CONFIG_SIZE) return text;
+    free(text);
+    return FAIL("cannot read %s: %s", path,
+                problem ? strerror(problem) : "it is over the limit of 4 MiB for a config");
+}
+
+static bool load_file(Config *config, const char *path) {
+    const char *slash = strrchr(path, '/'), *dot = strrchr(path, '.');
+    Document document = {config, .name = path};
+    AUTO_FREE char *folder = slash ? format_text("%.*s", (int)(slash - path), path) : NULL;
+    AUTO_FREE char *text = read_file(path, &document.size);
+    if (!text || (slash && !folder)) return false;
+    document.folder = folder;
+    document.text = text;
+    /* Only libyaml reads UTF-16, and JSON is very nearly YAML. */
+    bool is_utf16 = !memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2);
+    return dot && !strcasecmp(dot, ".json") && !is_utf16 ? read_json(&document)
+                                                         : read_yaml(&document);
+}
+
+bool config_load(Config *config, const char *name) {
+    if (!set_defaults(config)) return false;
+    struct stat status;
+    bool exists = stat(name, &status) == 0;
+    if ((exists && !S_ISDIR(status.st_mode)) || strpbrk(name, "/.")) return load_file(config, name);
+    const Recipe *recipe = recipe_find(name);
+    if (!recipe) return FAIL("there is no file \"%s\", and %s", name, taper_error());
+    return read_yaml(&(Document){config, name, NULL, recipe->text, strlen(recipe->text)});
+}
+
+bool config_override(Config *config, char *const *arguments, int count) {
+    for (int i = 0; i < count; i++) {
+        const char *equals = strchr(arguments[i], '=');
+        if (!equals || *arguments[i] == '-')
+            return FAIL("expected a setting such as train.epochs=5, but got \"%s\"", arguments[i]);
+        AUTO_FREE char *name = format_text("%.*s", (int)(equals - arguments[i]), arguments[i]);
+        if (!name ||
+            !set_from_text(config, (Setting){name, "the command line", .source = FROM_COMMAND_LINE},
+                           equals + 1))
+            return false;
+    }
+    return config_finish(config);
+}

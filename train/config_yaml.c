@@ -1,0 +1,191 @@
+/* Configs in YAML. libyaml gives a tree of strings; repeats, merges and limits are ours. */
+#include <yaml.h>
+
+#include "train/config_read.h"
+
+#define MAX_NODES 1000000
+
+typedef struct {
+    const Document *source;
+    yaml_document_t tree;
+    int64_t visited; /* With aliases expanded. */
+} Reader;
+
+/* ---- Parsing ---- */
+
+static bool report(const Document *d, const yaml_parser_t *parser) {
+    if (parser->error == YAML_MEMORY_ERROR) return FAIL("out of memory");
+    if (parser->error == YAML_READER_ERROR)
+        return FAIL("%s:%zu: %s; a config must be text, saved as UTF-8", d->name,
+                    line_at(d, parser->problem_offset), parser->problem);
+    bool is_tab =
+        parser->problem_mark.index < d->size && d->text[parser->problem_mark.index] == '\t';
+    return FAIL("%s:%zu: this is not valid YAML: %s%s", d->name, parser->problem_mark.line + 1,
+                parser->problem, is_tab ? "; indent with spaces, not tabs" : "");
+}
+
+static bool start_parser(yaml_parser_t *parser, const Document *d) {
+    if (!yaml_parser_initialize(parser)) return FAIL("out of memory");
+    yaml_parser_set_input_string(parser, (const unsigned char *)d->text, d->size);
+    return true;
+}
+
+/* On events, because building a deeply nested tree takes quadratic time. */
+static bool check_outline(const Document *d) {
+    yaml_parser_t parser;
+    if (!start_parser(&parser, d)) return false;
+    bool ok = true;
+    int depth = 0, documents = 0, nodes = 0;
+    for (yaml_event_type_t type = YAML_NO_EVENT; ok && type != YAML_STREAM_END_EVENT;) {
+        yaml_event_t event;
+        if (!(ok = yaml_parser_parse(&parser, &event) || report(d, &parser))) break;
+        type = event.type;
+        bool opens = type == YAML_MAPPING_START_EVENT || type == YAML_SEQUENCE_START_EVENT;
+        bool is_content = opens || type == YAML_ALIAS_EVENT ||
+                          (type == YAML_SCALAR_EVENT && event.data.scalar.length > 0);
+        size_t line = event.start_mark.line + 1;
+        depth += opens - (type == YAML_MAPPING_END_EVENT || type == YAML_SEQUENCE_END_EVENT);
+        documents += type == YAML_DOCUMENT_START_EVENT;
+        yaml_event_delete(&event);
+        if (depth > CONFIG_MAX_DEPTH)
+            ok = FAIL("%s:%zu: the nesting is over the limit of %d levels", d->name, line,
+                      CONFIG_MAX_DEPTH);
+        if (documents > 1 && is_content)
+            ok = FAIL("%s:%zu: a config is one YAML document, but a second starts here", d->name,
+                      line);
+        if (is_content && ++nodes > MAX_NODES)
+            ok = FAIL("%s:%zu: the config is over the limit of a million nodes", d->name, line);
+    }
+    yaml_parser_delete(&parser);
+    return ok;
+}
+
+static bool parse_tree(Reader *r) {
+    yaml_parser_t parser;
+    if (!check_outline(r->source) || !start_parser(&parser, r->source)) return false;
+    bool ok = yaml_parser_load(&parser, &r->tree) || report(r->source, &parser);
+    yaml_parser_delete(&parser);
+    return ok;
+}
+
+/* ---- Walking ---- */
+
+static yaml_node_t *node_at(Reader *r, int index) {
+    return yaml_document_get_node(&r->tree, index);
+}
+
+/* NULL for a list, a mapping, or text with a zero byte in it. */
+static const char *text_of(const yaml_node_t *node) {
+    const char *text =
+        node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
+    return text && strlen(text) == node->data.scalar.length ? text : NULL;
+}
+
+static bool is_null(const yaml_node_t *node) {
+    const char *text = text_of(node);
+    return text && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+           (!*text || !strcmp(text, "~") || !strcmp(text, "null"));
+}
+
+static bool set_from_node(Reader *r, Setting setting, const yaml_node_t *node) {
+    setting.is_list = node->type == YAML_SEQUENCE_NODE;
+    setting.count = setting.is_list
+                        ? (int)(node->data.sequence.items.top - node->data.sequence.items.start)
+                        : !is_null(node);
+    AUTO_FREE const char **items = calloc(setting.count + 1, sizeof(char *));
+    if (!items) return FAIL("out of memory");
+    for (int i = 0; i < setting.count; i++)
+        if (!(items[i] =
+                  text_of(setting.is_list ? node_at(r, node->data.sequence.items.start[i]) : node)))
+            return FAIL("%s: %s must be a plain value, or a list of such", setting.where,
+                        setting.name);
+    setting.items = items;
+    return config_set(r->source->config, &setting);
+}
+
+/* `section` is NULL at the top. What is merged in with "<<" yields to what is there already. */
+typedef struct {
+    const char *section;
+    int merges;
+} Place;
+
+static bool read_mapping(Reader *r, const yaml_node_t *mapping, Place place);
+
+static bool read_pair(Reader *r, const yaml_node_t *key, const yaml_node_t *value, Place place) {
+    AUTO_FREE char *where = format_text("%s:%zu", r->source->name, key->start_mark.line + 1);
+    AUTO_FREE char *name = format_text("%s%s%s", place.section ? place.section : "",
+                                       place.section ? "." : "", text_of(key));
+    if (!where || !name) return false;
+    if (config_is_section(name) && is_null(value)) return true;
+    if (config_is_section(name) && value->type == YAML_MAPPING_NODE)
+        return read_mapping(r, value, (Place){name, place.merges});
+    const Key *known = config_find_key(name, where);
+    if (!known) return false;
+    if (place.merges > 0 && value_of(r->source->config, known)->source == FROM_FILE) return true;
+    return set_from_node(r, (Setting){name, where, FROM_FILE, .folder = r->source->folder}, value);
+}
+
+static bool read_merge(Reader *r, const yaml_node_t *value, Place place) {
+    if (++place.merges > CONFIG_MAX_DEPTH)
+        return FAIL("%s:%zu: \"<<\" merges itself, or more than %d levels", r->source->name,
+                    value->start_mark.line + 1, CONFIG_MAX_DEPTH);
+    if (value->type != YAML_SEQUENCE_NODE) return read_mapping(r, value, place);
+    for (const int *item = value->data.sequence.items.start; item < value->data.sequence.items.top;
+         item++)
+        if (!read_mapping(r, node_at(r, *item), place)) return false;
+    return true;
+}
+
+static bool check_key(Reader *r, const yaml_node_t *mapping, const yaml_node_pair_t *pair) {
+    const yaml_node_t *key = node_at(r, pair->key);
+    const char *file = r->source->name;
+    if (!text_of(key))
+        return FAIL("%s:%zu: a key must be a plain name", file, key->start_mark.line + 1);
+    for (const yaml_node_pair_t *earlier = mapping->data.mapping.pairs.start; earlier < pair;
+         earlier++) {
+        const yaml_node_t *first = node_at(r, earlier->key);
+        if (!strcmp(text_of(first), text_of(key)))
+            return FAIL("%s:%zu: %s is repeated; it was first set at %s:%zu", file,
+                        key->start_mark.line + 1, text_of(key), file, first->start_mark.line + 1);
+    }
+    return true;
+}
+
+static bool read_mapping(Reader *r, const yaml_node_t *mapping, Place place) {
+    if (mapping->type != YAML_MAPPING_NODE)
+        return FAIL("%s:%zu: expected keys with values, such as \"train: {epochs: 3}\"",
+                    r->source->name, mapping->start_mark.line + 1);
+    const yaml_node_pair_t *first = mapping->data.mapping.pairs.start,
+                           *end = mapping->data.mapping.pairs.top, *merge = NULL;
+    if ((r->visited += 1 + 2 * (end - first)) > MAX_NODES)
+        return FAIL("%s: with its aliases, the config is over the limit of a million nodes",
+                    r->source->name);
+    for (const yaml_node_pair_t *pair = first; pair < end; pair++) {
+        if (!check_key(r, mapping, pair)) return false;
+        if (!strcmp(text_of(node_at(r, pair->key)), "<<")) merge = pair;
+        else if (!read_pair(r, node_at(r, pair->key), node_at(r, pair->value), place)) return false;
+    }
+    return !merge || read_merge(r, node_at(r, merge->value), place);
+}
+
+bool read_yaml(const Document *document) {
+    Reader r = {.source = document};
+    if (!parse_tree(&r)) return false;
+    const yaml_node_t *root = yaml_document_get_root_node(&r.tree);
+    bool ok = root && !is_null(root)
+                  ? read_mapping(&r, root, (Place){0})
+                  : FAIL("%s is empty; \"taper recipes\" lists configs to start from",
+                         document->name) != NULL;
+    yaml_document_delete(&r.tree);
+    return ok;
+}
+
+bool set_from_yaml(Config *config, Setting setting, const char *list) {
+    Reader r = {.source = &(Document){config, setting.name, NULL, list, strlen(list)}};
+    if (!parse_tree(&r))
+        return FAIL("%s: %s must be a list such as [a, b], but is \"%s\"", setting.where,
+                    setting.name, list);
+    bool ok = set_from_node(&r, setting, yaml_document_get_root_node(&r.tree));
+    yaml_document_delete(&r.tree);
+    return ok;
+}

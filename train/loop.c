@@ -1,0 +1,129 @@
+#include "train/loop.h"
+
+#include <math.h>
+#include <signal.h>
+
+#include "train/progress.h"
+
+typedef struct {
+    const Config *config;
+    const Task *task;
+    const Run *run;
+    Outcome *outcome;
+    Optimizer *optimizer;
+    Schedule *schedule;
+    Progress progress;
+    int64_t step, epoch, total_steps, eval_every;
+    double lr;                   /* Of the latest step. */
+    Score unlogged, unvalidated; /* The training scores since each last happened. */
+} Trainer;
+
+static volatile sig_atomic_t stop_signal;
+
+static void request_stop(int signal) { stop_signal = signal; }
+
+/* A second signal ends the process at once. One that is ignored, as under nohup, stays so. */
+static void catch_signal(int number) {
+    struct sigaction before;
+    if (sigaction(number, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+        sigaction(
+            number,
+            &(struct sigaction){.sa_handler = request_stop, .sa_flags = SA_RESETHAND | SA_RESTART},
+            NULL);
+}
+
+static Optimizer *build_optimizer(const Config *c, Module *model) {
+    TENSOR_SCOPE;
+    double lr = c->optimizer_lr.number, decay = c->optimizer_weight_decay.number;
+    if (!strcmp(c->optimizer_name.text, "sgd"))
+        return optim_sgd(module_parameters(model), .lr = lr, .weight_decay = decay,
+                         .momentum = c->optimizer_momentum.number,
+                         .nesterov = c->optimizer_nesterov.boolean);
+    return optim_adamw(module_parameters(model), .lr = lr, .weight_decay = decay,
+                       .beta1 = c->optimizer_beta1.number, .beta2 = c->optimizer_beta2.number,
+                       .eps = c->optimizer_eps.number);
+}
+
+static Schedule *build_schedule(const Config *c, Optimizer *optimizer, int64_t steps) {
+    if (!strcmp(c->schedule_name.text, "constant"))
+        return schedule_constant(optimizer, .factor = 1);
+    return schedule_one_cycle(optimizer, c->optimizer_lr.number, steps,
+                              .pct_start = c->schedule_pct_start.number,
+                              .cycle_momentum = c->schedule_cycle_momentum.boolean);
+}
+
+static bool take_step(Trainer *t, const Batch *batch) {
+    TENSOR_SCOPE;
+    Score score;
+    optim_zero_grad(t->optimizer);
+    Tensor *loss = task_loss(t->task, batch, &score);
+    if (!loss) return false;
+    if (!isfinite(score.loss))
+        return FAIL("the loss is not finite at step %" PRId64 "; try a lower optimizer.lr",
+                    t->step + 1);
+    t->lr = optim_get_lr(t->optimizer, 0);
+    if (!tensor_backward(loss) || !optim_step(t->optimizer) || !schedule_step(t->schedule))
+        return false;
+
+    t->outcome->steps = ++t->step;
+    t->unlogged = score_add(t->unlogged, score);
+    t->unvalidated = score_add(t->unvalidated, score);
+    progress_step(&t->progress, t->step, t->epoch, score);
+    return true;
+}
+
+static bool log_training(Trainer *t) {
+    Score score = t->unlogged;
+    t->unlogged = (Score){0};
+    return score.samples == 0 || run_log(t->run, t->step, t->epoch, "train", score, t->lr);
+}
+
+static bool validate_and_save(Trainer *t) {
+    Score *val = &t->outcome->val;
+    if (!log_training(t)) return false;
+    if (!task_validate(t->task, val))
+        return FAIL("after step %" PRId64 ", %s", t->step, taper_error());
+    module_train(t->task->model);
+    progress_validated(&t->progress, t->step, t->epoch, t->unvalidated, *val);
+    t->unvalidated = (Score){0};
+    return run_save_weights(t->run, t->task->model) &&
+           run_log(t->run, t->step, t->epoch, "val", *val, NAN);
+}
+
+static bool goes_on(const Trainer *t) { return t->step < t->total_steps && !stop_signal; }
+
+static bool run_epochs(Trainer *t) {
+    while (goes_on(t)) {
+        t->epoch++;
+        for (Batch batch; goes_on(t) && dataloader_next(t->task->train, &batch);) {
+            if (!take_step(t, &batch)) return false;
+            if (t->step % t->config->train_log_every.integer == 0 && !log_training(t)) return false;
+            if ((t->step % t->eval_every == 0 || t->step == t->total_steps) &&
+                !validate_and_save(t))
+                return false;
+        }
+        if (dataloader_failed(t->task->train)) return false;
+    }
+    if (t->step == t->total_steps) return true;
+    t->outcome->signal = stop_signal;
+    return log_training(t) && run_save_weights(t->run, t->task->model);
+}
+
+bool train_model(const Config *config, const Task *task, const Run *run, Outcome *outcome) {
+    int64_t per_epoch = dataloader_length(task->train);
+    Trainer t = {config, task, run, .outcome = outcome};
+    t.total_steps = config->train_steps.is_set ? config->train_steps.integer
+                                               : config->train_epochs.integer * per_epoch;
+    t.eval_every = config->train_eval_every.is_set ? config->train_eval_every.integer : per_epoch;
+    t.optimizer = build_optimizer(config, task->model);
+    t.schedule = build_schedule(config, t.optimizer, t.total_steps);
+    t.progress = progress_start(t.total_steps, (t.total_steps + per_epoch - 1) / per_epoch);
+    catch_signal(SIGINT);
+    catch_signal(SIGTERM);
+
+    bool done = t.schedule && run_epochs(&t);
+    progress_clear(&t.progress);
+    schedule_free(t.schedule);
+    optim_free(t.optimizer);
+    return done;
+}

@@ -1,0 +1,92 @@
+/* The taper command: finds the subcommand, and reports its failure. */
+#include <errno.h>
+#include <limits.h>
+
+#include "train/commands.h"
+#include "train/config_write.h"
+
+typedef struct {
+    const char *name, *usage, *summary, *details;
+    int (*run)(const Arguments *arguments);
+    int fewest, most; /* Arguments. */
+    bool takes_keys;
+} Command;
+
+static const Command commands[] = {
+    {"train", "CONFIG [key=value ...]", "train a model, and write a run folder",
+     "CONFIG is a YAML or JSON file, or the name of a recipe. Each key=value overrides it.\n"
+     "The run folder gets config.yaml, metrics.jsonl and model.safetensors.\n",
+     command_train, 1, INT_MAX, true},
+    {"eval", "RUN [key=value ...]", "measure a trained model on the validation set",
+     "RUN is a run folder. Prints one JSON line of metrics.\n", command_eval, 1, INT_MAX, true},
+    {"recipes", "[NAME]", "list the built-in configs, or print one to edit",
+     "To start a config of your own: taper recipes fashion-cnn > my.yaml\n", command_recipes, 0, 1,
+     false},
+    {"bench", "[WORKLOAD ...] [--seconds S]", "time one training step of each workload",
+     "The workloads are tiny, mlp and cnn. Each runs for S seconds, by default 3, and prints\n"
+     "a JSON line with its median step in milliseconds.\n",
+     command_bench, 0, INT_MAX, false},
+    {"info", "", "show the instruction set, threads, BLAS and GPUs",
+     "TAPER_ISA and TAPER_NUM_THREADS in the environment override the first two.\n", command_info,
+     0, 0, false},
+};
+
+static void print_overview(FILE *file) {
+    fputs("taper trains neural networks.\n\nUsage:\n", file);
+    for (const Command *c = commands; c < commands + TAPER_LENGTH(commands); c++)
+        fprintf(file, "  taper %s %-*s %s\n", c->name, 34 - (int)strlen(c->name), c->usage,
+                c->summary);
+    fputs("  taper COMMAND --help, taper --version\n\nTo begin: taper train fashion-cnn\n", file);
+}
+
+static int print_help(const Command *command) {
+    printf("Usage: taper %s %s\n  %s\n\n%s", command->name, command->usage, command->summary,
+           command->details);
+    if (command->takes_keys) puts("\nKeys:"), config_print_keys(stdout);
+    return EXIT_SUCCESS;
+}
+
+static const Command *find_command(const char *name) {
+    Nearest nearest = {.word = name};
+    for (int i = 0; i < TAPER_LENGTH(commands); i++) {
+        if (!strcmp(commands[i].name, name)) return &commands[i];
+        nearest_consider(&nearest, commands[i].name);
+    }
+    if (nearest.distance <= 2)
+        return FAIL("unknown command \"%s\"; did you mean %s?", name, nearest.best);
+    return FAIL("unknown command \"%s\"; \"taper --help\" lists them", name);
+}
+
+static bool asks_for_help(const char *word) {
+    return !strcmp(word, "--help") || !strcmp(word, "-h");
+}
+
+static int dispatch(int argc, char **argv) {
+    if (argc < 2) return print_overview(stderr), EXIT_USAGE;
+    if (!strcmp(argv[1], "--version")) return printf("taper %s\n", taper_version()), EXIT_SUCCESS;
+    bool helps = asks_for_help(argv[1]) || !strcmp(argv[1], "help");
+    if (helps && argc == 2) return print_overview(stdout), EXIT_SUCCESS;
+
+    const Command *command = find_command(argv[1 + helps]);
+    if (!command) return EXIT_USAGE;
+    for (int i = 2; i < argc; i++) helps |= asks_for_help(argv[i]);
+    if (helps) return print_help(command);
+
+    Arguments arguments = {argv[0], argv + 2, argc - 2};
+    if (arguments.count >= command->fewest && arguments.count <= command->most)
+        return command->run(&arguments);
+    taper_set_error("usage: taper %s %s", command->name, command->usage);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv) {
+    /* Each layer may add to a message, so only the last one is printed. */
+    taper_set_error_handler(NULL, NULL);
+    int status = dispatch(argc, argv);
+    if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
+        taper_set_error("cannot write to standard output: %s", strerror(errno));
+        status = EXIT_FAILURE;
+    }
+    if (status != EXIT_SUCCESS && taper_error()) fprintf(stderr, "taper: %s\n", taper_error());
+    return status;
+}

@@ -1,0 +1,61 @@
+#include "train/util.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <time.h>
+
+char *format_text(const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return length >= 0 ? text : FAIL("out of memory");
+}
+
+double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void print_shell_word(FILE *file, const char *word) {
+    bool is_plain = *word;
+    for (const char *c = word; *c; c++)
+        is_plain &= isalnum((unsigned char)*c) || strchr("_-./:=+,@", *c);
+    if (is_plain) {
+        fputs(word, file);
+        return;
+    }
+    fputc('\'', file);
+    for (const char *c = word; *c; c++) {
+        if (*c == '\'') fputs("'\\''", file);
+        else fputc(*c, file);
+    }
+    fputc('\'', file);
+}
+
+/* Levenshtein's distance between the starts of two words, ignoring case. */
+static size_t edit_distance(const char *a, const char *b) {
+    enum { LONGEST = 64 };
+    size_t a_length = strnlen(a, LONGEST), b_length = strnlen(b, LONGEST), row[LONGEST + 1];
+    for (size_t j = 0; j <= LONGEST; j++) row[j] = j;
+    for (size_t i = 1; i <= a_length; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= b_length; j++) {
+            size_t replaced =
+                diagonal + (tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]));
+            size_t skipped = 1 + (row[j] < row[j - 1] ? row[j] : row[j - 1]);
+            diagonal = row[j];
+            row[j] = replaced < skipped ? replaced : skipped;
+        }
+    }
+    return row[b_length];
+}
+
+void nearest_consider(Nearest *nearest, const char *candidate) {
+    size_t distance = edit_distance(nearest->word, candidate);
+    if (nearest->best && distance >= nearest->distance) return;
+    nearest->best = candidate;
+    nearest->distance = distance;
+}

@@ -1,0 +1,33 @@
+/* Small tools that the command's parts share. */
+#ifndef TAPER_TRAIN_UTIL_H
+#define TAPER_TRAIN_UTIL_H
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <taper/taper.h>
+
+/* Sets the error, which main prints. It is NULL, and so false, to be returned as either. */
+#define FAIL(...) (taper_set_error(__VA_ARGS__), NULL)
+
+static inline void free_pointee(void *pointer) { free(*(void **)pointer); }
+/* For a variable whose memory is freed when its block ends. */
+#define AUTO_FREE __attribute__((cleanup(free_pointee)))
+
+/* Text that the caller frees; NULL, with the error set, if memory ran out. */
+char *format_text(const char *format, ...) TAPER_PRINTF(1);
+/* A monotonic clock. */
+double seconds_now(void);
+/* Prints a word so that a shell would read it back as it is. */
+void print_shell_word(FILE *file, const char *word);
+
+/* Finds the most similar of some candidates to a misspelt word. */
+typedef struct {
+    const char *word, *best;
+    size_t distance;
+} Nearest;
+void nearest_consider(Nearest *nearest, const char *candidate);
+
+#endif
