@@ -8,10 +8,18 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 OBJCOPY ?= objcopy
-MAKEFLAGS += --jobs=$(shell nproc) --no-print-directory
+MAKEFLAGS += --no-print-directory
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .PHONY: all quickstart test run-tests sanitize lint format bench clean FORCE
+
+# Builds use every core, but goals such as `make clean test` go one after another.
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += --jobs=$(shell nproc)
+ifneq ($(word 2,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
+endif
 
 # `make V=1` shows whole commands.
 show = $(if $(V),,@echo '  $(1) $@';) mkdir -p $(@D);
@@ -121,3 +129,55 @@ SANITIZE_FLAGS := -O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-s
 sanitize:
 	@scripts/packages.sh install build data test
 	@$(MAKE) run-tests BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_FLAGS)' LOOP_FLAGS=
+
+# ---- Lint ----
+
+PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(EXAMPLE_SOURCES)
+C_FILES = $(PRODUCT_SOURCES) $(TEST_SOURCES) $(KERNEL_SOURCE) $(wildcard */*.h */*/*.h */*/*/*.h)
+LINT_ENV := .env-lint
+TIDY := $(addprefix tidy/,$(PRODUCT_SOURCES) $(TEST_SOURCES))
+TIDY_KERNELS := $(addprefix tidy-kernels/,$(KERNEL_BUILDS))
+.PHONY: lint-text lint-python lint-headers lint-gcc lint-clang $(TIDY) $(TIDY_KERNELS)
+
+lint:
+	@scripts/packages.sh install build test lint python
+	@$(MAKE) lint-text lint-python lint-headers lint-gcc lint-clang $(TIDY) $(TIDY_KERNELS)
+
+lint-text:
+	@clang-format --dry-run --Werror $(filter-out $(BUILD)/%,$(C_FILES))
+	scripts/check-includes.sh
+	shellcheck scripts/*.sh .ci/run
+
+$(LINT_ENV)/bin/mypy:
+	python3 -m venv --clear $(LINT_ENV) && $(LINT_ENV)/bin/pip install -q ruff==0.17.8 mypy==2.5.0
+
+lint-python: $(LINT_ENV)/bin/mypy
+	$(LINT_ENV)/bin/ruff check bench && $(LINT_ENV)/bin/ruff format --check bench
+	$(LINT_ENV)/bin/mypy bench
+
+# Each public header stands alone, in C and in C++.
+lint-headers:
+	@for header in include/taper/*.h; do for compiler in 'gcc -x c -std=c11' 'clang -x c -std=c11' 'g++ -x c++'; do \
+	    echo "#include \"$$header\"" | $$compiler -Wall -Wextra -Werror -fsyntax-only - || exit 1; done; done
+
+# Whole builds, since some warnings come only from the optimiser.
+lint-gcc lint-clang: lint-%:
+	@$(MAKE) all $(EXAMPLE_SOURCES:%.c=$(BUILD)/$@/%) BUILD=$(BUILD)/$@ CC=$* CFLAGS='-O2 -std=c11 -Wall -Wextra -Werror'
+
+$(TIDY): tidy/%: $(BUILD)/recipes.inc
+	@echo '  TIDY $*'; $(call tidy,$*,$(TEST_FLAGS))
+$(TIDY_KERNELS): tidy-kernels/%:
+	@echo '  TIDY kernels $*'; $(call tidy,$(KERNEL_SOURCE),$(call kernel_flags,$*))
+tidy = clang-tidy --quiet $(1) -- $(BASE_FLAGS) $(2) -fno-caret-diagnostics
+
+format:
+	clang-format -i $(filter-out $(BUILD)/%,$(C_FILES))
+
+# ---- Benchmarks ----
+
+TORCH_ENV := .env-torch
+bench:
+	@scripts/packages.sh install build data bench
+	@$(MAKE) all
+	@$(if $(PYTHON),,scripts/torch-env.sh "$(CURDIR)/$(TORCH_ENV)")
+	$(or $(PYTHON),$(TORCH_ENV)/bin/python) bench/compare.py $(BUILD)/taper

@@ -223,7 +223,7 @@ static bool check_output(const Pass *pass, Tensor *output) {
 
 typedef struct {
     Tensor *leaf, *grad;
-    bool is_addend; /* Else it replaces the leaf's gradient. */
+    Tensor *sum; /* The leaf's gradient, to add to in place; NULL to replace it instead. */
 } Delivery;
 
 /* Does all that can fail, and changes no leaf. */
@@ -233,10 +233,11 @@ static bool prepare(const Pass *pass, const Step *step, Delivery *delivery) {
     Tensor *old = grad_of(leaf);
     Layout layout = layout_dense(&leaf->layout);
     if (old) {
-        delivery->is_addend = !pass->options.create_graph && !requires_grad(old) &&
-                              !layout_repeats(&old->layout) && old->storage != grad->storage &&
-                              dtype_kind(old->dtype) == KIND_FLOAT;
-        if (!delivery->is_addend) grad = tensor_add(old, grad);
+        bool can_add = !pass->options.create_graph && !requires_grad(old) &&
+                       !layout_repeats(&old->layout) && old->storage != grad->storage &&
+                       dtype_kind(old->dtype) == KIND_FLOAT;
+        if (can_add) delivery->sum = old;
+        else grad = tensor_add(old, grad);
     } else if (!is_own(pass, grad) || !layout_matches(&grad->layout, &layout)) {
         grad = tensor_copy_(tensor_new_strided(pass->caller, &layout, leaf->dtype, device_of(leaf)),
                             grad);
@@ -256,11 +257,12 @@ static bool deliver_to_leaves(const Pass *pass) {
 
     bool ok = true;
     for (const Delivery *d = deliveries; d < deliveries + pass->steps.count; d++) {
-        if (!d->grad) continue;
-        Tensor **slot = &history_of(d->leaf)->grad;
-        if (d->is_addend) tensor_mark_written(*slot);
-        ok &= d->is_addend ? compute_add(pass->caller, *slot, d->grad, 1) != NULL
-                           : tensor_assign(slot, d->grad);
+        if (d->sum) {
+            tensor_mark_written(d->sum);
+            ok &= compute_add(pass->caller, d->sum, d->grad, 1) != NULL;
+        } else if (d->grad) {
+            tensor_assign(&history_of(d->leaf)->grad, d->grad);
+        }
     }
     return ok;
 }

@@ -30,7 +30,7 @@ Module *(module_new)(const char *type_name, ModuleForward forward, size_t state_
 void *module_state(Module *self) { return PRESENT(self) ? self->state : NULL; }
 
 bool module_present(const char *caller, const Module *self) {
-    return PRESENT_IN(caller, self && !self->has_failed ? self : NULL);
+    return (self && !self->has_failed) || (error_propagate(caller), false);
 }
 
 Module *module_finish(Module *self) {

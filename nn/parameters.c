@@ -9,13 +9,13 @@
 
 static Member *find(const char *caller, Module *self, const char *path, MemberKind kind) {
     if (!module_present(caller, self) || !PRESENT_IN(caller, path)) return NULL;
-    Module *owner = self;
-    for (const char *name = path; owner;) {
+    const Module *owner = self;
+    for (const char *name = path; name;) {
         size_t length = strcspn(name, ".");
         Member *member = module_member(owner, name, length);
         if (member && !name[length] && member->kind == kind) return member;
-        owner = member && name[length] ? member->child : NULL;
-        name += length + 1;
+        owner = member ? member->child : NULL;
+        name = owner && name[length] ? name + length + 1 : NULL;
     }
     return FAIL_IN(caller, "%s has no %s \"%s\"", self->type_name,
                    kind == MEMBER_BUFFER ? "buffer" : "parameter", path);

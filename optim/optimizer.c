@@ -93,8 +93,8 @@ bool optim_set_lr(Optimizer *optimizer, int group, double lr) {
 /* ---- Making and freeing ---- */
 
 static Optimizer *optimizer_new(const char *caller, TensorList parameters, Update defaults) {
-    if (parameters.items && parameters.count == 0)
-        return FAIL_IN(caller, "the list of parameters is empty");
+    if (!PRESENT_IN(caller, parameters.items)) return NULL;
+    if (parameters.count == 0) return FAIL_IN(caller, "the list of parameters is empty");
     Optimizer *optimizer = memory_allocate(sizeof *optimizer);
     if (!optimizer) return NULL;
     *optimizer = (Optimizer){.references = 1, .defaults = defaults};

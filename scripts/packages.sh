@@ -8,8 +8,9 @@ packages_of() {
     case $1 in
     build) echo gcc libc6-dev binutils libopenblas-openmp-dev libyaml-dev libjansson-dev zlib1g-dev ;;
     data) echo dataset-fashion-mnist ;;
-    test) echo check pkg-config locales ;;
-    lint) echo clang clang-format clang-tidy g++ python3-venv ;;
+    test) echo check pkg-config locales bsdutils ;;
+    lint) echo clang clang-format clang-tidy g++ shellcheck ;;
+    bench) echo time ;;
     python) echo python3-venv ;;
     *) echo "packages.sh: there is no group $1" >&2 && exit 2 ;;
     esac

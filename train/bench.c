@@ -86,8 +86,8 @@ static bool parse_seconds(const char *text, double *seconds) {
 
 int command_bench(const Arguments *arguments) {
     AUTO_FREE const Workload **chosen =
-        calloc(arguments->count + TAPER_LENGTH(workloads), sizeof(Workload *));
-    if (!chosen) return taper_set_error("out of memory"), EXIT_FAILURE;
+        new_array(arguments->count + TAPER_LENGTH(workloads), sizeof(Workload *));
+    if (!chosen) return EXIT_FAILURE;
     double seconds = 3;
     int count = 0;
     for (int i = 0; i < arguments->count; i++) {

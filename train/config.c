@@ -114,7 +114,7 @@ static bool parse_list(const Key *key, const Setting *s, Value *value) {
         }
         return true;
     }
-    if (!(value->names = calloc(s->count + 1, sizeof(char *)))) return FAIL("out of memory");
+    if (!(value->names = new_array(s->count, sizeof(char *)))) return false;
     for (int i = 0; i < s->count; i++)
         if (!(value->names[value->name_count++] = format_text("%s", s->items[i]))) return false;
     return true;

@@ -35,7 +35,7 @@ static bool set_from_json(const Reader *r, Setting setting, json_t *value) {
     setting.is_list = json_is_array(value);
     setting.count = setting.is_list ? (int)json_array_size(value) : !json_is_null(value);
     json_auto_t *texts = json_array();
-    AUTO_FREE const char **items = calloc(setting.count + 1, sizeof(char *));
+    AUTO_FREE const char **items = new_array(setting.count, sizeof(char *));
     if (!items || !texts) return FAIL("out of memory");
     for (int i = 0; i < setting.count; i++) {
         if (!to_text(texts, setting.is_list ? json_array_get(value, i) : value))

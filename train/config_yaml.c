@@ -92,8 +92,8 @@ static bool set_from_node(Reader *r, Setting setting, const yaml_node_t *node) {
     setting.count = setting.is_list
                         ? (int)(node->data.sequence.items.top - node->data.sequence.items.start)
                         : !is_null(node);
-    AUTO_FREE const char **items = calloc(setting.count + 1, sizeof(char *));
-    if (!items) return FAIL("out of memory");
+    AUTO_FREE const char **items = new_array(setting.count, sizeof(char *));
+    if (!items) return false;
     for (int i = 0; i < setting.count; i++)
         if (!(items[i] =
                   text_of(setting.is_list ? node_at(r, node->data.sequence.items.start[i]) : node)))

@@ -16,8 +16,8 @@ static bool name_classes(Config *config, const Dataset *dataset) {
         return given->name_count == count ||
                FAIL("%s: data.classes has %d names, but the data has %d classes", given->where,
                     given->name_count, count);
-    AUTO_FREE const char **names = calloc(count, sizeof(char *));
-    if (!names) return FAIL("out of memory");
+    AUTO_FREE const char **names = new_array(count, sizeof(char *));
+    if (!names) return false;
     for (int i = 0; i < count; i++) names[i] = dataset_class_name(dataset, i);
     return config_resolve(config, "data.classes", names, count);
 }

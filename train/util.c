@@ -4,6 +4,11 @@
 #include <stdarg.h>
 #include <time.h>
 
+void *new_array(size_t count, size_t item_size) {
+    void *array = calloc(count ? count : 1, item_size);
+    return array ? array : FAIL("out of memory");
+}
+
 char *format_text(const char *format, ...) {
     char *text;
     va_list arguments;

@@ -16,7 +16,8 @@ static inline void free_pointee(void *pointer) { free(*(void **)pointer); }
 /* For a variable whose memory is freed when its block ends. */
 #define AUTO_FREE __attribute__((cleanup(free_pointee)))
 
-/* Text that the caller frees; NULL, with the error set, if memory ran out. */
+/* These two give memory that the caller frees, or NULL with the error set. */
+void *new_array(size_t count, size_t item_size);
 char *format_text(const char *format, ...) TAPER_PRINTF(1);
 /* A monotonic clock. */
 double seconds_now(void);

@@ -68,7 +68,7 @@ static ALWAYS_INLINE float vector_expf(float x) {
 #else /* Integers, which wrap: the kernels are built with -fwrapv. */
 
 #define math_isnan(x) false
-static inline bool math_is_negative(Element x) { return x <= 0 && x != 0; }
+static inline bool math_is_negative(Element x) { return ELEMENT_LOWEST != 0 && (Bits)x < 0; }
 static inline Element math_abs(Element x) { return math_is_negative(x) ? -x : x; }
 
 static inline Element math_pow(Element base, Element exponent) {

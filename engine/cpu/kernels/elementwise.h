@@ -5,7 +5,11 @@
 #include "engine/cpu/kernels.h"
 #include "engine/cpu/kernels/element.h"
 
+/* Before a loop whose turns are independent. One that calls libm stays scalar, and that is fine. */
 #define SIMD _Pragma("omp simd")
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
 
 #define DEFINE_MAP(name, input_count, expression)                                                  \
     static void map_##name(void *result, const void *const *inputs, int64_t count, double scale) { \

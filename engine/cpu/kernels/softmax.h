@@ -3,16 +3,20 @@
 #define TAPER_KERNELS_SOFTMAX_H
 
 #include "engine/cpu/kernels/elementwise.h"
+#include "engine/cpu/kernels/vector.h"
 
 /* It may pass over a NaN, which then spoils the sum instead. */
 static Element largest_of(const Element *x, int64_t count) {
     Element largest = -INFINITY;
-    if (count < STRANDS) {
-        for (int64_t i = 0; i < count; i++) largest = x[i] > largest ? x[i] : largest;
-        return largest;
+    Vector lanes = vector_of(largest);
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        Vector next = vector_load(x + i, LANES);
+        lanes = vector_select(next > lanes, next, lanes);
     }
-#pragma omp simd reduction(max : largest)
-    for (int64_t i = 0; i < count; i++) largest = x[i] > largest ? x[i] : largest;
+    for (int lane = 0; i > 0 && lane < LANES; lane++)
+        largest = lanes[lane] > largest ? lanes[lane] : largest;
+    for (; i < count; i++) largest = x[i] > largest ? x[i] : largest;
     return largest;
 }
 

@@ -1,0 +1,92 @@
+/* Precision, infinities and NaN. Reference values are PyTorch's. */
+#include <float.h>
+
+#include "engine/cpu/kernels.h"
+#include "tests/support.h"
+
+TEST(softmax_survives_extremes) {
+    EXPECT_VALUES(tensor_softmax(T("[-inf, 1000, 1000]"), 0), "[0, 0.5, 0.5]");
+    EXPECT_VALUES(tensor_softmax(T("[-inf, -inf]"), 0), "[nan, nan]");
+    EXPECT_VALUES(tensor_softmax(T("[1, nan]"), 0), "[nan, nan]");
+    EXPECT_CLOSE(tensor_log_softmax(T("[-inf, 1000, 1000]"), 0),
+                 T("[-inf, -0.69314718, -0.69314718]"), 1e-7);
+    Tensor *last = tensor_index_put_(tensor_zeros(SHAPE(5000)), 1, IX(-1));
+    EXPECT_CLOSE(tensor_softmax(tensor_log(last), 0), last, 0);
+}
+
+TEST(cross_entropy_has_pytorchs_values) {
+    Tensor *logits = T("[[1, 2, 0.5], [0, -1, 3], [2, 2, 2], [0.1, 0.2, 0.3]]"),
+           *targets = T("[1, 2, -100, 0]"), *weight = T("[0.5, 1, 2]");
+    EXPECT_CLOSE(tensor_cross_entropy(logits, targets), T("0.57739854"), 1e-6);
+    EXPECT_CLOSE(tensor_cross_entropy(logits, targets, .reduction = REDUCTION_NONE),
+                 T("[0.46436879, 0.065883912, 0, 1.2019429]"), 1e-6);
+    EXPECT_CLOSE(tensor_cross_entropy(logits, targets, .weight = weight), T("0.34203085"), 1e-6);
+    EXPECT_CLOSE(tensor_cross_entropy(logits, targets, .label_smoothing = 0.2), T("0.78184307"),
+                 1e-6);
+    EXPECT_CLOSE(tensor_cross_entropy(logits, targets, .weight = weight, .label_smoothing = 0.2,
+                                      .reduction = REDUCTION_SUM),
+                 T("1.9285321"), 1e-6);
+    EXPECT_CLOSE(
+        tensor_cross_entropy(tensor_unsqueeze(tensor_t(logits), 0), tensor_unsqueeze(targets, 0)),
+        T("0.57739854"), 1e-6);
+    EXPECT_VALUES(tensor_cross_entropy(T("[1e30, -inf, 0]"), T("0")), "0");
+}
+
+TEST(cross_entropy_with_nothing_to_count) {
+    for (int smoothed = 0; smoothed < 2; smoothed++) {
+        Tensor *logits = LEAF("[[1., 2., 3.], [4., 5., 6.]]"), *ignored = T("[-100, -100]");
+        Tensor *mean = tensor_cross_entropy(logits, ignored, .label_smoothing = 0.1 * smoothed);
+        EXPECT_VALUES(mean, "nan");
+        EXPECT_VALUES(tensor_cross_entropy(logits, ignored, .reduction = REDUCTION_SUM,
+                                           .label_smoothing = 0.1 * smoothed),
+                      "0");
+        EXPECT(tensor_backward(mean));
+        EXPECT_VALUES(tensor_grad(logits), "[[0, 0, 0], [0, 0, 0]]");
+    }
+    EXPECT_REFUSED(tensor_cross_entropy(tensor_zeros(SHAPE(2, 3)), T("[0, 3]")), "target 3",
+                   "3 classes");
+}
+
+TEST(long_sums_stay_exact) {
+    for (DType half = DTYPE_F16; half <= DTYPE_BF16; half++)
+        EXPECT_VALUES(tensor_sum(tensor_ones(SHAPE(4096, 2), .dtype = half), .dim = 0),
+                      "[4096, 4096]");
+    EXPECT_VALUES(tensor_mean(tensor_ones(SHAPE(70000), .dtype = DTYPE_F16)), "1");
+    Tensor *ones = tensor_ones(SHAPE(100000000));
+    EXPECT_VALUES(tensor_sum(ones), "1e8");
+    EXPECT_VALUES(
+        tensor_sum(tensor_view(tensor_narrow(ones, 0, 0, 50000000), SHAPE(25000000, 2)), .dim = 0),
+        "[25000000, 25000000]");
+}
+
+TEST(nan_propagates) {
+    Tensor *x = T("[1, nan, 3, nan]");
+    EXPECT_VALUES(tensor_max(x), "nan");
+    EXPECT_VALUES(tensor_argmax(x), "1");
+    EXPECT_VALUES(tensor_relu(x), "[1, nan, 3, nan]");
+    EXPECT_VALUES(tensor_maximum(x, T("[nan, 0, 0, 0]")), "[nan, nan, 3, nan]");
+    EXPECT_VALUES(tensor_max_pool2d(tensor_view(x, SHAPE(1, 2, 2)), 2), "[[[nan]]]");
+    EXPECT_VALUES(tensor_linear(x, tensor_ones(SHAPE(1, 4)), .activation = ACTIVATION_RELU),
+                  "[nan]");
+}
+
+TEST(exp_is_accurate_over_its_whole_range) {
+    Tensor *x = tensor_arange(-110, 88.7, 0.001);
+    double *inputs = values_of(x);
+    for (int isa = 0; isa_supported(isa); isa++) {
+        EXPECT(isa_select(isa_supported(isa)));
+        double *results = values_of(tensor_exp(x));
+        for (int64_t i = 0, count = tensor_numel(x); i < count; i++)
+            EXPECT_NEAR(results[i], exp(inputs[i]),
+                        fmax(FLT_EPSILON * exp(inputs[i]), FLT_TRUE_MIN));
+        EXPECT_VALUES(tensor_exp(T("[-inf, inf, nan, 89, 0]")), "[0, inf, nan, inf, 1]");
+    }
+}
+
+TEST(only_heavy_kernels_flush_denormals) {
+    Tensor *tiny = T("[0x1p-140]");
+    EXPECT_VALUES(tensor_matmul(tiny, T("[2.]")), "0");
+    EXPECT_VALUES(tensor_mul(tiny, 2), "[0x1p-139]");
+    volatile float own = 0x1p-140F;
+    EXPECT((double)(own * 2) == 0x1p-139);
+}

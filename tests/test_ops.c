@@ -1,0 +1,332 @@
+/* The tests that every row of the op table gets. */
+#include <ctype.h>
+
+#include "engine/cpu/kernels.h"
+#include "engine/scope.h"
+#include "tests/op_table.h"
+
+enum { MAX_INPUTS = 3, SMALL = 100 };
+
+/* ---- Samples ---- */
+
+typedef struct {
+    const OpRow *op;
+    const char *label;
+    int count;
+    Tensor *inputs[MAX_INPUTS];
+    bool is_fixed[MAX_INPUTS]; /* A mask or positions, whatever the dtype under test. */
+} Sample;
+
+static Tensor *random_values(Shape shape, bool is_positive) {
+    Tensor *magnitude = tensor_uniform_(tensor_empty(shape, .dtype = DTYPE_F64), 0.25, 2);
+    return is_positive ? magnitude
+                       : tensor_where(tensor_randint(0, 2, shape, .dtype = DTYPE_BOOL), magnitude,
+                                      tensor_neg(magnitude));
+}
+
+static void add_input(Sample *sample, char *word) {
+    char *hash = strchr(word, '#'), *at = hash ? hash + 1 : word + strspn(word, "+?");
+    Shape shape = {0};
+    for (; isdigit((unsigned char)*at); at += *at == 'x')
+        shape.size[shape.ndim++] = strtol(at, &at, 10);
+    EXPECT(sample->count < MAX_INPUTS);
+    sample->is_fixed[sample->count] = hash || *word == '?';
+    sample->inputs[sample->count++] = hash ? tensor_randint(0, strtol(word, NULL, 10), shape)
+                                      : *word == '?'
+                                          ? tensor_randint(0, 2, shape, .dtype = DTYPE_BOOL)
+                                          : random_values(shape, *word == '+');
+}
+
+static void for_each_sample(const OpRow *op, const char *samples, void (*check)(Sample sample)) {
+    char *rest = samples ? text("%s", samples) : NULL;
+    for (char *description; (description = strsep(&rest, ";"));) {
+        TENSOR_SCOPE;
+        Sample sample = {op, .label = text("%s on %s", op->name, description)};
+        for (char *word; (word = strsep(&description, " "));)
+            if (*word) add_input(&sample, word);
+        check(sample);
+    }
+}
+
+/* Defines a test that checks each sample of each row. */
+#define TEST_SAMPLES(name)                                                                         \
+    static void name##_on(Sample sample);                                                          \
+    TEST_EACH(name, op_count) { for_each_sample(op_table[_i], op_table[_i]->samples, name##_on); } \
+    static void name##_on(Sample sample)
+
+static Sample with_dtype(Sample sample, DType dtype) {
+    for (int i = 0; i < sample.count; i++) {
+        Tensor *x = sample.inputs[i];
+        if (sample.is_fixed[i]) continue;
+        /* Integers from 1 to 5 in magnitude. */
+        if (BIT(dtype) & INTEGERS)
+            x = tensor_add(tensor_mul(x, 2.2), tensor_mul(tensor_sign(x), 0.7));
+        if (dtype_is_unsigned(dtype)) x = tensor_abs(x);
+        sample.inputs[i] = tensor_type(dtype == DTYPE_BOOL ? tensor_gt(x, 1) : x, dtype);
+    }
+    return sample;
+}
+
+static Sample in_float64(Sample sample) { return with_dtype(sample, DTYPE_F64); }
+
+/* The same values, with the dimensions in reverse order, with gaps, and at an offset. */
+static Tensor *scattered(Tensor *x) {
+    Shape reversed = {tensor_ndim(x), {0}}, order = reversed;
+    if (reversed.ndim == TENSOR_MAX_DIMS) return x;
+    for (int d = 0; d < order.ndim; d++) {
+        order.size[d] = order.ndim - 1 - d;
+        reversed.size[d] = tensor_size(x, (int)order.size[d]);
+    }
+    reversed.size[reversed.ndim++] = 2;
+    return tensor_copy_(
+        tensor_permute(tensor_select(tensor_zeros(reversed, .dtype = tensor_dtype(x)), -1, 1),
+                       order),
+        x);
+}
+
+/* The same values, dense, with the last two dimensions swapped in memory. */
+static Tensor *transposed(Tensor *x) {
+    return tensor_ndim(x) < 2
+               ? x
+               : tensor_transpose(tensor_contiguous(tensor_transpose(x, -1, -2)), -1, -2);
+}
+
+/* ---- Running an op forward and backward ---- */
+
+typedef struct {
+    Tensor *output, *leaves[MAX_INPUTS],
+        *grads[MAX_INPUTS]; /* A gradient is NULL if there is none. */
+} Outcome;
+
+/* Fixed weights that every float dtype holds exactly. */
+static Tensor *weights_for(Tensor *y) {
+    Generator *generator = generator_new(7);
+    Tensor *weights =
+        tensor_div(tensor_randint(-16, 17, tensor_shape(y), .generator = generator), 16);
+    generator_free(generator);
+    return tensor_to_like(weights, y);
+}
+
+static Outcome forward(const Sample *sample) {
+    Outcome outcome = {0};
+    for (int i = 0; i < sample->count; i++) {
+        Tensor *x = tensor_detach(sample->inputs[i]);
+        outcome.leaves[i] = tensor_requires_grad_(x, dtype_is_floating_point(tensor_dtype(x)));
+    }
+    outcome.output = sample->op->call(outcome.leaves);
+    if (!outcome.output) fail_at(HERE, "%s failed", sample->label);
+    return outcome;
+}
+
+static Outcome differentiate(const Sample *sample) {
+    Outcome outcome = forward(sample);
+    bool is_differentiable = false;
+    for (int i = 0; i < sample->count; i++)
+        is_differentiable |= tensor_requires_grad(outcome.leaves[i]);
+    if (!is_differentiable || !dtype_is_floating_point(tensor_dtype(outcome.output)))
+        return outcome;
+    if (!tensor_backward(outcome.output, .gradient = weights_for(outcome.output)))
+        fail_at(HERE, "%s has no gradient", sample->label);
+    for (int i = 0; i < sample->count; i++)
+        if (tensor_requires_grad(outcome.leaves[i]))
+            outcome.grads[i] = tensor_grad(outcome.leaves[i]);
+    return outcome;
+}
+
+static void expect_same(const Sample *sample, const char *variant, Outcome actual, Outcome expected,
+                        double tolerance) {
+    expect_close_at(HERE, actual.output, expected.output, tolerance,
+                    text("%s, %s", sample->label, variant));
+    for (int i = 0; i < sample->count; i++)
+        if (actual.grads[i])
+            expect_close_at(HERE, actual.grads[i], expected.grads[i], tolerance,
+                            text("%s, %s, gradient %d", sample->label, variant, i));
+}
+
+/* ---- Values ---- */
+
+TEST_SAMPLES(follows_its_formula) {
+    Tensor *output = forward(&sample).output;
+    if (!sample.op->formula) return;
+    Tensor *expected = tensor_empty(tensor_shape(output), .dtype = DTYPE_F64);
+    double *inputs[MAX_INPUTS], *wanted = tensor_data(expected);
+    for (int i = 0; i < MAX_INPUTS; i++)
+        inputs[i] =
+            values_of(tensor_expand(sample.inputs[i < sample.count ? i : 0], tensor_shape(output)));
+    for (int64_t i = 0, count = tensor_numel(output); i < count; i++)
+        wanted[i] = sample.op->formula(inputs[0][i], inputs[1][i], inputs[2][i]);
+    expect_close_at(HERE, output, expected, 1e-15, sample.label);
+}
+
+TEST_SAMPLES(ignores_strides) {
+    Sample gapped = sample, swapped = sample;
+    for (int i = 0; i < sample.count; i++) {
+        gapped.inputs[i] = scattered(sample.inputs[i]);
+        swapped.inputs[i] = transposed(sample.inputs[i]);
+    }
+    Outcome contiguous = differentiate(&sample);
+    expect_same(&sample, "with gaps", differentiate(&gapped), contiguous, 1e-12);
+    expect_same(&sample, "transposed", differentiate(&swapped), contiguous, 1e-12);
+}
+
+/* A few roundings of the narrowest float involved. */
+static double tolerance_for(DType dtype) {
+    return dtype == DTYPE_BF16 ? 2e-2 : dtype == DTYPE_F16 ? 3e-3 : 1e-5;
+}
+
+TEST_SAMPLES(agrees_with_float64_in_each_dtype) {
+    Sample single = with_dtype(sample, DTYPE_F32);
+    bool keeps_dtype = tensor_dtype(forward(&single).output) == DTYPE_F32;
+    for (DType dtype = DTYPE_BOOL; dtype <= DTYPE_C128; dtype++) {
+        TENSOR_SCOPE;
+        Sample narrow = with_dtype(sample, dtype), wide = in_float64(narrow);
+        if (!(sample.op->dtypes & BIT(dtype))) {
+            EXPECT_REFUSED(sample.op->call(narrow.inputs), "tensor_", dtype_name(dtype));
+            continue;
+        }
+        Outcome actual = differentiate(&narrow), expected = differentiate(&wide);
+        DType result = tensor_dtype(actual.output);
+        if (dtype_kind(result) < KIND_FLOAT) /* Integers wrap. */
+            expected.output = tensor_type(tensor_type(expected.output, DTYPE_I64), result);
+        if (keeps_dtype && dtype_is_floating_point(dtype)) EXPECT(result == dtype);
+        expect_same(&sample, dtype_name(dtype), actual, expected,
+                    dtype_kind(result) < KIND_FLOAT ? 0 : tolerance_for(dtype));
+    }
+}
+
+TEST_SAMPLES(agrees_in_each_instruction_set) {
+    for (DType dtype = DTYPE_F32; dtype <= DTYPE_F64; dtype++) {
+        Sample typed = with_dtype(sample, dtype);
+        EXPECT(isa_select("portable"));
+        Outcome portable = differentiate(&typed);
+        for (int i = 0; isa_supported(i + 1); i++) {
+            EXPECT(isa_select(isa_supported(i)));
+            expect_same(&sample, isa_supported(i), differentiate(&typed), portable,
+                        dtype == DTYPE_F32 ? 1e-5 : 1e-13);
+        }
+    }
+}
+
+TEST_SAMPLES(has_the_same_bits_at_any_thread_count) {
+    sample = with_dtype(sample, DTYPE_F32);
+    taper_set_num_threads(1);
+    Outcome alone = differentiate(&sample);
+    taper_set_num_threads(3);
+    expect_same(&sample, "3 threads", differentiate(&sample), alone, 0);
+}
+
+/* ---- Derivatives, against finite differences in float64 ---- */
+
+/* One number from the op's output, with the leaves that it depends on. */
+typedef Tensor *(*Objective)(const Sample *sample, Outcome *outcome);
+
+/* Squared, so that even a linear op has a second derivative. */
+static Tensor *weighted_squares(const Sample *sample, Outcome *outcome) {
+    *outcome = forward(sample);
+    Tensor *y = outcome->output;
+    return tensor_sum(tensor_mul(tensor_mul(y, tensor_add(y, 1)), weights_for(y)));
+}
+
+static Tensor *weighted_gradients(const Sample *sample, Outcome *outcome) {
+    Tensor *objective = weighted_squares(sample, outcome),
+           *total = tensor_zeros(SHAPE(), .dtype = DTYPE_F64);
+    for (int i = 0; i < sample->count; i++) {
+        if (sample->is_fixed[i]) continue;
+        Tensor *grad = tensor_list_at(
+            autograd_grad(TENSORS(objective), TENSORS(outcome->leaves[i]), .create_graph = true),
+            0);
+        Tensor *plain = tensor_list_at(
+            autograd_grad(TENSORS(objective), TENSORS(outcome->leaves[i]), .retain_graph = true),
+            0);
+        expect_close_at(HERE, grad, plain, 1e-12,
+                        text("%s, recorded gradient %d", sample->label, i));
+        total = tensor_add(total, tensor_sum(tensor_mul(grad, weights_for(grad))));
+    }
+    return total;
+}
+
+static double slope_along(Sample sample, Objective objective, int input, Tensor *direction) {
+    TENSOR_SCOPE;
+    const double step = 1e-6;
+    Tensor *x = sample.inputs[input];
+    Outcome unused;
+    sample.inputs[input] = tensor_add(x, direction, .alpha = step);
+    double above = tensor_item(objective(&sample, &unused));
+    sample.inputs[input] = tensor_sub(x, direction, .alpha = step);
+    return (above - tensor_item(objective(&sample, &unused))) / (2 * step);
+}
+
+/* Along each element of a small input, and along one random direction of a large one. */
+static void check_derivative(Sample sample, Objective objective) {
+    if (!dtype_is_floating_point(tensor_dtype(forward(&sample).output))) return;
+    Outcome outcome;
+    Tensor *value = objective(&sample, &outcome);
+    EXPECT(value && (!tensor_requires_grad(value) || tensor_backward(value)));
+    for (int i = 0; i < sample.count; i++) {
+        if (sample.is_fixed[i]) continue;
+        Shape shape = tensor_shape(sample.inputs[i]);
+        int64_t count = tensor_numel(sample.inputs[i]);
+        Tensor *grad = tensor_grad(outcome.leaves[i]);
+        if (grad == TENSOR_NONE) grad = tensor_zeros(shape, .dtype = DTYPE_F64);
+        bool is_small = count <= SMALL && tensor_numel(outcome.output) <= 10L * SMALL;
+        for (int64_t k = 0; k < (is_small ? count : 1); k++) {
+            TENSOR_SCOPE;
+            Tensor *direction = is_small ? tensor_zeros(shape, .dtype = DTYPE_F64)
+                                         : tensor_div(random_values(shape, false), 16);
+            if (is_small) ((double *)tensor_data(direction))[k] = 1;
+            double slope = slope_along(sample, objective, i, direction),
+                   analytic = tensor_item(tensor_sum(tensor_mul(grad, direction)));
+            /* The second term is the rounding error of the difference itself. */
+            if (!(fabs(analytic - slope) <=
+                  1e-6 * fmax(fabs(slope), 1) + 1e-8 * fabs(tensor_item(value))))
+                fail_at(HERE,
+                        "%s: input %d, direction %ld: the gradient is %.10g, but the slope %.10g",
+                        sample.label, i, (long)k, analytic, slope);
+        }
+    }
+}
+
+TEST_SAMPLES(has_the_right_gradient) { check_derivative(sample, weighted_squares); }
+
+TEST_SAMPLES(has_the_right_second_derivative) { check_derivative(sample, weighted_gradients); }
+
+/* ---- Bad input ---- */
+
+TEST_SAMPLES(passes_on_a_failure) {
+    for (int i = 0; i < sample.count; i++) {
+        Sample broken = sample;
+        broken.inputs[i] = NULL;
+        EXPECT_REFUSED(sample.op->call(broken.inputs), "NULL");
+        taper_set_error("the first failure");
+        EXPECT(!sample.op->call(broken.inputs));
+        EXPECT_TEXT(taper_error(), "the first failure");
+    }
+    sample.inputs[0] = TENSOR_NONE;
+    EXPECT_REFUSED(sample.op->call(sample.inputs), "TENSOR_NONE");
+}
+
+static void expect_refused(Sample sample) {
+    EXPECT_REFUSED(sample.op->call(sample.inputs), text("%s: ", sample.op->name));
+}
+
+TEST_EACH(refuses_bad_shapes, op_count) {
+    for_each_sample(op_table[_i], op_table[_i]->bad_samples, expect_refused);
+}
+
+/* ---- The table itself ---- */
+
+static bool has_row(const char *name) {
+    for (int i = 0; i < op_count(); i++)
+        if (!strcmp(op_table[i]->name, name)) return true;
+    return false;
+}
+
+TEST(every_public_op_has_a_row) {
+    char *names = run("cd \"$TAPER_ROOT/include/taper\" && sed -n 's/^[A-Z][A-Za-z]* "
+                      "\\**\\(tensor_[a-z0-9_]*\\)(.*/\\1/p' ops.h views.h functional.h")
+                      .out;
+    int count = 0;
+    for (char *name; (name = strsep(&names, "\n")) && *name; count++)
+        if (!has_row(name)) fail_at(HERE, "%s has no row in tests/op_table.c", name);
+    EXPECT(count > 40);
+}

@@ -1,0 +1,169 @@
+/* safetensors files, and loading them into modules. */
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "tests/support.h"
+
+static void write_raw(const char *path, const char *header, const void *data, size_t size) {
+    uint64_t length = strlen(header);
+    FILE *file = fopen(path, "wb");
+    EXPECT(file && fwrite(&length, 8, 1, file) == 1 && fputs(header, file) >= 0 &&
+           fwrite(data, 1, size, file) == size && fclose(file) == 0);
+}
+
+static void save_as(const char *path, TensorList tensors, const char *const *names) {
+    EXPECT(safetensors_save((NamedTensors){tensors, names}, path));
+}
+
+TEST(the_bytes_follow_the_format) {
+    save_as(
+        "a",
+        TENSORS(T("[7]", .dtype = DTYPE_U8), tensor_t(T("[[1, 2], [3, 4]]", .dtype = DTYPE_I16))),
+        (const char *[]){"b\"é", "m"});
+    write_raw("b",
+              "{\"__metadata__\":{\"format\":\"pt\"},\"m\":{\"dtype\":\"I16\",\"shape\":[2,2],"
+              "\"data_offsets\":[0,8]},"
+              "\"b\\\"é\":{\"dtype\":\"U8\",\"shape\":[1],\"data_offsets\":[8,9]}} ",
+              "\1\0\3\0\2\0\4\0\7", 9);
+    EXPECT(run("cmp a b").status == 0);
+}
+
+TEST(every_dtype_of_the_format_comes_back) {
+    for (DType dtype = DTYPE_BOOL; dtype <= DTYPE_C64; dtype++) {
+        TensorList saved = TENSORS(T("[[0, 1, 100]]", .dtype = dtype), T("1", .dtype = dtype),
+                                   T("[]", .dtype = dtype));
+        save_as("file", saved, (const char *[]){"0", "1", "2"});
+        NamedTensors loaded = safetensors_load("file");
+        EXPECT(loaded.tensors.count == 3);
+        for (int i = 0; i < 3; i++)
+            EXPECT_REPR(loaded.tensors.items[i], tensor_repr(saved.items[*loaded.names[i] - '0']));
+    }
+    EXPECT_REFUSED(
+        safetensors_save(
+            (NamedTensors){TENSORS(T("1", .dtype = DTYPE_C128)), (const char *[]){"z"}}, "file"),
+        "complex128");
+    EXPECT_REFUSED(safetensors_save(
+                       (NamedTensors){TENSORS(T("1"), T("2")), (const char *[]){"z", "z"}}, "file"),
+                   "\"z\" is taken");
+}
+
+#define ENTRY(name, dtype, shape, offsets)                                                         \
+    "\"" name "\":{\"dtype\":\"" dtype "\",\"shape\":" shape ",\"data_offsets\":" offsets "}"
+
+TEST(damaged_files_are_refused) {
+    static const char *const cases[][2] = {
+        {"{" ENTRY("a", "U8", "[2]", "[0,2]") "}", "should have 63 bytes, but has 65"},
+        {"{" ENTRY("a", "U8", "[2]", "[2,4]") "}", "gap"},
+        {"{" ENTRY("a", "U8", "[4]", "[0,4]") "," ENTRY("b", "U8", "[2]", "[2,4]") "}", "overlap"},
+        {"{" ENTRY("a", "U8", "[2]", "[0,2]") "," ENTRY("a", "U8", "[2]", "[2,4]") "}",
+         "duplicate"},
+        {"{" ENTRY("a", "F32", "[2]", "[0,4]") "}", "do not fit float32 [2]"},
+        {"{" ENTRY("a", "F8_E4M3", "[4]", "[0,4]") "}", "F8_E4M3"},
+        {"{" ENTRY("a", "U8", "[-4]", "[0,4]") "}", "negative"},
+        {"{" ENTRY("a", "U8", "[4294967296,4294967296]", "[0,0]") "}", "overflows"},
+        {"{" ENTRY("a", "U8", "[1,1,1,1,1,1,1,1,1,1,1,1,4]", "[0,4]") "}", "13 dimensions"},
+        {"{" ENTRY("a", "U8", "[1099511627776]", "[0,1099511627776]") "}", "should have"},
+        {"{\"a\":3}", "needs a dtype"},
+        {"[]", "not a JSON object"},
+        {"{", "not valid JSON"},
+    };
+    for (int i = 0; i < TAPER_LENGTH(cases); i++) {
+        write_raw("bad.safetensors", cases[i][0], "1234", 4);
+        EXPECT_REFUSED(safetensors_load("bad.safetensors").tensors.items, "bad.safetensors",
+                       cases[i][1]);
+    }
+    write_text("page", "<!DOCTYPE html><html></html>");
+    write_text("empty", "");
+    EXPECT_REFUSED(safetensors_load("page").tensors.items, "not a safetensors file", "100 MB");
+    EXPECT_REFUSED(safetensors_load("empty").tensors.items, "ends too early");
+    EXPECT_REFUSED(safetensors_load("missing").tensors.items, "missing", "No such file");
+    EXPECT_REFUSED(safetensors_load(".").tensors.items, "directory");
+}
+
+TEST(a_module_comes_back) {
+    Module *saved = model_cnn(SHAPE(1, 8, 8), 3), *loaded = model_cnn(SHAPE(1, 8, 8), 3),
+           *copy = model_cnn(SHAPE(1, 8, 8), 3);
+    EXPECT(module_to_dtype(loaded, DTYPE_F64) && module_save(saved, "model") &&
+           module_load(loaded, "model") && module_copy_state(copy, loaded));
+    TensorList expected = module_parameters(saved), actual = module_parameters(copy);
+    for (int i = 0; i < 8; i++)
+        EXPECT_CLOSE(tensor_list_at(actual, i), tensor_list_at(expected, i), 0);
+
+    size_t size;
+    char *bytes = read_file("model", &size);
+    write_file("short", bytes, size - 4);
+    EXPECT_REFUSED(module_load(loaded, "short"), "short", text("%zu", size), text("%zu", size - 4));
+    module_free(saved);
+    module_free(loaded);
+    module_free(copy);
+}
+
+TEST(a_full_disk_keeps_the_old_file) {
+    /* The small one fails only when it is flushed. */
+    Module *old = nn_linear(1, 1), *small = nn_linear(10, 10), *large = nn_linear(100, 100);
+    EXPECT(module_save(old, "model") && signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    struct rlimit before;
+    EXPECT(getrlimit(RLIMIT_FSIZE, &before) == 0);
+    for (int i = 0; i < 2; i++) {
+        EXPECT(setrlimit(RLIMIT_FSIZE, &(struct rlimit){300, before.rlim_max}) == 0);
+        bool saved = module_save(i ? large : small, "model");
+        EXPECT(setrlimit(RLIMIT_FSIZE, &before) == 0 && !saved);
+        EXPECT_TEXT(taper_error(), "cannot write model: File too large");
+        EXPECT(module_load(old, "model"));
+        EXPECT_TEXT(run("ls").out, "model\n");
+    }
+    module_free(old);
+    module_free(small);
+    module_free(large);
+}
+
+TEST(saving_respects_what_is_at_the_path) {
+    Module *model = nn_linear(1, 1);
+    EXPECT(run("touch real && chmod 600 real && ln -s real link && mkfifo pipe").status == 0 &&
+           module_save(model, "link"));
+    EXPECT(module_load(model, "real") &&
+           run("test -L link && test $(stat -c %%a real) = 600").status == 0);
+    EXPECT_REFUSED(module_save(model, "pipe"), "not a regular file");
+    EXPECT_REFUSED(module_save(model, "no/such"), "no/such", "No such file");
+    module_free(model);
+}
+
+TEST(wrapper_prefixes_are_removed) {
+    const char *prefixes[] = {"module.", "_orig_mod.", "module._orig_mod.", "_orig_mod.module."};
+    Module *model = nn_linear(1, 1);
+    for (int i = 0; i < 4; i++) {
+        save_as("file", TENSORS(tensor_add(T("[[0.]]"), i), T("[1.]")),
+                (const char *[]){text("%sweight", prefixes[i]), text("%sbias", prefixes[i])});
+        EXPECT(freopen("notes", "w", stderr) && module_load(model, "file") && fflush(stderr) == 0);
+        EXPECT(tensor_item(module_parameter(model, "weight")) == i);
+        EXPECT_MENTIONS(read_file("notes", NULL), text("removed the prefix \"%s\"", prefixes[i]));
+    }
+    module_free(model);
+}
+
+TEST(a_mismatch_is_listed_and_changes_nothing) {
+    Module *model = nn_linear(1, 1);
+    Tensor *weight = module_parameter(model, "weight"), *before = tensor_clone(weight);
+    save_as("names", TENSORS(T("[[9.]]"), T("[1.]"), T("1")),
+            (const char *[]){"weight", "module.bias", "step"});
+    save_as("shapes", TENSORS(T("[[9.]]"), T("[1., 2.]")), (const char *[]){"weight", "bias"});
+    EXPECT_REFUSED(module_load(model, "names"), "lacks bias", "module.bias", "step");
+    EXPECT_REFUSED(module_load(model, "shapes", .strict = false), "bias", "[2]", "[1]");
+    EXPECT_CLOSE(weight, before, 0);
+    EXPECT(module_load(model, "names", .strict = false) && tensor_item(weight) == 9);
+    module_free(model);
+}
+
+TEST(one_name_loads_tied_weights) {
+    Module *model = nn_sequential(nn_linear(1, 1, .bias = false), nn_linear(1, 1, .bias = false));
+    EXPECT(module_set_parameter(model, "1.weight", module_parameter(model, "0.weight")));
+    for (int i = 0; i < 2; i++) {
+        save_as("file", TENSORS(tensor_add(T("[[2.]]"), i)),
+                (const char *[]){text("%d.weight", i)});
+        EXPECT(module_load(model, "file") && module_parameters(model).count == 1);
+        EXPECT(tensor_item(module_forward(model, T("[1.]"))) == (2 + i) * (2 + i));
+    }
+    EXPECT(module_save(model, "file") && safetensors_load("file").tensors.count == 2);
+    module_free(model);
+}
