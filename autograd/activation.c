@@ -54,8 +54,8 @@ Tensor *(tensor_dropout)(Tensor *x, double p, DropoutOptions options) {
     TENSOR_SCOPE;
     Layout layout = layout_dense(&x->layout);
     Tensor *mask = tensor_new_strided(__func__, &layout, x->dtype, device_of(x));
-    if (!mask ||
-        !backend_of(mask)->random(__func__, mask, &(Distribution){RANDOM_DROPOUT, .p = p}, NULL))
+    if (!mask || !backend_of(mask)->random(__func__, mask, &(Distribution){RANDOM_DROPOUT, .p = p},
+                                           options.generator))
         return NULL;
     return tensor_escape(tensor_mul(x, mask));
 }

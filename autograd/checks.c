@@ -20,6 +20,19 @@ bool resolve_dtype(const char *caller, DType *dtype, DType fallback) {
     return FAIL_IN(caller, "%d is not a dtype; use one such as DTYPE_F32", (int)*dtype);
 }
 
+bool check_number_fits(const char *caller, const Tensor *value, DType dtype) {
+    if (!value->is_number || dtype_kind(value->dtype) != KIND_INTEGER ||
+        dtype_kind(dtype) != KIND_INTEGER)
+        return true;
+    Scalar number = scalar_of(value);
+    /* As in PyTorch, -1 means all ones in an unsigned dtype. */
+    if (dtype_is_unsigned(dtype) && number.kind == SCALAR_SIGNED && number.integer < 0)
+        number = scalar_uint(-(uint64_t)number.integer);
+    return scalar_fits(number, dtype) ||
+           FAIL_IN(caller, "the number %.0f is out of the range of %s",
+                   scalar_to_double(scalar_of(value)), dtype_name(dtype));
+}
+
 bool check_same_device(const char *caller, const Tensor *a, const Tensor *b) {
     if (device_equal(device_of(a), device_of(b))) return true;
     return FAIL_IN(caller,

@@ -10,6 +10,8 @@ bool check_float(const char *caller, const Tensor *x);
 bool check_not_complex(const char *caller, DType dtype);
 /* Whether a `.dtype` option is a dtype or left out; if left out, it becomes `fallback`. */
 bool resolve_dtype(const char *caller, DType *dtype, DType fallback);
+/* Whether `value`, if it is an integer given as a number, can be stored as `dtype`. */
+bool check_number_fits(const char *caller, const Tensor *value, DType dtype);
 bool check_same_device(const char *caller, const Tensor *a, const Tensor *b);
 /* Whether b, unless it is TENSOR_NONE, has the dtype and device of a. */
 bool check_alike(const char *caller, const char *a_name, const Tensor *a, const char *b_name,

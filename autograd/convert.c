@@ -63,7 +63,9 @@ static Tensor *copy_backward(const Backward *b, int input) {
 static const Operation copy_op = {"tensor_copy_", "CopyBackwards", copy_backward, {0}};
 
 Tensor *write_copy(const char *caller, Tensor *x, Tensor *source) {
-    if (!check_broadcasts_to(caller, source, &x->shape)) return NULL;
+    if (!check_broadcasts_to(caller, source, &x->shape) ||
+        !check_number_fits(caller, source, x->dtype))
+        return NULL;
     TENSOR_SCOPE;
     if (!check_writable(caller, x, &source, 1) || !(source = safe_to_read(caller, source, x)))
         return NULL;

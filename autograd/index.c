@@ -71,6 +71,11 @@ typedef struct {
     Tensor *positions;
 } Selection;
 
+/* PyTorch takes uint8 for a mask too, as it did before it had bool. */
+static bool is_mask(const Tensor *index) {
+    return index->dtype == DTYPE_BOOL || index->dtype == DTYPE_U8;
+}
+
 /* How many dimensions an index uses up; -1 if it is no index. */
 static int dims_used(const char *caller, const TensorIndex *index) {
     if (index->kind == INDEX_INT || index->kind == INDEX_SLICE) return 1;
@@ -80,7 +85,7 @@ static int dims_used(const char *caller, const TensorIndex *index) {
     if (!PRESENT_IN(caller, index->tensor)) return -1;
     DType dtype = index->tensor->dtype;
     if (dtype_kind(dtype) <= KIND_INTEGER)
-        return dtype == DTYPE_BOOL ? index->tensor->shape.ndim : 1;
+        return is_mask(index->tensor) ? index->tensor->shape.ndim : 1;
     return error_raise(caller, "a tensor used as an index must be integer or bool, but is %s",
                        dtype_name(dtype)),
            -1;
@@ -98,8 +103,8 @@ static Tensor *apply_slice(const char *caller, Tensor *x, int dim, const TensorI
 
 /* Returns the dimension for the next index. */
 static int note_tensor(Selection *s, Tensor *index, int dim) {
-    bool is_mask = index->dtype == DTYPE_BOOL;
-    if (index->shape.ndim == 0 && !is_mask) {
+
+    if (index->shape.ndim == 0 && !is_mask(index)) {
         s->view = select_view(s->caller, s->view, dim, tensor_item_int(index));
         return dim;
     }
@@ -108,9 +113,9 @@ static int note_tensor(Selection *s, Tensor *index, int dim) {
         if (!(index = tensor_unsqueeze(index, 0))) s->view = NULL;
         if (!s->view) return dim;
     }
-    int end = dim + (is_mask ? index->shape.ndim : 1);
+    int end = dim + (is_mask(index) ? index->shape.ndim : 1);
     Shape masked = shape_slice(&s->view->shape, dim, end);
-    if (is_mask && !shapes_match(&masked, &index->shape))
+    if (is_mask(index) && !shapes_match(&masked, &index->shape))
         s->view = FAIL_IN(s->caller,
                           "the mask has the shape %s, but the dimensions that it indexes have %s",
                           SHOW(index->shape), SHOW(masked));
@@ -162,8 +167,9 @@ static bool gather_dims(Selection *s) {
 /* An index as int64 on the view's device: for a mask, the positions at which it is true. */
 static Tensor *as_positions(const Selection *s, Tensor *index) {
     Device device = device_of(s->view);
-    if (index->dtype != DTYPE_BOOL) return tensor_to(index, .dtype = DTYPE_I64, .device = device);
-    Tensor *mask = tensor_to(index, .device = device), *count = tensor_sum(mask);
+    if (!is_mask(index)) return tensor_to(index, .dtype = DTYPE_I64, .device = device);
+    Tensor *mask = tensor_to(index, .dtype = DTYPE_BOOL, .device = device),
+           *count = tensor_sum(mask);
     Tensor *positions =
         count ? tensor_new(s->caller, SHAPE(tensor_item_int(count)), DTYPE_I64, device) : NULL;
     return positions && backend_of(positions)->mask_positions(s->caller, positions, mask)
@@ -222,6 +228,7 @@ Tensor *(tensor_index_put_)(Tensor *x, Tensor *value, const TensorIndex *indices
     if (s.count == 0) return write_copy(__func__, s.view, value) ? x : NULL;
 
     if (!check_broadcasts_to(__func__, value, &shape) ||
+        !check_number_fits(__func__, value, x->dtype) ||
         !check_writable(__func__, s.view, &value, 1))
         return NULL;
     value = tensor_to(value, .dtype = x->dtype, .device = device_of(x),

@@ -38,6 +38,8 @@ static bool find_dtypes(const char *caller, const Pointwise *op, const Pointwise
     if (dtype_kind(dtype) < KIND_FLOAT && call->alpha != trunc(call->alpha))
         return FAIL_IN(caller, ".alpha is %g, but must be whole for tensors of %s", call->alpha,
                        dtype_name(dtype));
+    for (int i = first; first && i < call->count; i++)
+        if (!check_number_fits(caller, call->inputs[i], dtype)) return false;
     common->dtype = dtype;
     common->result_dtype = op->types == TYPES_COMPARE ? DTYPE_BOOL : dtype;
     return check_not_complex(caller, dtype);
@@ -70,7 +72,7 @@ static const Tensor *as_operand(const char *caller, const Pointwise *op, const T
     bool compares = op->types == TYPES_COMPARE;
     if (x->dtype == *dtype) return x;
     if (dtype_kind(*dtype) == KIND_FLOAT) {
-        /* PyTorch rounds to a 16-bit float first, except a number in arithmetic. */
+        /* Inputs are rounded to a 16-bit dtype first, except a number in arithmetic. */
         bool must_round = dtype_for_compute(*dtype) != *dtype && (compares || !x->is_number);
         Layout layout = layout_dense(&x->layout);
         return must_round ? copied(caller, x, &layout, *dtype, device_of(x)) : x;

@@ -40,5 +40,8 @@ Tensor *(tensor_max_pool2d)(Tensor *x, int64_t kernel_size, MaxPool2dOptions opt
     if (!images) return NULL;
     Shape shape = images->shape;
     if (!window_fit(__func__, &pooling.window, options.ceil_mode, &shape)) return NULL;
-    return escape_image_batch(pool(pooling, &shape, images, images), x);
+    Tensor *pooled = pool(pooling, &shape, images, images);
+    /* The kernel's result is channels-last, but a contiguous input's must allow a view. */
+    return escape_image_batch(layout_is_contiguous(&x->layout) ? tensor_contiguous(pooled) : pooled,
+                              x);
 }

@@ -45,10 +45,13 @@ Tensor *tensor_view(Tensor *x, Shape shape) {
     return RECORD_VIEW(&view_op, &layout, INPUTS(x));
 }
 
+Tensor *relayout_result(Tensor *result, Layout layout) {
+    return RECORD(&reshape_op, tensor_alias(result, &layout), INPUTS(result));
+}
+
 Tensor *reshape_result(Tensor *result, Shape shape) {
     if (!result || shapes_match(&result->shape, &shape)) return result;
-    Layout layout = layout_contiguous(&shape);
-    return RECORD(&reshape_op, tensor_alias(result, &layout), INPUTS(result));
+    return relayout_result(result, layout_contiguous(&shape));
 }
 
 Tensor *tensor_reshape(Tensor *x, Shape shape) {

@@ -1,5 +1,7 @@
 #include "autograd/window.h"
 
+#include "autograd/ops.h"
+
 static bool read_pair(const char *caller, const char *name, int64_t pair[2], WindowOption option,
                       int64_t lowest) {
     if (option.per_axis.ndim != 0 && option.per_axis.ndim != 2)
@@ -63,5 +65,6 @@ Tensor *as_image_batch(const char *caller, Tensor *x) {
 }
 
 Tensor *escape_image_batch(Tensor *result, const Tensor *input) {
-    return tensor_escape(input->shape.ndim == 3 ? tensor_select(result, 0, 0) : result);
+    if (!result || input->shape.ndim == 4) return tensor_escape(result);
+    return tensor_escape(relayout_result(result, layout_select(&result->layout, 0, 0)));
 }

@@ -35,7 +35,10 @@ TensorList dataset_get(Dataset *dataset, int64_t index) {
                            index, dataset->length),
                LIST_FAILED;
     TENSOR_SCOPE;
+    uint64_t errors = error_count();
     TensorList fields = dataset->get(dataset->user, index < 0 ? index + dataset->length : index);
+    if (!fields.items && error_count() == errors)
+        error_raise(__func__, "the dataset's callback failed, and gave no message");
     return list_present(__func__, fields) ? tensor_list_escape(fields) : LIST_FAILED;
 }
 

@@ -19,9 +19,6 @@ typedef struct {
     int64_t file_size;
 } Reader;
 
-#define REFUSE(reader, format, ...)                                                                \
-    FAIL_IN(NULL, "cannot read %s: " format, (reader)->path, ##__VA_ARGS__)
-
 /* Whether all that was read so far was sound. */
 static bool is_intact(const Reader *r) {
     int code;

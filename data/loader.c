@@ -61,7 +61,12 @@ static TensorList collate_samples(const DataLoader *loader, const int64_t *indic
                    LIST_FAILED;
     }
     if (!samples) return LIST_FAILED;
-    return (loader->options.collate ? loader->options.collate : stack_fields)(samples, count);
+    uint64_t errors = error_count();
+    TensorList fields =
+        (loader->options.collate ? loader->options.collate : stack_fields)(samples, count);
+    if (!fields.items && error_count() == errors)
+        taper_set_error(".collate failed, and gave no message");
+    return fields;
 }
 
 static TensorList fetch(const DataLoader *loader, Tensor *indices) {

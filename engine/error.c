@@ -29,15 +29,20 @@ static pthread_mutex_t handler_lock = PTHREAD_MUTEX_INITIALIZER;
 /* A fixed buffer, so that running out of memory can be reported. */
 static _Thread_local char latest[ERROR_CAPACITY];
 static _Thread_local bool is_muted;
+static _Thread_local uint64_t raised;
+
+uint64_t error_count(void) { return raised; }
 
 static void set_message(const char *caller, const char *format, va_list arguments) {
     C_LOCALE;
     char message[ERROR_CAPACITY]; /* The arguments may point into `latest`. */
-    int start = caller ? snprintf(message, sizeof message, "%s: ", caller) : 0;
+    int start =
+        caller ? snprintf(message, sizeof message, "%.*s: ", ERROR_CAPACITY / 2, caller) : 0;
     if (vsnprintf(message + start, sizeof message - start, format, arguments) >=
         ERROR_CAPACITY - start)
         memcpy(message + ERROR_CAPACITY - 4, "...", 4);
     snprintf(latest, sizeof latest, "%s", *message ? message : "unknown error");
+    raised++;
 }
 
 static void call_handler(void) {

@@ -14,6 +14,8 @@
 void error_raise(const char *caller, const char *format, ...) TAPER_PRINTF(2);
 /* For a call that was given the result of a failed one: keeps that failure's message. */
 void error_propagate(const char *caller);
+/* How many failures this thread has had: for telling whether a callback reported its own. */
+uint64_t error_count(void);
 /* Stops this thread's failures from reaching the handler, for code that reports them elsewhere.
  * Returns the previous setting. */
 bool error_mute(bool muted);
@@ -23,6 +25,9 @@ void error_unmute(bool *previous);
 /* These are NULL, and so false, to be returned from a function that gives either. */
 #define FAIL_IN(caller, ...) (error_raise(caller, __VA_ARGS__), NULL)
 #define FAIL(...) FAIL_IN(__func__, __VA_ARGS__)
+/* For a reader of files that has a `path`. */
+#define REFUSE(reader, format, ...)                                                                \
+    FAIL_IN(NULL, "cannot read %s: " format, (reader)->path, ##__VA_ARGS__)
 
 static inline bool all_present(const char *caller, const void *const *arguments, int count) {
     for (int i = 0; i < count; i++) {

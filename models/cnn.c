@@ -5,6 +5,8 @@ CnnOptions taper_cnn_options(void) { return (CnnOptions){CnnOptions_DEFAULTS}; }
 
 Module *(model_cnn)(Shape image, int64_t num_classes, CnnOptions options) {
     enum { SHRINKAGE = 4, LARGEST_SIDE = 65535 }; /* Each of the two poolings halves the image. */
+    image = shape_from(image.size, image.ndim);
+    if (image.ndim < 0) return NULL;
     int64_t channels = image.size[0], height = image.size[1], width = image.size[2];
     if (image.ndim != 3 || height < SHRINKAGE || width < SHRINKAGE || height > LARGEST_SIDE ||
         width > LARGEST_SIDE) {

@@ -10,10 +10,11 @@ Module *(model_mlp)(int64_t in_features, int64_t out_features, MlpOptions option
     Module *layers[2 * TENSOR_MAX_DIMS + 1];
     int count = 0;
     int64_t width = in_features;
-    for (int i = 0; i < hidden.ndim; width = hidden.size[i++]) {
-        layers[count++] = nn_linear(width, hidden.size[i]);
-        layers[count++] = nn_relu();
+    for (int i = 0; i <= hidden.ndim; i++) {
+        int64_t next = i < hidden.ndim ? hidden.size[i] : out_features;
+        if (i > 0) layers[count++] = nn_relu();
+        if (!(layers[count++] = nn_linear(width, next))) break;
+        width = next;
     }
-    layers[count++] = nn_linear(width, out_features);
     return (nn_sequential)(layers, count);
 }

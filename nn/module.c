@@ -72,14 +72,20 @@ static bool contains(const Module *outer, const Module *inner) {
     return outer == inner;
 }
 
+static void forget_parent(Module *child, const Module *parent) {
+    size_t i = 0;
+    while (child->parents.items[i] != parent) i++;
+    child->parents.items[i] = child->parents.items[--child->parents.count];
+}
+
 Module *module_add(Module *self, const char *name, Module *child) {
     bool is_circular = self && child && contains(child, self);
     if (is_circular) error_raise(__func__, "%s cannot be a part of itself", child->type_name);
-    if (add_member(__func__, self, name, (Member){MEMBER_CHILD, .child = child},
-                   !is_circular && module_present(__func__, child))) {
-        child->parents++;
+    bool is_linked =
+        !is_circular && module_present(__func__, child) && APPEND(child->parents, self);
+    if (add_member(__func__, self, name, (Member){MEMBER_CHILD, .child = child}, is_linked))
         return child;
-    }
+    if (is_linked) forget_parent(child, self);
     if (!is_circular) module_free(child);
     return NULL;
 }
@@ -119,16 +125,17 @@ bool module_set_extra_repr(Module *self, const char *format, ...) {
 }
 
 void module_free(Module *self) {
-    if (!self || self->parents > 0) return;
+    if (!self || self->parents.count > 0 || self->holds > 0) return;
     if (self->options.destroy) self->options.destroy(self);
     for (size_t i = 0; i < self->members.count; i++) {
         Member *member = &self->members.items[i];
-        if (member->child) member->child->parents--;
+        if (member->child) forget_parent(member->child, self);
         module_free(member->child);
         tensor_release(member->tensor);
         free(member->name);
     }
     free(self->members.items);
+    free(self->parents.items);
     free(self->type_name);
     free(self->extra_repr);
     free(self);
@@ -139,7 +146,12 @@ void module_free(Module *self) {
 Tensor *module_forward(Module *self, Tensor *x) {
     if (!module_present(__func__, self) || !PRESENT(x)) return NULL;
     TENSOR_SCOPE;
-    if (self->forward) return tensor_escape(self->forward(self, x));
+    if (self->forward) {
+        Tensor *y = self->forward(self, x);
+        return y || taper_error()
+                   ? tensor_escape(y)
+                   : FAIL("the forward function of %s returned NULL", self->type_name);
+    }
     TensorList outputs = module_call(self, TENSORS(x));
     if (outputs.items && outputs.count != 1)
         return FAIL("%s gives %d outputs; use module_call", self->type_name, outputs.count);

@@ -24,8 +24,9 @@ struct Module {
     ModuleOptions options;
     ARRAY_OF(Member) members;
     bool is_training;
-    bool has_failed; /* A part of it could not be made or added. */
-    int parents;     /* A child may be added in several places. */
+    bool has_failed;            /* A part of it could not be made or added. */
+    ARRAY_OF(Module *) parents; /* A child may be added in several places. */
+    int holds;                  /* While a constructor holds it, freeing it does nothing. */
 
     /* nn_sequential joins a layer that has `forward_with` to a next one that is an `activation`. */
     Tensor *(*forward_with)(Module *self, Tensor *x, Activation activation);

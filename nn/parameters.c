@@ -7,27 +7,33 @@
 
 /* ---- Finding ---- */
 
-static Member *find(const char *caller, Module *self, const char *path, MemberKind kind) {
-    if (!module_present(caller, self) || !PRESENT_IN(caller, path)) return NULL;
+typedef struct {
+    const Module *owner;
+    Member *member; /* NULL if there is none. */
+} Found;
+
+static Found find(const char *caller, Module *self, const char *path, MemberKind kind) {
+    if (!module_present(caller, self) || !PRESENT_IN(caller, path)) return (Found){0};
     const Module *owner = self;
     for (const char *name = path; name;) {
         size_t length = strcspn(name, ".");
         Member *member = module_member(owner, name, length);
-        if (member && !name[length] && member->kind == kind) return member;
+        if (member && !name[length] && member->kind == kind) return (Found){owner, member};
         owner = member ? member->child : NULL;
         name = owner && name[length] ? name + length + 1 : NULL;
     }
-    return FAIL_IN(caller, "%s has no %s \"%s\"", self->type_name,
-                   kind == MEMBER_BUFFER ? "buffer" : "parameter", path);
+    error_raise(caller, "%s has no %s \"%s\"", self->type_name,
+                kind == MEMBER_BUFFER ? "buffer" : "parameter", path);
+    return (Found){0};
 }
 
 Tensor *module_parameter(Module *self, const char *path) {
-    Member *member = find(__func__, self, path, MEMBER_PARAMETER);
+    Member *member = find(__func__, self, path, MEMBER_PARAMETER).member;
     return member ? scope_hold(member->tensor) : NULL;
 }
 
 Tensor *module_buffer(Module *self, const char *path) {
-    Member *member = find(__func__, self, path, MEMBER_BUFFER);
+    Member *member = find(__func__, self, path, MEMBER_BUFFER).member;
     return member ? scope_hold(member->tensor) : NULL;
 }
 
@@ -131,10 +137,30 @@ static void redirect_tree(Module *self, const Member *changed, const Tensor *old
         if (self->members.items[i].child) redirect_tree(self->members.items[i].child, changed, old);
 }
 
+/* A module above the one that the caller named may hold the old pointer too. */
+static void redirect_from_roots(Module *self, const Member *changed, const Tensor *old) {
+    if (self->parents.count == 0) redirect_tree(self, changed, old);
+    for (size_t i = 0; i < self->parents.count; i++)
+        redirect_from_roots(self->parents.items[i], changed, old);
+}
+
+/* If so, the pointers in the owner's state cannot be told apart. */
+static bool has_other_name(const Module *owner, const Member *member) {
+    for (size_t i = 0; i < owner->members.count; i++)
+        if (&owner->members.items[i] != member && owner->members.items[i].tensor == member->tensor)
+            return true;
+    return false;
+}
+
 bool module_set_parameter(Module *self, const char *path, Tensor *shared) {
-    Member *member = PRESENT(shared) ? find(__func__, self, path, MEMBER_PARAMETER) : NULL;
+    Found found = PRESENT(shared) ? find(__func__, self, path, MEMBER_PARAMETER) : (Found){0};
+    Member *member = found.member;
     if (!member) return false;
     Tensor *old = member->tensor;
+    if (old == shared) return true;
+    if (has_other_name(found.owner, member))
+        return FAIL("\"%s\" is tied to another parameter of the same %s, and cannot be untied",
+                    path, found.owner->type_name);
     if (!shapes_match(&old->shape, &shared->shape))
         return FAIL("\"%s\" has the shape %s, but the new parameter has %s", path, SHOW(old->shape),
                     SHOW(shared->shape));
@@ -143,7 +169,7 @@ bool module_set_parameter(Module *self, const char *path, Tensor *shared) {
     if (requires_grad(old) && !tensor_requires_grad_(shared, true)) return false;
 
     member->tensor = tensor_keep(shared);
-    redirect_tree(self, member, old);
+    redirect_from_roots(self, member, old);
     tensor_release(old);
     return true;
 }

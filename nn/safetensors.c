@@ -71,8 +71,12 @@ static bool lay_out(const char *caller, NamedTensors named, Contents *contents) 
             offset += byte_size(&x->shape, x->dtype);
         }
     }
-    contents->header = scope_adopt(json_dumps(header, JSON_COMPACT), free);
-    return contents->header || FAIL_IN(caller, "out of memory");
+    /* Not json_dumps, which leaves out a key if its buffer cannot grow. */
+    size_t length = json_dumpb(header, NULL, 0, JSON_COMPACT);
+    contents->header = scope_allocate(length + 1, 1);
+    if (!contents->header) return false;
+    return (length > 0 && json_dumpb(header, contents->header, length, JSON_COMPACT) == length) ||
+           FAIL_IN(caller, "out of memory");
 }
 
 static bool write_contents(FILE *file, void *user) {
@@ -115,9 +119,6 @@ typedef struct {
     int count;
 } Reader;
 
-#define REFUSE(reader, format, ...)                                                                \
-    FAIL_IN(NULL, "cannot read %s: " format, (reader)->path, ##__VA_ARGS__)
-
 static bool read_bytes(const Reader *r, void *to, int64_t size) {
     if (fread(to, 1, size, r->file) == (size_t)size) return true;
     return REFUSE(r, "%s", ferror(r->file) ? strerror(errno) : "it ends too early");
@@ -140,7 +141,9 @@ static json_t *read_header(Reader *r) {
     json_error_t problem;
     char *text = scope_allocate(length, 1);
     if (!text || !read_bytes(r, text, (int64_t)length)) return NULL;
+    errno = 0;
     json_t *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &problem);
+    if (!header && errno == ENOMEM) return REFUSE(r, "out of memory");
     if (!header) return REFUSE(r, "its header is not valid JSON: %s", problem.text);
     if (!scope_adopt(header, release_json)) return NULL;
     return json_is_object(header) ? header : REFUSE(r, "its header is not a JSON object");

@@ -33,14 +33,14 @@ Module *(nn_sequential)(Module *const *layers, int count) {
     Module *self = module_new("Sequential", sequential_forward, 0);
     /* A layer may be listed twice, so none is freed before all have been seen. */
     for (int i = 0; i < count; i++)
-        if (layers[i]) layers[i]->parents++;
+        if (layers[i]) layers[i]->holds++;
     for (int i = 0; i < count; i++) {
         char name[16];
         snprintf(name, sizeof name, "%d", i);
         module_add(self, name, layers[i]);
     }
     for (int i = 0; i < count; i++) {
-        if (layers[i]) layers[i]->parents--;
+        if (layers[i]) layers[i]->holds--;
         module_free(layers[i]);
     }
     return module_finish(self);

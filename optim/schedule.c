@@ -57,7 +57,12 @@ void schedule_free(Schedule *schedule) {
 /* ---- Constant ---- */
 
 static void apply_constant(const Schedule *self, Update *group, double base_lr) {
-    group->lr = base_lr * (self->step < self->constant.total_iters ? self->constant.factor : 1);
+    const ConstantOptions *o = &self->constant;
+    /* The rate changes twice. In between, one that the user set stays. */
+    if (self->step == 0 && o->total_iters > 0) group->lr = base_lr * o->factor;
+    else if (self->step > 0 && self->step == o->total_iters)
+        group->lr =
+            group->lr == base_lr * o->factor || o->factor == 0 ? base_lr : group->lr / o->factor;
 }
 
 Schedule *(schedule_constant)(Optimizer *optimizer, ConstantOptions options) {

@@ -98,16 +98,23 @@ TEST(a_loss_that_is_not_finite_stops_the_run) {
     EXPECT_MENTIONS(result.err, "not finite at step 2");
 }
 
-TEST(a_signal_saves_the_weights) {
+TEST(a_signal_saves_the_weights_even_if_it_is_repeated) {
     write_small_mnist("data", "");
     Result result =
         run("taper train fashion-mlp " SMALL
             "model.hidden=8 train.epochs=1e6 train.eval_every=1e9 train.out=run & pid=$!\n"
-            "while kill -0 $pid && ! test -s run/metrics.jsonl; do sleep 0.05; done; kill $pid; "
-            "wait $pid");
+            "while kill -0 $pid && ! test -s run/metrics.jsonl; do sleep 0.05; done\n"
+            "for i in $(seq 200); do kill $pid; done; wait $pid");
     EXPECT(result.status == 128 + 15);
     EXPECT_MENTIONS(result.err, "stopped after step", "run/model.safetensors");
     EXPECT(number_in(succeeded(run("taper eval run")).out, "samples") == 50);
+}
+
+TEST(the_suggested_run_keeps_the_settings) {
+    write_small_mnist("data", "");
+    write_text("c.yaml", "train: {out: first, steps: 2}");
+    succeeded(run("taper train c.yaml " SMALL "model.hidden=7 | grep 'steps=' | sh"));
+    EXPECT_MENTIONS(read_file("runs/config/config.yaml", NULL), "hidden: [7]", "steps: 4");
 }
 
 TEST(odd_names_stay_text) {

@@ -217,3 +217,22 @@ TEST(bad_datasets_and_loaders_are_refused) {
     EXPECT_REFUSED(dataloader_new(dataset, .device = device_parse("mps")), "mps");
     dataset_free(dataset);
 }
+
+static TensorList fail_silently(void *user, int64_t index) {
+    return (void)user, (void)index, (TensorList){0};
+}
+
+TEST(a_silent_callback_is_not_blamed_for_an_old_failure) {
+    Dataset *dataset = dataset_new(1, fail_silently, NULL);
+    taper_set_error("an old failure");
+    EXPECT(!dataset_get(dataset, 0).items);
+    EXPECT_MENTIONS(taper_error(), "gave no message");
+    dataset_free(dataset);
+}
+
+TEST(a_long_path_fits_in_a_message) {
+    char *path = "deep";
+    write_file(path, (uint8_t[]){0, 0, 8, 13}, 4);
+    for (int i = 0; i < 1500; i++) path = text("./%s", path);
+    EXPECT_REFUSED(idx_load(path), "13 dimensions");
+}

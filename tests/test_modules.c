@@ -224,3 +224,59 @@ TEST(the_zoo_has_the_reference_architectures) {
     module_free(mlp);
     module_free(cnn);
 }
+
+typedef struct {
+    Tensor *weight, *other;
+} Borrower;
+
+static Tensor *borrower_forward(Module *self, Tensor *x) {
+    return tensor_mul(x, ((Borrower *)module_state(self))->weight);
+}
+
+TEST(tying_reaches_a_parent_that_holds_the_pointer) {
+    Module *outer = module_new("Borrower", borrower_forward, sizeof(Borrower));
+    Module *inner = module_add(outer, "inner", nn_linear(1, 1));
+    {
+        TENSOR_SCOPE;
+        ((Borrower *)module_state(outer))->weight = module_parameter(inner, "weight");
+    }
+    EXPECT(module_set_parameter(inner, "weight", T("[[7.]]")));
+    EXPECT_VALUES(module_forward(outer, T("2.")), "[[14]]");
+    module_free(outer);
+}
+
+TEST(two_names_in_one_module_cannot_be_untied) {
+    Module *self = module_new("Borrower", borrower_forward, sizeof(Borrower));
+    Borrower *state = module_state(self);
+    state->weight = module_add_parameter(self, "weight", T("3."));
+    state->other = module_add_parameter(self, "other", state->weight);
+    EXPECT_REFUSED(module_set_parameter(self, "other", T("5.")), "\"other\"", "tied");
+    EXPECT_VALUES(module_forward(self, T("2.")), "6");
+    module_free(self);
+}
+
+static Tensor *silent_forward(Module *self, Tensor *x) { return (void)self, (void)x, NULL; }
+
+TEST(a_failure_has_one_message_that_names_its_cause) {
+    Module *silent = module_new("Silent", silent_forward, 0);
+    EXPECT_REFUSED(module_forward(silent, T("1.")), "Silent", "returned NULL");
+    module_free(silent);
+    EXPECT_REFUSED(model_mlp(4, 2, .hidden = SHAPE(-3, 5)), "nn_linear", "-3");
+    EXPECT_REFUSED(model_cnn(tensor_shape(tensor_zeros(SHAPE(-1))), 2), "tensor_zeros");
+}
+
+TEST(pooling_keeps_its_inputs_layout) {
+    Tensor *x = tensor_rand(SHAPE(2, 3, 4, 4));
+    EXPECT(tensor_view(tensor_max_pool2d(x, 2), SHAPE(2, 12)));
+    EXPECT(tensor_stride(tensor_max_pool2d(tensor_to(x, .memory_format = MEMORY_CHANNELS_LAST), 2),
+                         1) == 1);
+}
+
+TEST(one_images_result_is_no_view) {
+    Tensor *y;
+    {
+        NO_GRAD;
+        y = tensor_max_pool2d(tensor_rand(SHAPE(3, 4, 4)), 2);
+    }
+    EXPECT(tensor_requires_grad(tensor_mul_(y, LEAF("2."))));
+}

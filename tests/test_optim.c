@@ -136,3 +136,14 @@ TEST(clipping_scales_only_large_gradients) {
     EXPECT_CLOSE(tensor_grad(a), T("[0.6, 0]"), 1e-6);
     EXPECT_CLOSE(tensor_grad(b), T("-0.8"), 1e-6);
 }
+
+TEST(a_constant_schedule_keeps_a_rate_set_by_hand) {
+    Optimizer *optimizer = optim_sgd(TENSORS(LEAF("1.")), .lr = 1);
+    Schedule *schedule = schedule_constant(optimizer, .factor = 0.5, .total_iters = 2);
+    EXPECT(optim_set_lr(optimizer, 0, 0.125) && schedule_step(schedule));
+    EXPECT(optim_get_lr(optimizer, 0) == 0.125);
+    EXPECT(schedule_step(schedule) && schedule_step(schedule));
+    EXPECT(optim_get_lr(optimizer, 0) == 0.25);
+    schedule_free(schedule);
+    optim_free(optimizer);
+}

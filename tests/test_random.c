@@ -72,3 +72,13 @@ TEST(dropout_drops_its_share_independently) {
     EXPECT(tensor_dropout(ones, 0.5, .training = false) == ones);
     EXPECT_REFUSED(tensor_dropout(ones, 1.5), "1.5");
 }
+
+TEST(dropout_draws_from_the_generator_given) {
+    Tensor *masks[2];
+    for (int i = 0; i < 2; i++) {
+        Generator *generator = generator_new(5);
+        masks[i] = tensor_dropout(tensor_ones(SHAPE(200)), 0.5, .generator = generator);
+        generator_free(generator);
+    }
+    EXPECT_CLOSE(masks[0], masks[1], 0);
+}

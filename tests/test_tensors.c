@@ -251,3 +251,17 @@ TEST(empty_and_0d_tensors_are_ordinary) {
     EXPECT_REFUSED(tensor_max(none), "no elements");
     EXPECT_REPR(tensor_sum(T("5"), .dim = 0), "tensor(5)");
 }
+
+TEST(uint8_indexes_as_a_mask) {
+    EXPECT_VALUES(tensor_index(T("[5, 6, 7]"), IX(T("[2, 0, 1]", .dtype = DTYPE_U8))), "[5, 7]");
+}
+
+TEST(a_number_that_would_wrap_is_refused) {
+    Tensor *x = T("[1, 2]", .dtype = DTYPE_U8), *mask = T("[True, False]");
+    EXPECT_REFUSED(tensor_copy_(x, 256), "256", "uint8");
+    EXPECT_REFUSED(tensor_index_put_(x, 300, IX(0)), "300", "uint8");
+    EXPECT_REFUSED(tensor_index_put_(x, -300, IX(mask)), "-300", "uint8");
+    EXPECT_REFUSED(tensor_where(mask, x, 300), "300", "uint8");
+    EXPECT_VALUES(x, "[1, 2]");
+    EXPECT_VALUES(tensor_index_put_(x, -1, IX(0)), "[255, 2]");
+}

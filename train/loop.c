@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <signal.h>
+#include <time.h>
 
 #include "train/progress.h"
 
@@ -20,16 +21,27 @@ typedef struct {
 
 static volatile sig_atomic_t stop_signal;
 
-static void request_stop(int signal) { stop_signal = signal; }
+/* A later Ctrl-C ends the process at once. A prompt repeat does not: `timeout` and launchers send
+ * each signal twice, to the process and to its group. */
+static void request_stop(int number) {
+    static struct timespec first;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    if (!stop_signal) {
+        first = now;
+        stop_signal = number;
+    } else if (number == SIGINT && now.tv_sec - first.tv_sec > (now.tv_nsec < first.tv_nsec)) {
+        signal(SIGINT, SIG_DFL);
+        raise(SIGINT);
+    }
+}
 
-/* A second signal ends the process at once. One that is ignored, as under nohup, stays so. */
+/* A signal that is ignored, as under nohup, stays so. */
 static void catch_signal(int number) {
-    struct sigaction before;
+    struct sigaction before, action = {.sa_handler = request_stop, .sa_flags = SA_RESTART};
+    sigfillset(&action.sa_mask);
     if (sigaction(number, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-        sigaction(
-            number,
-            &(struct sigaction){.sa_handler = request_stop, .sa_flags = SA_RESETHAND | SA_RESTART},
-            NULL);
+        sigaction(number, &action, NULL);
 }
 
 static Optimizer *build_optimizer(const Config *c, Module *model) {

@@ -26,14 +26,25 @@ static void suggest(const Arguments *arguments, const char *command, const char 
     printf("%s\n", rest);
 }
 
-static void conclude(const Arguments *arguments, const Run *run, const Outcome *outcome,
-                     double seconds) {
+/* The run's own config has the overrides, and leaves out the folder that is now taken. */
+static void suggest_longer_run(const Arguments *arguments, const Config *config, const Run *run) {
+    const Value *length = config->train_steps.is_set ? &config->train_steps : &config->train_epochs;
+    bool is_as_written = arguments->count == 1 && !config->train_out.is_set;
+    AUTO_FREE char *saved = format_text("%s/" CONFIG_FILE, run->folder);
+    AUTO_FREE char *longer = format_text(
+        " train.%s=%" PRId64, config->train_steps.is_set ? "steps" : "epochs", 2 * length->integer);
+    if (saved && longer)
+        suggest(arguments, "train", is_as_written ? arguments->words[0] : saved, longer);
+}
+
+static void conclude(const Arguments *arguments, const Config *config, const Run *run,
+                     const Outcome *outcome, double seconds) {
     printf("\nValidation accuracy %.2f%%, loss %.4f, after %" PRId64 " steps in %.1f s.\n",
            100 * score_accuracy(outcome->val), score_loss(outcome->val), outcome->steps, seconds);
     printf("The run is in %s: " CONFIG_FILE ", " METRICS_FILE ", " WEIGHTS_FILE "\n\nTry next:\n",
            run->folder);
     suggest(arguments, "eval", run->folder, "");
-    suggest(arguments, "train", arguments->words[0], " train.epochs=10 optimizer.lr=2e-3");
+    suggest_longer_run(arguments, config, run);
     suggest(arguments, "recipes", NULL, "");
     suggest(arguments, "train", NULL, " --help");
 }
@@ -61,6 +72,6 @@ int command_train(const Arguments *arguments) {
                         outcome.steps, run.folder);
         return EXIT_SIGNAL + outcome.signal;
     }
-    conclude(arguments, &run, &outcome, seconds_now() - started);
+    conclude(arguments, &config, &run, &outcome, seconds_now() - started);
     return EXIT_SUCCESS;
 }

@@ -12,8 +12,9 @@
 #include "engine/cpu/kernels.h"
 #include "engine/pool.h"
 
-/* BLAS packs both operands on every call, which pays only when all three sizes are large. */
-enum { SMALLEST_SIDE = 512, TILE_SIDE = 512 };
+/* BLAS packs both operands on every call, and has no epilogue: it wins only when all three sizes
+ * are large. */
+enum { SMALLEST_SIDE = 256, TILE_SIDE = 512 };
 enum { ROW_MAJOR = 101, AS_IS = 111, TRANSPOSED = 112 }; /* CBLAS's numbers. */
 enum { BUILD_SERIAL, BUILD_PTHREADS, BUILD_OPENMP };     /* openblas_get_parallel's. */
 enum { MAX_CALLERS = 64 };

@@ -2,6 +2,7 @@
 #ifndef TAPER_FUNCTIONAL_H
 #define TAPER_FUNCTIONAL_H
 
+#include "runtime.h"
 #include "tensor.h"
 
 TAPER_BEGIN_API
@@ -22,6 +23,7 @@ Tensor *tensor_log_softmax(Tensor *x, int dim);
 
 typedef struct {
     bool training;
+    Generator *generator;
     char end;
 } DropoutOptions;
 #define DropoutOptions_DEFAULTS .training = true

@@ -74,7 +74,7 @@ typedef struct {
 
 /* x[position] */
 TensorIndex index_int(int64_t position);
-/* x[mask] with a bool tensor, or x[positions] with an integer one. */
+/* x[mask] with a bool or uint8 tensor, or x[positions] with any other integer one. */
 TensorIndex index_tensor(Tensor *mask_or_positions);
 /* x[start:stop:step], where the step is positive and IX_END is a stop left out. */
 TensorIndex index_slice(int64_t start, int64_t stop, int64_t step);
