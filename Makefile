@@ -26,7 +26,7 @@ show = $(if $(V),,@echo '  $(1) $@';) mkdir -p $(@D);
 
 # ---- Sources and flags ----
 
-LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,engine engine/cpu autograd nn optim data models))
+LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,engine engine/cpu autograd autograd/ops nn optim data models))
 COMMAND_SOURCES := $(wildcard train/*.c)
 TEST_SOURCES := $(wildcard tests/*.c)
 EXAMPLE_SOURCES := $(wildcard examples/*.c)

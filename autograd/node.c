@@ -7,6 +7,8 @@
 
 static _Atomic uint64_t tape_length;
 
+uint64_t tape_position(void) { return tape_length; }
+
 Node *node_new(const Operation *operation, const Tensor *output, int input_count,
                size_t state_size) {
     size_t state_offset = sizeof(Node) + input_count * sizeof(Node *);
@@ -16,6 +18,7 @@ Node *node_new(const Operation *operation, const Tensor *output, int input_count
         .references = 1,
         .position = ++tape_length,
         .operation = operation,
+        .grad_fn = operation ? operation->grad_fn : NULL,
         .shape = output->shape,
         .dtype = output->dtype,
         .device = device_of(output),

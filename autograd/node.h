@@ -44,6 +44,7 @@ struct Node {
     References references;
     uint64_t position;          /* Later than that of each of its inputs. */
     const Operation *operation; /* NULL for a leaf. */
+    const char *grad_fn;        /* The operation's, or that of a composite op that it ends. */
     Tensor *leaf;               /* Weak: NULL once the leaf is gone. */
     Shape shape;                /* These three are those of the output, and so of its gradient. */
     DType dtype;
@@ -56,6 +57,8 @@ struct Node {
     Node *inputs[]; /* NULL for those that need no gradient. */
 };
 
+/* The position of the latest node. */
+uint64_t tape_position(void);
 /* A node at the end of the tape, with no inputs set and with room for its state. */
 Node *node_new(const Operation *operation, const Tensor *output, int input_count,
                size_t state_size);

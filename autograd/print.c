@@ -154,8 +154,7 @@ static void write_suffixes(Printer *p, const Tensor *x) {
     if (x->dtype != dtype_default(is_empty ? KIND_FLOAT : dtype_kind(x->dtype)))
         write_suffix(p, &column, sizeof "torch." - 1, "dtype=", dtype_name(x->dtype), "");
     const Node *node = node_of(x);
-    if (node && node->operation)
-        write_suffix(p, &column, 0, "grad_fn=<", node->operation->grad_fn, ">");
+    if (node && node->operation) write_suffix(p, &column, 0, "grad_fn=<", node->grad_fn, ">");
     else if (node) write_suffix(p, &column, 0, "requires_grad=", "True", "");
 }
 

@@ -48,6 +48,11 @@ Tensor *record(const Operation *operation, Tensor *result, const Call *call) {
     return history_set_node(result, node_for(operation, result, call));
 }
 
+Tensor *name_origin(Tensor *result, const char *grad_fn, uint64_t composite_start) {
+    if (result && position_of(result) > composite_start) node_of(result)->grad_fn = grad_fn;
+    return result;
+}
+
 /* ---- Views ---- */
 
 Tensor *record_view(const Operation *operation, const Layout *layout, const Call *call) {

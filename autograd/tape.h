@@ -7,6 +7,7 @@
 
 #include <taper/creation.h>
 #include <taper/functional.h>
+#include <taper/linalg.h>
 #include <taper/ops.h>
 #include <taper/views.h>
 
@@ -42,6 +43,16 @@ Tensor *record_view(const Operation *operation, const Layout *layout, const Call
 /* record, for an op that has just written `target` in place. */
 Tensor *record_write(const Operation *operation, Tensor *target, const Call *call);
 #define RECORD_WRITE(operation, target, ...) record_write(operation, target, &(Call){__VA_ARGS__})
+
+/* Starts an op that is made of other ops, and so needs no derivative of its own. It opens a scope,
+ * and failures within it name this function. */
+#define COMPOSITE_OP                                                                               \
+    TENSOR_SCOPE;                                                                                  \
+    TAPER_GUARD(const char *, error_restore_blame) = error_take_blame(__func__);                   \
+    __attribute__((unused)) const uint64_t composite_start = tape_position()
+/* Ends one: lets the result escape, to be printed with PyTorch's `grad_fn` for the whole op. */
+#define COMPOSED(grad_fn, result) tensor_escape(name_origin(result, grad_fn, composite_start))
+Tensor *name_origin(Tensor *result, const char *grad_fn, uint64_t composite_start);
 
 /* Brings the node of x up to date, which only a view's can fail to be. */
 bool refresh_node(Tensor *x);

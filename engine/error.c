@@ -30,8 +30,17 @@ static pthread_mutex_t handler_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local char latest[ERROR_CAPACITY];
 static _Thread_local bool is_muted;
 static _Thread_local uint64_t raised;
+static _Thread_local const char *blamed;
 
 uint64_t error_count(void) { return raised; }
+
+const char *error_take_blame(const char *function) {
+    const char *previous = blamed;
+    if (!previous) blamed = function;
+    return previous;
+}
+
+void error_restore_blame(const char *const *previous) { blamed = *previous; }
 
 static void set_message(const char *caller, const char *format, va_list arguments) {
     C_LOCALE;
@@ -50,13 +59,15 @@ static void call_handler(void) {
     pthread_mutex_lock(&handler_lock);
     Handler current = handler;
     pthread_mutex_unlock(&handler_lock);
+    TAPER_GUARD(const char *, error_restore_blame) = blamed;
+    blamed = NULL; /* The handler may make calls of its own. */
     if (current.call) current.call(latest, current.user);
 }
 
 void error_raise(const char *caller, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    set_message(caller, format, arguments);
+    set_message(caller && blamed ? blamed : caller, format, arguments);
     va_end(arguments);
     call_handler();
 }

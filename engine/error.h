@@ -16,6 +16,10 @@ void error_raise(const char *caller, const char *format, ...) TAPER_PRINTF(2);
 void error_propagate(const char *caller);
 /* How many failures this thread has had: for telling whether a callback reported its own. */
 uint64_t error_count(void);
+/* Has failures name `function` instead of their own caller, unless an outer function has asked for
+ * that already. Returns what to give error_restore_blame. */
+const char *error_take_blame(const char *function);
+void error_restore_blame(const char *const *previous);
 /* Stops this thread's failures from reaching the handler, for code that reports them elsewhere.
  * Returns the previous setting. */
 bool error_mute(bool muted);

@@ -1,5 +1,5 @@
 /* The layers that slide a window over images: convolution and pooling. */
-#include "autograd/window.h"
+#include "autograd/ops/window.h"
 #include "engine/text.h"
 #include "nn/weights.h"
 

@@ -28,4 +28,40 @@ typedef struct {
 extern const OpRow *op_table[];
 int op_count(void);
 
+void op_table_add(const OpRow *row);
+
+/* ---- Writing rows, in the files rows_*.c ---- */
+
+#define UNIQUE(prefix) TAPER_JOIN(prefix, __LINE__)
+
+#define ROW(name, expression, formula, ...)                                                        \
+    static Tensor *UNIQUE(call)(Tensor * *x) { return expression; }                                \
+    __attribute__((constructor)) static void UNIQUE(add)(void) {                                   \
+        static const OpRow row = {name, UNIQUE(call), formula, __VA_ARGS__};                       \
+        op_table_add(&row);                                                                        \
+    }
+/* OP(function, a call on the inputs x, dtypes, samples, bad samples) */
+#define OP(name, expression, ...) ROW(#name, expression, NULL, __VA_ARGS__)
+/* The same, with what each element should be, given the inputs' a, b and c. */
+#define POINTWISE(name, expression, formula, ...)                                                  \
+    static double UNIQUE(element)(double a, double b, double c) {                                  \
+        (void)a, (void)b, (void)c;                                                                 \
+        return formula;                                                                            \
+    }                                                                                              \
+    ROW(#name, expression, UNIQUE(element), __VA_ARGS__)
+
+/* The large samples are shared among threads, and leave a vector's tail. */
+#define UNARY "(); 0; 3x0; 7; 2x3x4; 257x301"
+#define POSITIVE "+(); +0; +7; +2x3x4; +257x301"
+#define IN_PLACE "() (); 0x3 3; 5 (); 2x3 2x3; 2x3x4 3x1; 257x301 301"
+#define BINARY IN_PLACE "; () 5; 3x1 1x4; 2x1x3 0x1; 257x1 257x301"
+#define MISMATCHED "2x3 4; 2x3 3x2"
+#define GROWING MISMATCHED "; 3 2x3"
+#define REDUCIBLE "2x3x4; 1x5x1; 3x70x5; 3x25001x2; 70001x1x1; 37x3x701; 2x1x70001"
+#define IMAGES "2x3x7x6; 3x8x9; 0x3x8x8; 5x37x23x21"
+#define LOGITS "4x5 5#4; 5 5#(); 2x5x3x2 5#2x3x2; 1x5 5#1; 301x131 131#301"
+
+/* The inputs are leaves, which cannot be written. */
+#define COPY tensor_clone(x[0])
+
 #endif

@@ -323,10 +323,10 @@ static bool has_row(const char *name) {
 
 TEST(every_public_op_has_a_row) {
     char *names = run("cd \"$TAPER_ROOT/include/taper\" && sed -n 's/^[A-Z][A-Za-z]* "
-                      "\\**\\(tensor_[a-z0-9_]*\\)(.*/\\1/p' ops.h views.h functional.h")
+                      "\\**\\(tensor_[a-z0-9_]*\\)(.*/\\1/p' ops.h views.h functional.h linalg.h")
                       .out;
     int count = 0;
     for (char *name; (name = strsep(&names, "\n")) && *name; count++)
-        if (!has_row(name)) fail_at(HERE, "%s has no row in tests/op_table.c", name);
+        if (!has_row(name)) fail_at(HERE, "%s has no row in tests/rows_*.c", name);
     EXPECT(count > 40);
 }

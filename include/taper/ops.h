@@ -129,11 +129,6 @@ ArgOptions taper_arg_options(void);
 /* The position of the first largest element along `.dim`, or in the flattened tensor. */
 Tensor *tensor_argmax(Tensor *x, ArgOptions options);
 
-/* ---- Matrix products ---- */
-
-/* The product of vectors, matrices, or batches of matrices, whose batch dimensions broadcast. */
-Tensor *tensor_matmul(Tensor *a, Tensor *b, OutOptions options);
-
 TAPER_END_API
 
 #ifndef __cplusplus
@@ -166,8 +161,6 @@ TAPER_END_API
 #define tensor_max_dim(x, dim, ...)                                                                \
     TAPER_CALL(tensor_max_dim(x, dim, TAPER_OPTIONS(KeepdimOptions, __VA_ARGS__)))
 #define tensor_argmax(x, ...) TAPER_CALL(tensor_argmax(x, TAPER_OPTIONS(ArgOptions, __VA_ARGS__)))
-#define tensor_matmul(a, b, ...)                                                                   \
-    TAPER_CALL(tensor_matmul(a, b, TAPER_OPTIONS(OutOptions, __VA_ARGS__)))
 #endif
 
 #endif

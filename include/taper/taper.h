@@ -12,6 +12,7 @@
 #include "data.h"
 #include "functional.h"
 #include "io.h"
+#include "linalg.h"
 #include "models.h"
 #include "module.h"
 #include "nn.h"

@@ -1,7 +1,7 @@
 /* What all elementwise ops share: broadcasting, promotion, `.out` and writing in place. An op is
  * then a formula in engine/formulas.h, a Pointwise that names it, and its derivative. */
-#ifndef TAPER_AUTOGRAD_POINTWISE_H
-#define TAPER_AUTOGRAD_POINTWISE_H
+#ifndef TAPER_AUTOGRAD_OPS_POINTWISE_H
+#define TAPER_AUTOGRAD_OPS_POINTWISE_H
 
 #include "autograd/checks.h"
 

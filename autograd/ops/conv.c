@@ -1,8 +1,8 @@
 /* Convolution. Its three passes each compute one of input, weight and output from the other two,
  * and are linear in both. So the derivative of any pass is another pass, to any order. */
-#include "autograd/activation.h"
 #include "autograd/checks.h"
-#include "autograd/window.h"
+#include "autograd/ops/activation.h"
+#include "autograd/ops/window.h"
 
 DEFINE_DEFAULTS(TensorConv2dOptions, taper_tensor_conv2d_options)
 

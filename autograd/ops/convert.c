@@ -1,6 +1,6 @@
 /* Copies: to another dtype, device or layout, or into an existing tensor. */
 #include "autograd/checks.h"
-#include "autograd/ops.h"
+#include "autograd/ops/internal.h"
 
 DEFINE_DEFAULTS(ToOptions, taper_to_options)
 

@@ -1,7 +1,7 @@
 /* ReLU and dropout. */
-#include "autograd/activation.h"
+#include "autograd/ops/activation.h"
 
-#include "autograd/pointwise.h"
+#include "autograd/ops/pointwise.h"
 
 /* ---- relu ---- */
 

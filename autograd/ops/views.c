@@ -1,5 +1,5 @@
 /* Views: each is a new layout, and its derivative undoes that layout. */
-#include "autograd/ops.h"
+#include "autograd/ops/internal.h"
 
 DEFINE_DEFAULTS(FlattenOptions, taper_flatten_options)
 

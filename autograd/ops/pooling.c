@@ -1,7 +1,7 @@
 /* Max pooling picks from `values` at the places where x is largest; the forward pass has x for
  * both. Picking and its reverse, spreading, are linear in `values`, and each other's derivative. */
 #include "autograd/checks.h"
-#include "autograd/window.h"
+#include "autograd/ops/window.h"
 
 DEFINE_DEFAULTS(MaxPool2dOptions, taper_max_pool2d_options)
 

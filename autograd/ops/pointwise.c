@@ -1,4 +1,4 @@
-#include "autograd/pointwise.h"
+#include "autograd/ops/pointwise.h"
 
 DType result_dtype(Tensor *const *inputs, int count) {
     enum { NUMBER, ZERO_D, WITH_DIMS, RANKS };

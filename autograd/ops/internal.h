@@ -1,6 +1,6 @@
 /* Ops that other ops are built from, and that are not public. */
-#ifndef TAPER_AUTOGRAD_OPS_H
-#define TAPER_AUTOGRAD_OPS_H
+#ifndef TAPER_AUTOGRAD_OPS_INTERNAL_H
+#define TAPER_AUTOGRAD_OPS_INTERNAL_H
 
 #include "autograd/tape.h"
 

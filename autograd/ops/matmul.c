@@ -1,7 +1,7 @@
 /* Matrix products and linear layers. */
-#include "autograd/activation.h"
 #include "autograd/checks.h"
-#include "autograd/ops.h"
+#include "autograd/ops/activation.h"
+#include "autograd/ops/internal.h"
 
 DEFINE_DEFAULTS(TensorLinearOptions, taper_tensor_linear_options)
 

@@ -1,6 +1,6 @@
-#include "autograd/window.h"
+#include "autograd/ops/window.h"
 
-#include "autograd/ops.h"
+#include "autograd/ops/internal.h"
 
 static bool read_pair(const char *caller, const char *name, int64_t pair[2], WindowOption option,
                       int64_t lowest) {

@@ -1,6 +1,6 @@
 /* For the ops that apply an activation in their own kernel. */
-#ifndef TAPER_AUTOGRAD_ACTIVATION_H
-#define TAPER_AUTOGRAD_ACTIVATION_H
+#ifndef TAPER_AUTOGRAD_OPS_ACTIVATION_H
+#define TAPER_AUTOGRAD_OPS_ACTIVATION_H
 
 #include "autograd/tape.h"
 

@@ -1,5 +1,5 @@
 /* Sums, means and maxima. */
-#include "autograd/pointwise.h"
+#include "autograd/ops/pointwise.h"
 
 DEFINE_DEFAULTS(ReduceOptions, taper_reduce_options)
 DEFINE_DEFAULTS(KeepdimOptions, taper_keepdim_options)

@@ -1,6 +1,6 @@
 /* The geometry that convolution and pooling share. */
-#ifndef TAPER_AUTOGRAD_WINDOW_H
-#define TAPER_AUTOGRAD_WINDOW_H
+#ifndef TAPER_AUTOGRAD_OPS_WINDOW_H
+#define TAPER_AUTOGRAD_OPS_WINDOW_H
 
 #include "autograd/tape.h"
 

@@ -1,5 +1,5 @@
 /* Comparisons, and choosing by their results. */
-#include "autograd/pointwise.h"
+#include "autograd/ops/pointwise.h"
 
 #define DEFINE_COMPARISON(function, formula)                                                       \
     Tensor *(function)(Tensor * a, Tensor * b, OutOptions options) {                               \

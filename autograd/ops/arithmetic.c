@@ -1,5 +1,5 @@
 /* Elementwise arithmetic: each op beside its derivative. */
-#include "autograd/pointwise.h"
+#include "autograd/ops/pointwise.h"
 
 DEFINE_DEFAULTS(OutOptions, taper_out_options)
 DEFINE_DEFAULTS(AddOptions, taper_add_options)

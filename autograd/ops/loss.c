@@ -1,6 +1,6 @@
 /* Cross-entropy. The plain form is one kernel each way; weights and smoothing build on it. */
 #include "autograd/checks.h"
-#include "autograd/ops.h"
+#include "autograd/ops/internal.h"
 
 DEFINE_DEFAULTS(CrossEntropyOptions, taper_cross_entropy_options)
 

@@ -1,7 +1,7 @@
 /* Python's indexing. Integers and slices make a view. Masks and tensors of positions then become
  * one tensor of positions in neighbouring dimensions of that view, to gather or scatter by. */
 #include "autograd/checks.h"
-#include "autograd/ops.h"
+#include "autograd/ops/internal.h"
 
 enum { INDEX_INT = 1, INDEX_TENSOR, INDEX_SLICE, INDEX_ELLIPSIS, INDEX_NEWAXIS };
 

@@ -1,5 +1,5 @@
 /* Elementwise functions of one tensor: each beside its derivative. */
-#include "autograd/pointwise.h"
+#include "autograd/ops/pointwise.h"
 
 /* Defines tensor_<name> from its formula, its type rule, what its derivative reads, and that
  * derivative as an expression in x, y = name(x) and the gradient of y. */
