@@ -29,7 +29,7 @@ show = $(if $(V),,@echo '  $(1) $@';) mkdir -p $(@D);
 LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,engine engine/cpu autograd autograd/ops nn optim data models))
 COMMAND_SOURCES := $(wildcard train/*.c)
 TEST_SOURCES := $(wildcard tests/*.c)
-EXAMPLE_SOURCES := $(wildcard examples/*.c)
+EXAMPLE_SOURCES := $(wildcard examples/*.c examples/tutorials/*.c)
 KERNEL_SOURCE := engine/cpu/kernels/kernels.c
 RECIPES := $(sort $(wildcard train/recipes/*.yaml))
 
@@ -135,6 +135,7 @@ sanitize:
 PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(EXAMPLE_SOURCES)
 C_FILES = $(PRODUCT_SOURCES) $(TEST_SOURCES) $(KERNEL_SOURCE) $(wildcard */*.h */*/*.h */*/*/*.h)
 LINT_ENV := .env-lint
+PYTHON_FILES = $(wildcard bench/*.py python/*.py parity/*.py examples/tutorials/*.py)
 TIDY := $(addprefix tidy/,$(PRODUCT_SOURCES) $(TEST_SOURCES))
 TIDY_KERNELS := $(addprefix tidy-kernels/,$(KERNEL_BUILDS))
 .PHONY: lint-text lint-python lint-headers lint-gcc lint-clang $(TIDY) $(TIDY_KERNELS)
@@ -152,8 +153,8 @@ $(LINT_ENV)/bin/mypy:
 	python3 -m venv --clear $(LINT_ENV) && $(LINT_ENV)/bin/pip install -q ruff==0.17.8 mypy==2.5.0
 
 lint-python: $(LINT_ENV)/bin/mypy
-	$(LINT_ENV)/bin/ruff check bench && $(LINT_ENV)/bin/ruff format --check bench
-	$(LINT_ENV)/bin/mypy bench
+	$(LINT_ENV)/bin/ruff check $(PYTHON_FILES) && $(LINT_ENV)/bin/ruff format --check $(PYTHON_FILES)
+	$(LINT_ENV)/bin/mypy $(PYTHON_FILES)
 
 # Each public header stands alone, in C and in C++.
 lint-headers:

@@ -56,7 +56,11 @@ Tensor *name_origin(Tensor *result, const char *grad_fn, uint64_t composite_star
 /* ---- Views ---- */
 
 Tensor *record_view(const Operation *operation, const Layout *layout, const Call *call) {
-    Tensor *source = call->inputs[0], *view = tensor_alias(source, layout);
+    return record_alias(operation, tensor_alias(call->inputs[0], layout), call);
+}
+
+Tensor *record_alias(const Operation *operation, Tensor *view, const Call *call) {
+    Tensor *source = call->inputs[0];
     History *history = view ? history_ensure(view) : NULL;
     if (!history) return NULL;
 

@@ -39,6 +39,8 @@ Tensor *record(const Operation *operation, Tensor *result, const Call *call);
 /* Returns a view of the first input, with the op as its origin. */
 Tensor *record_view(const Operation *operation, const Layout *layout, const Call *call);
 #define RECORD_VIEW(operation, layout, ...) record_view(operation, layout, &(Call){__VA_ARGS__})
+/* The same for an alias that has been made already, and may have another dtype. */
+Tensor *record_alias(const Operation *operation, Tensor *view, const Call *call);
 
 /* record, for an op that has just written `target` in place. */
 Tensor *record_write(const Operation *operation, Tensor *target, const Call *call);

@@ -76,6 +76,8 @@ typedef struct {
     bool nesterov;
 } Update;
 
+typedef struct Linalg Linalg; /* In linalg.h. */
+
 struct Backend {
     /* NULL, with no error set, when out of memory. */
     void *(*allocate)(Device device, size_t size);
@@ -105,6 +107,7 @@ struct Backend {
     bool (*scatter)(const char *caller, const Iterator *iterator, const Lookup *lookup, bool add);
 
     bool (*matmul)(const char *caller, const Matmul *matmul);
+    bool (*linalg)(const char *caller, const Linalg *problem);
     bool (*convolution)(const char *caller, const Convolution *convolution);
     /* In each window, picks the element of `values` at which x is largest. Out is channels-last. */
     bool (*max_pool)(const char *caller, Tensor *out, const Tensor *values, const Tensor *x,

@@ -1,10 +1,10 @@
 #!/bin/sh
-# Makes a Python environment with PyTorch in the folder $1, for the benchmarks.
+# Makes a Python environment with PyTorch in the folder $1, for the benchmarks and parity.
 set -eu
 
 version=2.14.1
 if "$1/bin/python" -c 'import torch' 2>/dev/null; then
-    exit 0
+    :
 elif command -v micromamba >/dev/null; then
     echo "Installing pytorch-cpu $version from conda-forge into $1" >&2
     micromamba create -y -q -p "$1" -c conda-forge "pytorch-cpu=$version" numpy
@@ -15,3 +15,5 @@ else
     python3 -m venv --clear "$1"
     "$1/bin/pip" install -q "torch==$version" numpy
 fi
+# PyTorch's operator database needs it.
+"$1/bin/python" -c 'import expecttest' 2>/dev/null || "$1/bin/python" -m pip install -q expecttest

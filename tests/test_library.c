@@ -1,8 +1,16 @@
 /* The library as programs meet it. */
+#include <glob.h>
+
 #include "tests/support.h"
 
-static const char *const examples[] = {"tensors", "module", "train"};
-static int example_count(void) { return TAPER_LENGTH(examples); }
+static glob_t outputs;
+
+/* Each example has a file of what it must print. */
+static int example_count(void) {
+    glob(TAPER_ROOT "/examples/*.out", 0, NULL, &outputs);
+    glob(TAPER_ROOT "/examples/tutorials/*.out", GLOB_APPEND, NULL, &outputs);
+    return (int)outputs.gl_pathc;
+}
 
 /* A loss may differ in its last digit from one instruction set to another. */
 static void expect_same_output(const char *actual, const char *expected) {
@@ -23,11 +31,10 @@ static void expect_same_output(const char *actual, const char *expected) {
 
 /* Under `make sanitize`, a leak would fail them. */
 TEST_EACH(an_example_prints_pytorchs_numbers, example_count) {
-    Result result = run("\"$TAPER_BUILD/examples/%s\"", examples[_i]);
-    if (result.status != 0)
-        fail_at(HERE, "%s ended with %d: %s", examples[_i], result.status, result.err);
-    expect_same_output(result.out,
-                       read_file(text("%s/examples/%s.out", TAPER_ROOT, examples[_i]), NULL));
+    const char *path = outputs.gl_pathv[_i], *name = path + strlen(TAPER_ROOT);
+    Result result = run("\"$TAPER_BUILD%.*s\"", (int)(strlen(name) - strlen(".out")), name);
+    if (result.status != 0) fail_at(HERE, "%s ended with %d: %s", name, result.status, result.err);
+    expect_same_output(result.out, read_file(path, NULL));
 }
 
 TEST(the_exports_are_what_the_headers_declare) {

@@ -45,6 +45,7 @@ const Backend cpu_backend = {
     .gather = cpu_gather,
     .scatter = cpu_scatter,
     .matmul = cpu_matmul,
+    .linalg = cpu_linalg,
     .convolution = cpu_convolution,
     .max_pool = cpu_max_pool,
     .max_unpool = cpu_max_unpool,

@@ -16,6 +16,7 @@ bool cpu_mask_positions(const char *caller, Tensor *positions, const Tensor *mas
 bool cpu_gather(const char *caller, const Iterator *iterator, const Lookup *lookup);
 bool cpu_scatter(const char *caller, const Iterator *iterator, const Lookup *lookup, bool add);
 bool cpu_matmul(const char *caller, const Matmul *matmul);
+bool cpu_linalg(const char *caller, const Linalg *problem);
 bool cpu_convolution(const char *caller, const Convolution *convolution);
 bool cpu_max_pool(const char *caller, Tensor *out, const Tensor *values, const Tensor *x,
                   const Window *window);

@@ -11,6 +11,7 @@
 #include "creation.h"
 #include "data.h"
 #include "functional.h"
+#include "interop.h"
 #include "io.h"
 #include "linalg.h"
 #include "models.h"
@@ -20,6 +21,7 @@
 #include "optim.h"
 #include "runtime.h"
 #include "tensor.h"
+#include "transforms.h"
 #include "types.h"
 #include "views.h"
 
