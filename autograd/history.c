@@ -1,8 +1,7 @@
 #include "autograd/history.h"
 
-#include "engine/error.h"
+#include "autograd/tape.h"
 #include "engine/memory.h"
-#include "engine/scope.h"
 
 /* ---- Whether ops are recorded ---- */
 
@@ -22,16 +21,18 @@ void autograd_restore(bool *previous) {
 
 /* ---- A tensor's history ---- */
 
-static void drop_node(Tensor *x) {
+void history_drop_node(Tensor *x) {
     Node *node = node_of(x);
-    if (node && !node->operation && node->leaf == x) node_forget_leaf(node);
+    if (!node) return;
+    if (node->collector == x) node_forget_collector(node);
+    history_of(x)->node = NULL;
     node_release(node);
-    if (node) history_of(x)->node = NULL;
 }
 
 static void history_destroy(Tensor *x) {
     History *history = history_of(x);
-    drop_node(x);
+    history_drop_node(x);
+    node_release(history->frozen);
     tensor_release(history->grad);
     tensor_release(history->base);
     free(history);
@@ -49,8 +50,10 @@ History *history_ensure(Tensor *x) {
 Tensor *history_set_node(Tensor *x, Node *node) {
     History *history = node ? history_ensure(x) : NULL;
     if (!history) return node_release(node), NULL;
-    drop_node(x);
+    history_drop_node(x);
     history->node = node;
+    history->revision++;
+    if (history->retains_grad) node->collector = x;
     return x;
 }
 
@@ -66,10 +69,7 @@ void history_rehome(Tensor *x, const Tensor *data, Tensor *grad) {
     if (!history) return;
     drop_base(history);
     if (grad) tensor_assign(&history->grad, grad);
-    if (history->node) {
-        history->node->dtype = x->dtype;
-        history->node->device = device_of(x);
-    }
+    if (history->node) node_describe(history->node, x);
 }
 
 /* ---- Leaves and their gradients ---- */
@@ -80,27 +80,60 @@ bool tensor_is_leaf(const Tensor *x) {
     return PRESENT(x) && (!requires_grad(x) || (!base_of(x) && !node_of(x)->operation));
 }
 
+const char *tensor_grad_fn(Tensor *x) {
+    if (!PRESENT(x) || !refresh_node(x) || !node_of(x) || !node_of(x)->operation) return NULL;
+    return scope_adopt(memory_copy_text(node_of(x)->grad_fn), free);
+}
+
+static Tensor *stop_requiring_grad(Tensor *x) {
+    History *history = history_of(x);
+    if (!history->node->operation) history->frozen = node_keep(history->node);
+    history->retains_grad = false;
+    history_drop_node(x);
+    return x;
+}
+
 Tensor *tensor_requires_grad_(Tensor *x, bool wanted) {
     if (!PRESENT(x)) return NULL;
     if (wanted == requires_grad(x)) return x;
     if (!wanted) {
         if (!tensor_is_leaf(x))
             return FAIL("only a leaf can stop requiring gradients; use tensor_detach");
-        drop_node(x);
-        return x;
+        return stop_requiring_grad(x);
     }
     if (dtype_kind(x->dtype) < KIND_FLOAT)
         return FAIL(
             "only floating-point and complex tensors can require gradients, but this one is %s",
             dtype_name(x->dtype));
-    Node *node = node_new(NULL, x, 0, 0);
-    if (!history_set_node(x, node)) return NULL;
-    node->leaf = x;
+    Node *frozen = history_of(x) ? history_of(x)->frozen : NULL;
+    if (!history_set_node(x, frozen ? frozen : node_new(NULL, x, 0, 0))) return NULL;
+    history_of(x)->frozen = NULL;
+    node_describe(node_of(x), x);
+    node_of(x)->collector = x;
     drop_base(history_of(x)); /* Its history starts here, even if it was made as a view. */
     return x;
 }
 
 Tensor *tensor_detach(Tensor *x) { return PRESENT(x) ? tensor_alias(x, &x->layout) : NULL; }
+
+Tensor *tensor_detach_(Tensor *x) {
+    if (!PRESENT(x)) return NULL;
+    if (base_of(x)) return FAIL("a view cannot be detached in place; use tensor_detach");
+    return node_of(x) ? stop_requiring_grad(x) : x;
+}
+
+bool tensor_retain_grad(Tensor *x) {
+    if (!PRESENT(x) || !refresh_node(x)) return false;
+    if (!requires_grad(x)) return FAIL("the tensor does not require gradients");
+    if (tensor_is_leaf(x)) return true;
+    history_of(x)->retains_grad = true;
+    node_of(x)->collector = x;
+    return true;
+}
+
+bool tensor_retains_grad(const Tensor *x) {
+    return PRESENT(x) && history_of(x) && history_of(x)->retains_grad;
+}
 
 Tensor *tensor_grad(Tensor *x) {
     if (!PRESENT(x)) return NULL;

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "autograd/function.h"
+#include "autograd/hooks.h"
 #include "engine/memory.h"
 #include "engine/scope.h"
 
@@ -19,13 +21,20 @@ Node *node_new(const Operation *operation, const Tensor *output, int input_count
         .position = ++tape_length,
         .operation = operation,
         .grad_fn = operation ? operation->grad_fn : NULL,
-        .shape = output->shape,
-        .dtype = output->dtype,
-        .device = device_of(output),
         .state = (char *)node + state_offset,
         .input_count = input_count,
     };
+    if (output) node_describe(node, output);
     for (int i = 0; i < input_count; i++) node->inputs[i] = NULL;
+    return node;
+}
+
+Node *node_new_result(Node *joint, int index, const Tensor *result) {
+    Node *node = node_new(joint->operation, result, 1, sizeof index);
+    if (!node) return NULL;
+    node->kind = NODE_RESULT;
+    node->inputs[0] = node_keep(joint);
+    *(int *)node->state = index;
     return node;
 }
 
@@ -37,10 +46,10 @@ Node *node_keep(Node *node) {
 void node_spend(Node *node) {
     for (int slot = 0; slot < SAVED_SLOTS; slot++) {
         if (!node->saved[slot].alias) continue;
-        tensor_release(node->saved[slot].alias);
-        node->saved[slot].alias = NULL;
+        saved_release(&node->saved[slot]);
         node->is_spent = true;
     }
+    if (node->kind == NODE_FUNCTION) function_spend(node);
 }
 
 /* A loop over a list, since a history may be deeper than the stack. */
@@ -49,33 +58,35 @@ void node_release(Node *node) {
     while (doomed) {
         node = doomed;
         doomed = node->next_doomed;
+        node_spend(node); /* First, since what it saved may hold its inputs too. */
+        if (node->kind == NODE_FUNCTION) function_free(node);
+        if (node->hooks) hooks_free(node->hooks);
         for (int i = 0; i < node->input_count; i++) {
             Node *input = node->inputs[i];
             if (!input || !references_drop(&input->references)) continue;
             input->next_doomed = doomed;
             doomed = input;
         }
-        node_spend(node);
         free(node);
     }
 }
 
-/* Another thread may be releasing a leaf just as backward reaches it. */
-static pthread_mutex_t leaf_lock = PTHREAD_MUTEX_INITIALIZER;
+/* Another thread may be releasing a collector just as backward reaches it. */
+static pthread_mutex_t collector_lock = PTHREAD_MUTEX_INITIALIZER;
 
-Tensor *node_leaf(Node *node) {
-    pthread_mutex_lock(&leaf_lock);
-    Tensor *leaf = node->leaf;
-    int64_t references = leaf ? leaf->references : 0;
+Tensor *node_collector(Node *node) {
+    pthread_mutex_lock(&collector_lock);
+    Tensor *x = node->collector;
+    int64_t references = x ? x->references : 0;
     while (references > 0 &&
-           !atomic_compare_exchange_weak(&leaf->references, &references, references + 1))
+           !atomic_compare_exchange_weak(&x->references, &references, references + 1))
         continue;
-    pthread_mutex_unlock(&leaf_lock);
-    return references > 0 ? scope_adopt_tensor(leaf) : TENSOR_NONE;
+    pthread_mutex_unlock(&collector_lock);
+    return references > 0 ? scope_adopt_tensor(x) : TENSOR_NONE;
 }
 
-void node_forget_leaf(Node *node) {
-    pthread_mutex_lock(&leaf_lock);
-    node->leaf = NULL;
-    pthread_mutex_unlock(&leaf_lock);
+void node_forget_collector(Node *node) {
+    pthread_mutex_lock(&collector_lock);
+    node->collector = NULL;
+    pthread_mutex_unlock(&collector_lock);
 }

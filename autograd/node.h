@@ -2,11 +2,14 @@
  *
  * The tape itself is only a counter that gives each node its position. Nodes are owned by their
  * result and by the nodes that came after them, so dropping a result frees its history. Nothing
- * points forward but a leaf's weak link, so there are no cycles. */
+ * points forward but the weak link to the tensor that collects a gradient, so there are no cycles.
+ *
+ * A node has one gradient. So an op with several results has a joint node, which has its inputs,
+ * and after that a node for each result, whose only input is the joint one. */
 #ifndef TAPER_AUTOGRAD_NODE_H
 #define TAPER_AUTOGRAD_NODE_H
 
-#include "engine/tensor.h"
+#include "autograd/saved.h"
 
 /* A derivative may read its op's first inputs and its output. These bits name them. */
 enum { READABLE_INPUTS = 4, OUTPUT_SLOT = READABLE_INPUTS, SAVED_SLOTS };
@@ -15,7 +18,8 @@ enum { READABLE_INPUTS = 4, OUTPUT_SLOT = READABLE_INPUTS, SAVED_SLOTS };
 
 /* What a derivative is given. Tensors that no derivative said it reads are NULL. */
 typedef struct {
-    Tensor *grad; /* Of the output. */
+    Tensor *grad;     /* Of the output. */
+    TensorList grads; /* Instead, those of several results; TENSOR_NONE for zero. */
     Tensor *input[READABLE_INPUTS], *output;
     const void *state;
     const Shape *shape; /* Of the input whose gradient is asked for. */
@@ -33,44 +37,58 @@ typedef struct {
     unsigned reads[READABLE_INPUTS]; /* For each input, what its derivative reads. */
 } Operation;
 
-/* An alias without history, so that saving an op's own output makes no cycle. */
-typedef struct {
-    Tensor *alias;
-    uint64_t version;
-} Saved;
+typedef enum __attribute__((packed)) {
+    NODE_SINGLE,   /* A leaf, or an op with one result. */
+    NODE_JOINT,    /* An op with several. */
+    NODE_FUNCTION, /* The joint node of a user's op; its state is function.c's. */
+    NODE_RESULT,   /* One result of either; its state is the result's index. */
+} NodeKind;
 
+typedef struct Hooks Hooks;
 typedef struct Node Node;
 struct Node {
     References references;
     uint64_t position;          /* Later than that of each of its inputs. */
     const Operation *operation; /* NULL for a leaf. */
     const char *grad_fn;        /* The operation's, or that of a composite op that it ends. */
-    Tensor *leaf;               /* Weak: NULL once the leaf is gone. */
-    Shape shape;                /* These three are those of the output, and so of its gradient. */
+    Tensor *_Atomic collector;  /* The leaf, or a result that retains its gradient. Weak. */
+    Hooks *hooks;
+    Shape shape; /* These three are those of the output, and so of its gradient. */
     DType dtype;
     Device device;
-    Saved saved[SAVED_SLOTS];
+    NodeKind kind;
     bool is_spent; /* A backward pass has freed what it saved. */
+    Saved saved[SAVED_SLOTS];
     void *state;
     Node *next_doomed;
+    int result_count; /* Of a joint node. */
     int input_count;
     Node *inputs[]; /* NULL for those that need no gradient. */
 };
 
+static inline void node_describe(Node *node, const Tensor *output) {
+    node->shape = output->shape;
+    node->dtype = output->dtype;
+    node->device = device_of(output);
+}
+
 /* The position of the latest node. */
 uint64_t tape_position(void);
-/* A node at the end of the tape, with no inputs set and with room for its state. */
+/* A node at the end of the tape, with no inputs set and with room for its state. A joint node has
+ * no `output`. */
 Node *node_new(const Operation *operation, const Tensor *output, int input_count,
                size_t state_size);
+/* The node of a joint node's result. */
+Node *node_new_result(Node *joint, int index, const Tensor *result);
 /* Both accept NULL. */
 Node *node_keep(Node *node);
 void node_release(Node *node);
 /* Frees what the node saved, after which it can run again only if that was nothing. */
 void node_spend(Node *node);
 
-/* The node's leaf, in the scope; TENSOR_NONE if it is gone or no longer collects gradients. */
-Tensor *node_leaf(Node *node);
+/* The node's collector, in the scope; TENSOR_NONE if it is gone or no longer collects. */
+Tensor *node_collector(Node *node);
 /* Clears the weak link. */
-void node_forget_leaf(Node *node);
+void node_forget_collector(Node *node);
 
 #endif

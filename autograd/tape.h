@@ -11,6 +11,7 @@
 #include <taper/ops.h>
 #include <taper/views.h>
 
+#include "autograd/anomaly.h"
 #include "autograd/history.h"
 #include "engine/compute.h"
 #include "engine/error.h"
@@ -32,7 +33,7 @@ bool is_recording(Tensor *const *inputs, int count);
 unsigned slots_to_save(const Operation *operation, const Call *call);
 
 /* Makes the op the origin of `result`, if it is being recorded. Returns `result`, or NULL if that
- * is NULL or memory runs out. */
+ * is NULL, memory runs out, or anomaly mode finds a NaN in it. */
 Tensor *record(const Operation *operation, Tensor *result, const Call *call);
 #define RECORD(operation, result, ...) record(operation, result, &(Call){__VA_ARGS__})
 
@@ -46,6 +47,25 @@ Tensor *record_alias(const Operation *operation, Tensor *view, const Call *call)
 Tensor *record_write(const Operation *operation, Tensor *target, const Call *call);
 #define RECORD_WRITE(operation, target, ...) record_write(operation, target, &(Call){__VA_ARGS__})
 
+/* record, for an op with several results. Its derivative is called once for each input, however
+ * many results there are, and finds their gradients in `b->grads`, where at least one is not
+ * TENSOR_NONE. It may read inputs, but not OUTPUT. To unbind, say:
+ *
+ *     static Tensor *unbind_backward(const Backward *b, int input) {
+ *         ... stack b->grads, with zeros for each TENSOR_NONE ...
+ *     }
+ *     return RECORD_VIEWS(&unbind_op, row_layouts, row_count, INPUTS(x), STATE(dim));
+ *
+ * Returns `results`, or a failed list. */
+TensorList record_results(const Operation *operation, TensorList results, const Call *call);
+#define RECORD_RESULTS(operation, results, ...)                                                    \
+    record_results(operation, results, &(Call){__VA_ARGS__})
+/* The same for views of the first input, one for each layout. The list lives with the scope. */
+TensorList record_views(const Operation *operation, const Layout *layouts, int count,
+                        const Call *call);
+#define RECORD_VIEWS(operation, layouts, count, ...)                                               \
+    record_views(operation, layouts, count, &(Call){__VA_ARGS__})
+
 /* Starts an op that is made of other ops, and so needs no derivative of its own. It opens a scope,
  * and failures within it name this function. */
 #define COMPOSITE_OP                                                                               \
@@ -53,9 +73,19 @@ Tensor *record_write(const Operation *operation, Tensor *target, const Call *cal
     TAPER_GUARD(const char *, error_restore_blame) = error_take_blame(__func__);                   \
     __attribute__((unused)) const uint64_t composite_start = tape_position()
 /* Ends one: lets the result escape, to be printed with PyTorch's `grad_fn` for the whole op. */
-#define COMPOSED(grad_fn, result) tensor_escape(name_origin(result, grad_fn, composite_start))
+#define COMPOSED(grad_fn, result)                                                                  \
+    end_composite(__func__, name_origin(result, grad_fn, composite_start))
 Tensor *name_origin(Tensor *result, const char *grad_fn, uint64_t composite_start);
+Tensor *end_composite(const char *op, Tensor *result);
 
+/* ---- The pieces of the above ---- */
+
+/* The joint node of an op with several results, which the caller owns. */
+Node *joint_node_for(const Operation *operation, int result_count, const Call *call);
+/* Makes `view` follow the history of the tensor whose memory `source` shares. */
+bool link_to_base(Tensor *view, Tensor *source);
+/* Makes `node`, whose reference it takes over, the origin of what was just written to `target`. */
+Tensor *rewrite_history(Tensor *target, Node *node);
 /* Brings the node of x up to date, which only a view's can fail to be. */
 bool refresh_node(Tensor *x);
 

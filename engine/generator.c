@@ -66,6 +66,14 @@ uint64_t generator_draw_seed(Generator *generator) {
     return seed;
 }
 
+void generator_copy_state(Generator *copy, Generator *source) {
+    source = generator_lock(source);
+    if (!source->is_started) start(source); /* Else each might take its own seed. */
+    *copy = *source;
+    generator_unlock(source);
+    copy->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
 static void reseed(Generator *generator, uint64_t seed) {
     generator = generator_lock(generator);
     generator->seed = seed;

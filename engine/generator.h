@@ -30,6 +30,8 @@ uint64_t generator_next64(Generator *generator);
 
 /* A seed for another stream, drawn from `generator` or the default. */
 uint64_t generator_draw_seed(Generator *generator);
+/* Makes `copy` go on as `source`, or the default, would from here. */
+void generator_copy_state(Generator *copy, Generator *source);
 /* Makes `generator` this thread's default; NULL means the process's. Returns the previous one. */
 Generator *generator_set_default(Generator *generator);
 

@@ -1,0 +1,183 @@
+/* Running a backward pass: each step hands gradients to the steps of its inputs. */
+#include "autograd/function.h"
+#include "autograd/hooks.h"
+#include "autograd/pass.h"
+
+/* ---- Adding up gradients ---- */
+
+static bool is_tensor(const Tensor *grad) { return grad && grad != TENSOR_NONE; }
+
+/* Undoes the broadcasting, promotion and moves between a node's result and the op that used it. */
+static Tensor *conform(Tensor *grad, const Node *node) {
+    if (grad && !shapes_match(&grad->shape, &node->shape)) {
+        int added = grad->shape.ndim - node->shape.ndim;
+        Shape dims = {0};
+        for (int d = 0; d < grad->shape.ndim; d++)
+            if (d < added || grad->shape.size[d] != node->shape.size[d - added])
+                dims.size[dims.ndim++] = d;
+        grad = tensor_sum(grad, .dims = dims, .keepdim = dims.ndim > added);
+        if (added > 0 && dims.ndim > added) grad = tensor_view(grad, node->shape);
+    }
+    bool conforms =
+        grad && grad->dtype == node->dtype && device_equal(device_of(grad), node->device);
+    return conforms ? grad : tensor_to(grad, .dtype = node->dtype, .device = node->device);
+}
+
+bool pass_owns(const Pass *pass, const Tensor *grad) {
+    return !pass->create_graph && tensor_is_unshared(grad) && !requires_grad(grad) &&
+           !grad->is_number && layout_is_dense(&grad->layout);
+}
+
+static bool add_to(const Pass *pass, Tensor **sum, Tensor *grad) {
+    if (!is_tensor(*sum)) return tensor_assign(sum, grad);
+    if (grad == TENSOR_NONE) return true;
+    if (pass_owns(pass, *sum)) return tensor_add_(*sum, grad);
+    return tensor_assign(sum, tensor_add(*sum, grad));
+}
+
+static bool accumulate(const Pass *pass, Step *step, Tensor *grad) {
+    return add_to(pass, &step->grad, grad == TENSOR_NONE ? grad : conform(grad, step->node));
+}
+
+bool pass_seed(const Pass *pass, Tensor *output, Tensor *grad) {
+    TENSOR_SCOPE;
+    if (grad == TENSOR_NONE)
+        grad = tensor_ones(output->shape, .dtype = output->dtype, .device = device_of(output));
+    return accumulate(pass, pass_find_step(pass, node_of(output)), grad);
+}
+
+/* Passes on what the derivative of `node` gave for one input. */
+static bool hand_back(const Pass *pass, const Node *node, int input, Step *earlier, Tensor *grad) {
+    if (!grad) return false;
+    const Node *like = earlier->node;
+    if (grad != TENSOR_NONE && !shape_expands_to(&like->shape, &grad->shape))
+        return FAIL_IN(pass->caller,
+                       "the derivative of %s gave the shape %s for its input %d, which has %s",
+                       node->operation->name, SHOW(grad->shape), input, SHOW(like->shape));
+    if (pass->detects_anomalies && !anomaly_check_gradient(pass->caller, node, input, grad))
+        return false;
+    return accumulate(pass, earlier, grad);
+}
+
+void step_drop_gradients(Step *step) {
+    tensor_release(step->grad);
+    step->grad = NULL;
+    for (int i = 0; step->results && i < step->node->result_count; i++)
+        tensor_release(step->results[i].grad);
+    free(step->results);
+    step->results = NULL;
+}
+
+/* ---- The kinds of node ---- */
+
+/* A saved tensor, which gets its history back if this pass is being recorded. */
+static Tensor *unpack(const Pass *pass, Node *node, int slot) {
+    Tensor *x = saved_load(&node->saved[slot], use_of(pass, node, slot));
+    Node *origin = slot == OUTPUT_SLOT ? node : node->inputs[slot];
+    if (!x || !origin || !pass->create_graph) return x;
+    x = tensor_detach(x);
+    return x ? history_set_node(x, node_keep(origin)) : NULL;
+}
+
+static bool run_derivative(const Pass *pass, Node *node, Backward *b) {
+    for (int slot = 0; slot < SAVED_SLOTS; slot++) {
+        Tensor **saved = slot == OUTPUT_SLOT ? &b->output : &b->input[slot];
+        if (node->saved[slot].alias && !(*saved = unpack(pass, node, slot))) return false;
+    }
+    b->state = node->state;
+    for (int i = 0; i < node->input_count; i++) {
+        Step *earlier = pass_wanted_step(pass, node->inputs[i]);
+        if (!earlier) continue;
+        b->shape = &earlier->node->shape;
+        if (!hand_back(pass, node, i, earlier, node->operation->derivative(b, i))) return false;
+    }
+    return true;
+}
+
+/* Derivatives are linear, so a zero needs none to be computed. */
+static bool hand_back_zeros(const Pass *pass, const Node *node) {
+    for (int i = 0; i < node->input_count; i++) {
+        Step *earlier = pass_wanted_step(pass, node->inputs[i]);
+        if (earlier && !earlier->grad) earlier->grad = TENSOR_NONE;
+    }
+    return true;
+}
+
+static bool run_single(const Pass *pass, const Step *step) {
+    if (step->grad == TENSOR_NONE) return hand_back_zeros(pass, step->node);
+    return !step->grad || run_derivative(pass, step->node, &(Backward){.grad = step->grad});
+}
+
+/* Leaves the gradient with the joint node, which runs after all of its results. */
+static bool run_result(const Pass *pass, const Step *step) {
+    Step *joint = pass_find_step(pass, step->node->inputs[0]);
+    if (!joint->results) joint->results = memory_zeroed(joint->node->result_count, sizeof(Arrival));
+    if (!joint->results) return false;
+    Arrival *arrival = &joint->results[*(const int *)step->node->state];
+    arrival->node = step->node;
+    return !step->grad || add_to(pass, &arrival->grad, step->grad);
+}
+
+static bool run_joint(const Pass *pass, const Step *step) {
+    int count = step->node->result_count;
+    Tensor **grads = scope_allocate(count, sizeof(Tensor *));
+    if (!grads) return false;
+    bool is_reached = false, is_zero = true;
+    for (int i = 0; i < count; i++) {
+        Tensor *grad = step->results[i].grad;
+        grads[i] = grad ? grad : TENSOR_NONE;
+        is_reached = is_reached || grad;
+        is_zero = is_zero && !is_tensor(grad);
+    }
+    if (is_zero) return !is_reached || hand_back_zeros(pass, step->node);
+    return run_derivative(pass, step->node, &(Backward){.grads = {count, grads}});
+}
+
+static bool run_function(const Pass *pass, const Step *step) {
+    Node *node = step->node;
+    TensorList grads = function_backward(pass->caller, node, step->results);
+    for (int i = 0; i < grads.count; i++) {
+        Step *earlier = pass_wanted_step(pass, node->inputs[i]);
+        if (!earlier || grads.items[i] == TENSOR_NONE) continue; /* Here it is none, not zero. */
+        if (!hand_back(pass, node, i, earlier, grads.items[i])) return false;
+    }
+    return grads.items;
+}
+
+static bool run_node(const Pass *pass, const Step *step) {
+    TENSOR_SCOPE;
+    if (!pass_check_unspent(pass, step->node)) return false; /* A callback may have run a pass. */
+    switch (step->node->kind) {
+    case NODE_RESULT: return run_result(pass, step);
+    case NODE_JOINT: return run_joint(pass, step);
+    case NODE_FUNCTION: return run_function(pass, step);
+    default: return run_single(pass, step);
+    }
+}
+
+/* ---- The steps ---- */
+
+/* Makes a complete gradient what a user sees: a tensor even if zero, and as the hooks leave it. */
+static bool finish_gradient(const Pass *pass, Step *step) {
+    TENSOR_SCOPE;
+    const Node *node = step->node;
+    Tensor *grad = step->grad;
+    if (grad == TENSOR_NONE)
+        grad = tensor_zeros(node->shape, .dtype = node->dtype, .device = node->device);
+    if (grad && node->hooks) grad = hooks_apply(pass->caller, node->hooks, grad);
+    return tensor_assign(&step->grad, grad);
+}
+
+bool pass_run(Pass *pass) {
+    for (Step *step = pass->steps.items; step < pass->steps.items + pass->steps.count; step++) {
+        Node *node = step->node;
+        if (step->runs && pass->delivers && node->collector) step->is_target = true;
+        if (step->grad && (step->is_target || (step->runs && node->hooks)) &&
+            !finish_gradient(pass, step))
+            return false;
+        if (step->runs && !run_node(pass, step)) return false;
+        if (step->runs && !pass->keeps_graph) node_spend(node);
+        if (!step->is_target) step_drop_gradients(step);
+    }
+    return true;
+}
