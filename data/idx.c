@@ -7,6 +7,7 @@
 
 #include <taper/io.h>
 
+#include "data/endian.h"
 #include "engine/error.h"
 #include "engine/tensor.h"
 
@@ -63,16 +64,6 @@ static bool check_size(const Reader *r, const Shape *shape, int64_t data_size) {
     return REFUSE(
         r, "it is %s: for the shape %s it should have %" PRId64 " bytes, but has %" PRId64,
         expected > r->file_size ? "truncated" : "too long", SHOW(*shape), expected, r->file_size);
-}
-
-static void swap_bytes(uint8_t *data, int64_t size, int64_t width) {
-    for (int64_t first = 0; width > 1 && first < size; first += width) {
-        for (int64_t low = first, high = first + width - 1; low < high; low++, high--) {
-            uint8_t byte = data[low];
-            data[low] = data[high];
-            data[high] = byte;
-        }
-    }
 }
 
 static Tensor *read_tensor(const Reader *r) {

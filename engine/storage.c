@@ -114,8 +114,26 @@ Storage *storage_new(const char *caller, Device device, size_t size) {
     return storage;
 }
 
+Storage *storage_borrow(Device device, void *data, size_t size, Lender lender) {
+    Storage *storage = memory_allocate(sizeof *storage);
+    if (!storage) return NULL;
+    *storage = (Storage){.references = 1,
+                         .data = data,
+                         .capacity = size,
+                         .device = device,
+                         .backend = device_backend(device),
+                         .is_borrowed = true,
+                         .lender = lender};
+    return storage;
+}
+
 void storage_release(Storage *storage) {
     if (!references_drop(&storage->references)) return;
+    if (storage->is_borrowed) {
+        lender_repay(storage->lender);
+        free(storage);
+        return;
+    }
     if (storage->device.type == DEVICE_TYPE_CPU) {
         ASAN_POISON_MEMORY_REGION(storage->data, storage->capacity);
     }

@@ -12,6 +12,16 @@ typedef struct {
     Storage *newer, *older;
 } CacheLinks;
 
+/* Who memory belongs to that is not the allocator's. `deleter` may be NULL. */
+typedef struct {
+    void (*deleter)(void *user);
+    void *user;
+} Lender;
+
+static inline void lender_repay(Lender lender) {
+    if (lender.deleter) lender.deleter(lender.user);
+}
+
 struct Storage {
     References references;
     char *data;
@@ -20,11 +30,17 @@ struct Storage {
     const Backend *backend;
     /* Counts writes in place, so that backward can tell that a saved tensor has changed. */
     _Atomic uint64_t version;
-    CacheLinks links[2];
+    bool is_borrowed; /* Others may see the memory, and the cache never does. */
+    union {
+        CacheLinks links[2];
+        Lender lender;
+    };
 };
 
 /* At least `size` bytes, aligned for any vector, on an available device. */
 Storage *storage_new(const char *caller, Device device, size_t size);
+/* A storage over the lender's `size` bytes. If it fails, the deleter is not called. */
+Storage *storage_borrow(Device device, void *data, size_t size, Lender lender);
 void storage_release(Storage *storage);
 
 typedef struct {

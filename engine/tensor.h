@@ -67,7 +67,7 @@ static inline void tensor_mark_written(Tensor *x) {
 
 /* Whether nothing but the caller's one reference can see the elements of x. */
 static inline bool tensor_is_unshared(const Tensor *x) {
-    return x->references == 1 && x->storage->references == 1;
+    return x->references == 1 && x->storage->references == 1 && !x->storage->is_borrowed;
 }
 
 #endif

@@ -1,7 +1,78 @@
-/* Sharing memory with other programs and libraries. */
+/* Sharing memory with other programs and libraries.
+ *
+ * taper sees only the writes that it makes itself, and knows that two tensors share memory only if
+ * one is a view of the other, or both are of a third. Two tensors that were each made from the same
+ * outside memory are strangers to it: an op that reads one and writes the other does not report an
+ * overlap, and backward does not notice that a tensor it saved was changed through the other, or by
+ * the memory's owner. So wrap memory once, and take views of that tensor. */
 #ifndef TAPER_INTEROP_H
 #define TAPER_INTEROP_H
 
 #include "tensor.h"
+
+TAPER_BEGIN_API
+
+/* ---- Memory of your own ---- */
+
+/* `.strides` count elements and are not negative; left out, the data is row-major. `.device` is
+ * where the memory is. `deleter(user)` is called once, on the thread that releases the last tensor
+ * over the memory, or at once if the tensor cannot be made: a caller never frees what it gave a
+ * deleter for. Without one, the memory must outlive the tensor, its views and any graph that saved
+ * them. */
+typedef struct {
+    DType dtype;
+    Shape strides;
+    Device device;
+    bool requires_grad;
+    void (*deleter)(void *user);
+    void *user;
+    char end;
+} FromBlobOptions;
+#define FromBlobOptions_DEFAULTS .dtype = DTYPE_F32
+FromBlobOptions taper_from_blob_options(void);
+
+/* A tensor over `data`, without a copy. The memory is writable, and aligned as C aligns the dtype;
+ * `data` may be NULL if the shape has no elements. */
+Tensor *tensor_from_blob(void *data, Shape shape, FromBlobOptions options);
+
+/* ---- DLPack ---- */
+
+/* Only named here, so that a program may include dlpack.h, before or after, and needs no cast. */
+struct DLManagedTensorVersioned;
+struct DLManagedTensor;
+
+/* Lends the memory of x, which is on the CPU and needs no gradients. The result belongs to no
+ * scope: it keeps the memory alive until its deleter is called, on any thread. */
+struct DLManagedTensorVersioned *tensor_to_dlpack(const Tensor *x);
+
+/* Memory that is read-only or misaligned, or has negative strides, cannot be shared; `.copy` reads
+ * any of these into a new, contiguous tensor. */
+typedef struct {
+    bool copy;
+    char end;
+} FromDlpackOptions;
+#define FromDlpackOptions_DEFAULTS .copy = false
+FromDlpackOptions taper_from_dlpack_options(void);
+
+/* A tensor over the CPU memory that `managed` describes. Takes it over, even on failure, and calls
+ * its deleter when the memory is no longer needed. What tensor_to_dlpack made comes back as
+ * tensor_detach would give it, and so is no stranger to its source. */
+Tensor *tensor_from_dlpack(struct DLManagedTensorVersioned *managed, FromDlpackOptions options);
+
+/* tensor_to_dlpack, for a library that knows only the struct from before DLPack 1.0. */
+struct DLManagedTensor *tensor_to_dlpack_legacy(const Tensor *x);
+/* tensor_from_dlpack for that struct, which cannot say that its memory is read-only. */
+Tensor *tensor_from_dlpack_legacy(struct DLManagedTensor *managed, FromDlpackOptions options);
+
+TAPER_END_API
+
+#ifndef __cplusplus
+#define tensor_from_blob(data, shape, ...)                                                         \
+    TAPER_CALL(tensor_from_blob(data, shape, TAPER_OPTIONS(FromBlobOptions, __VA_ARGS__)))
+#define tensor_from_dlpack(managed, ...)                                                           \
+    TAPER_CALL(tensor_from_dlpack(managed, TAPER_OPTIONS(FromDlpackOptions, __VA_ARGS__)))
+#define tensor_from_dlpack_legacy(managed, ...)                                                    \
+    TAPER_CALL(tensor_from_dlpack_legacy(managed, TAPER_OPTIONS(FromDlpackOptions, __VA_ARGS__)))
+#endif
 
 #endif
