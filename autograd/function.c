@@ -185,7 +185,8 @@ static TensorList run_forward(AutogradContext *context, const AutogradFunction *
         results = checked_list("autograd_apply", a, "forward", function->forward(context, inputs),
                                errors);
     }
-    for (size_t i = 0; results.items && i < context->dirty.count; i++) {
+    if (!results.items) return LIST_FAILED;
+    for (size_t i = 0; i < context->dirty.count; i++) {
         Tensor *x = context->dirty.items[i];
         tensor_mark_written(x);
         if (index_in(results, x) < 0)

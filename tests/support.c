@@ -1,5 +1,6 @@
 #include "tests/support.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -128,6 +129,16 @@ void write_small_mnist(const char *folder, const char *ending) {
     EXPECT(mkdir(folder, 0777) == 0);
     write_split(text("%s/train", folder), ending, 300);
     write_split(text("%s/t10k", folder), ending, 50);
+}
+
+void run_on_small_stack(void *(*function)(void *unused)) {
+    pthread_t thread;
+    pthread_attr_t small_stack;
+    EXPECT(pthread_attr_init(&small_stack) == 0 &&
+           pthread_attr_setstacksize(&small_stack, 512 << 10) == 0);
+    EXPECT(pthread_create(&thread, &small_stack, function, NULL) == 0 &&
+           pthread_join(thread, NULL) == 0);
+    pthread_attr_destroy(&small_stack);
 }
 
 Result run(const char *format, ...) {

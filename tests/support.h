@@ -83,6 +83,9 @@ void write_idx(const char *path, Tensor *x);
 /* Writes the four files of a small dataset like Fashion-MNIST, which is easy to learn. */
 void write_small_mnist(const char *folder, const char *ending);
 
+/* Calls a function on a thread whose stack has no room for deep recursion. */
+void run_on_small_stack(void *(*function)(void *unused));
+
 typedef struct {
     int status;
     char *out, *err;

@@ -1,7 +1,7 @@
 /* The tape. Each op's own derivative is tested through the op table. */
 #include <pthread.h>
 
-#include "engine/storage.h"
+#include "autograd/tape.h"
 #include "tests/support.h"
 
 static Tensor *gradient_of_sum(Tensor *y, Tensor *x) {
@@ -20,15 +20,7 @@ static void *run_deep_chain(void *unused) {
     return unused;
 }
 
-TEST(a_deep_chain_needs_no_stack) {
-    pthread_t thread;
-    pthread_attr_t small_stack;
-    EXPECT(pthread_attr_init(&small_stack) == 0 &&
-           pthread_attr_setstacksize(&small_stack, 512 << 10) == 0);
-    EXPECT(pthread_create(&thread, &small_stack, run_deep_chain, NULL) == 0 &&
-           pthread_join(thread, NULL) == 0);
-    pthread_attr_destroy(&small_stack);
-}
+TEST(a_deep_chain_needs_no_stack) { run_on_small_stack(run_deep_chain); }
 
 TEST(kinks_have_pytorchs_gradients) {
     Tensor *zero = LEAF("[0.]"), *tied = LEAF("[4., 4., 1.]"), *four = LEAF("4.");
@@ -182,4 +174,191 @@ TEST(writing_to_a_view_gives_its_base_a_history) {
     EXPECT(tensor_index_put_(buffer, tensor_mul(x, x), IX(0)) && tensor_requires_grad(buffer) &&
            tensor_requires_grad(earlier));
     EXPECT_VALUES(gradient_of_sum(earlier, x), "[0, 4]");
+}
+
+/* ---- Options ---- */
+
+TEST(each_output_has_its_own_gradient) {
+    Tensor *x = LEAF("[1., 2.]"), *square = tensor_mul(x, x), *total = tensor_sum(square);
+    TensorList outputs = TENSORS(square, total, square);
+    TensorList seeds = TENSORS(T("[1., 10.]"), TENSOR_NONE, T("[100., 0.]"));
+    TensorList grads =
+        autograd_grad(outputs, TENSORS(x, square, x), .grad_outputs = seeds, .retain_graph = true);
+    EXPECT_VALUES(tensor_list_at(grads, 0), "[204, 44]");
+    EXPECT_VALUES(tensor_list_at(grads, 1), "[102, 11]");
+    EXPECT_VALUES(tensor_list_at(grads, 2), "[204, 44]");
+    EXPECT(autograd_backward(outputs, .grad_outputs = seeds));
+    EXPECT_VALUES(tensor_grad(x), "[204, 44]");
+    EXPECT_VALUES(seeds.items[0], "[1, 10]");
+}
+
+TEST(unused_inputs_are_allowed_on_request) {
+    Tensor *x = LEAF("2."), *unused = LEAF("[1., 1.]");
+    TensorList y = TENSORS(tensor_mul(x, x)), inputs = TENSORS(x, unused);
+    EXPECT_REFUSED(autograd_grad(y, inputs).items, "input 1", ".allow_unused");
+    TensorList grads = autograd_grad(y, inputs, .allow_unused = true, .retain_graph = true);
+    EXPECT(tensor_item(tensor_list_at(grads, 0)) == 4 && tensor_list_at(grads, 1) == TENSOR_NONE);
+    EXPECT_VALUES(tensor_list_at(autograd_grad(y, inputs, .materialize_grads = true), 1), "[0, 0]");
+}
+
+TEST(a_zero_gradient_is_a_gradient) {
+    Tensor *x = LEAF("[2.]");
+    EXPECT(tensor_backward(tensor_sign(tensor_exp(x))));
+    EXPECT_VALUES(tensor_grad(x), "[0]");
+}
+
+TEST(backward_can_keep_to_some_inputs) {
+    Tensor *a = LEAF("2."), *b = LEAF("3."), *middle = tensor_mul(b, b);
+    EXPECT(tensor_backward(tensor_mul(a, middle), .inputs = TENSORS(a, middle)));
+    EXPECT_VALUES(tensor_grad(a), "9");
+    EXPECT_VALUES(tensor_grad(middle), "2");
+    EXPECT(tensor_grad(b) == TENSOR_NONE);
+}
+
+TEST(options_are_checked_before_anything_is_freed) {
+    Tensor *x = LEAF("[1., 2.]"), *y = tensor_exp(x), *seed = T("[1., 1.]");
+    TensorList both = TENSORS(y, y), none = tensor_list(NULL, 0);
+    EXPECT_REFUSED(autograd_backward(both, .gradient = seed), ".grad_outputs");
+    EXPECT_REFUSED(autograd_backward(both, .grad_outputs = TENSORS(seed)), "2 outputs", "has 1");
+    EXPECT_REFUSED(autograd_backward(both, .grad_outputs = TENSORS(seed, TENSOR_NONE)), "[2]");
+    EXPECT_REFUSED(tensor_backward(y, .gradient = seed, .inputs = none), "empty");
+    EXPECT_REFUSED(tensor_backward(y, .gradient = seed, .inputs = TENSORS(seed)), "input 0");
+    EXPECT_REFUSED(tensor_backward(y, .gradient = seed, .allow_unused = true), "autograd_grad");
+    EXPECT_REFUSED(autograd_grad(TENSORS(y), TENSORS(x), .inputs = both).items, ".inputs");
+    EXPECT_REFUSED(tensor_backward(y, .gradient = NULL), "NULL");
+    EXPECT_REFUSED(tensor_backward(y, .grad_outputs = TENSORS(NULL)), "NULL");
+    EXPECT_REFUSED(tensor_backward(y, .gradient = seed, .inputs = TENSORS(NULL)), "NULL");
+    EXPECT_REFUSED(autograd_grad(TENSORS(y), TENSORS(TENSOR_NONE), .gradient = seed).items, "NONE");
+    EXPECT(tensor_grad(x) == TENSOR_NONE && tensor_backward(y, .gradient = seed));
+}
+
+TEST(enable_grad_undoes_no_grad) {
+    Tensor *x = LEAF("1.");
+    NO_GRAD;
+    {
+        ENABLE_GRAD;
+        EXPECT_TEXT(tensor_grad_fn(tensor_exp(x)), "ExpBackward0");
+    }
+    EXPECT(!tensor_grad_fn(tensor_exp(x)) && !tensor_grad_fn(x) && !taper_error());
+}
+
+/* ---- Which tensors collect gradients ---- */
+
+TEST(a_result_retains_its_gradient_on_request) {
+    Tensor *x = LEAF("[1., 2.]"), *y = tensor_mul(x, 3), *loss = tensor_sum(tensor_mul(y, y));
+    EXPECT(tensor_backward(loss, .retain_graph = true) && tensor_grad(y) == TENSOR_NONE);
+    EXPECT(tensor_retain_grad(y) && tensor_retains_grad(y));
+    EXPECT(tensor_retain_grad(x) && !tensor_retains_grad(x));
+    EXPECT(autograd_grad(TENSORS(loss), TENSORS(x), .retain_graph = true).items);
+    EXPECT(tensor_grad(y) == TENSOR_NONE);
+    EXPECT(tensor_backward(loss, .retain_graph = true) &&
+           tensor_backward(loss, .create_graph = true));
+    EXPECT_VALUES(tensor_grad(y), "[12, 24]");
+    EXPECT_REFUSED(tensor_retain_grad(T("1.")), "does not require gradients");
+}
+
+TEST(a_retained_gradient_is_that_of_the_newest_values) {
+    Tensor *x = LEAF("[1., 2.]"), *y = tensor_clone(x), *first = tensor_select(y, 0, 0);
+    EXPECT(tensor_retain_grad(y) && tensor_retain_grad(first) && tensor_mul_(first, 5));
+    EXPECT(tensor_backward(tensor_add(tensor_sum(y), tensor_mul(first, 2))));
+    EXPECT_VALUES(tensor_grad(first), "2");
+    EXPECT_VALUES(tensor_grad(y), "[3, 1]");
+    EXPECT_VALUES(tensor_grad(x), "[15, 1]");
+}
+
+TEST(a_leaf_collects_only_while_it_requires_gradients) {
+    Tensor *x = LEAF("3."), *y = tensor_mul(x, x);
+    EXPECT(tensor_requires_grad_(x, false) && tensor_backward(y, .retain_graph = true));
+    EXPECT(tensor_grad(x) == TENSOR_NONE);
+    EXPECT(tensor_requires_grad_(x, true) && tensor_backward(y));
+    EXPECT_VALUES(tensor_grad(x), "6");
+}
+
+TEST(detaching_in_place_ends_a_history) {
+    Tensor *x = LEAF("[3.]"), *y = tensor_mul(x, 2), *earlier = tensor_mul(y, 5);
+    EXPECT_REFUSED(tensor_detach_(tensor_select(y, 0, 0)), "view", "tensor_detach");
+    EXPECT(tensor_detach_(y) == y && tensor_is_leaf(y) && !tensor_requires_grad(y));
+    EXPECT_VALUES(gradient_of_sum(earlier, x), "[10]");
+}
+
+static void *differentiate_often(void *leaf) {
+    for (int i = 0; i < 2000; i++) {
+        TENSOR_SCOPE;
+        EXPECT(tensor_item(gradient_of_sum(tensor_mul(leaf, leaf), leaf)) == 6);
+    }
+    return NULL;
+}
+
+TEST(threads_may_share_a_leaf) {
+    Tensor *x = LEAF("3.");
+    pthread_t other;
+    EXPECT(pthread_create(&other, NULL, differentiate_often, x) == 0);
+    differentiate_often(x);
+    EXPECT(pthread_join(other, NULL) == 0);
+}
+
+/* ---- Writes through views ---- */
+
+static TensorList write_through_views(TensorList inputs, void *user) {
+    (void)user;
+    Tensor *base = tensor_t(tensor_mul(inputs.items[0], 2)), *factor = inputs.items[1];
+    Tensor *column = tensor_select(base, 1, 0), *tail = tensor_index(base, IX_SLICE(1, 3));
+    Tensor *wide = tensor_expand(column, SHAPE(2, 3)), *before = tensor_exp(tail);
+    if (!tensor_mul_(tail, factor) || !tensor_mul_(column, column) ||
+        !tensor_index_put_(tensor_t(tail), tensor_exp(factor), IX_ALL, IX(1)))
+        return TENSORS(NULL);
+    return TENSORS(base, column, tail, wide, before);
+}
+
+TEST(all_views_see_a_write_through_one) {
+    TensorList inputs =
+        TENSORS(T("[[0.1, 0.2, 0.3], [0.4, 0.5, 0.6]]", .dtype = DTYPE_F64, .requires_grad = true),
+                T("[0.7, 0.8]", .dtype = DTYPE_F64, .requires_grad = true));
+    EXPECT(autograd_gradcheck(write_through_views, inputs));
+    EXPECT(autograd_gradgradcheck(write_through_views, inputs));
+}
+
+/* ---- Ops with several results ---- */
+
+static int rows_backward_calls;
+
+static Tensor *rows_backward(const Backward *b, int input) {
+    (void)input;
+    rows_backward_calls++;
+    Tensor *whole = tensor_zeros(*b->shape, .dtype = DTYPE_F64);
+    for (int i = 0; i < b->grads.count; i++)
+        if (b->grads.items[i] != TENSOR_NONE && !tensor_index_put_(whole, b->grads.items[i], IX(i)))
+            return NULL;
+    return whole;
+}
+
+static TensorList three_rows(Tensor *x) {
+    static const Operation rows = {"rows", "RowsBackward", .derivative = rows_backward};
+    Layout layouts[3];
+    for (int i = 0; i < 3; i++) layouts[i] = tensor_select(x, 0, i)->layout;
+    return RECORD_VIEWS(&rows, layouts, 3, INPUTS(x));
+}
+
+TEST(several_results_share_one_derivative) {
+    Tensor *x = T("[1., 2., 3.]", .dtype = DTYPE_F64, .requires_grad = true);
+    TensorList rows = three_rows(x);
+    EXPECT_TEXT(tensor_grad_fn(rows.items[1]), "RowsBackward");
+    EXPECT(tensor_retain_grad(rows.items[2]));
+    EXPECT(tensor_backward(tensor_mul(rows.items[0], tensor_mul(rows.items[2], rows.items[2]))));
+    EXPECT(rows_backward_calls == 1);
+    EXPECT_VALUES(tensor_grad(x), "[9, 0, 6]");
+    EXPECT_VALUES(tensor_grad(rows.items[2]), "6");
+}
+
+static TensorList write_to_a_row(TensorList inputs, void *user) {
+    (void)user;
+    Tensor *base = tensor_clone(inputs.items[0]);
+    TensorList rows = three_rows(base);
+    Tensor *before = tensor_exp(rows.items[0]);
+    return TENSORS(before, tensor_mul_(rows.items[1], rows.items[2]), rows.items[0], base);
+}
+
+TEST(one_of_several_views_can_be_written) {
+    TensorList x = TENSORS(tensor_rand(SHAPE(3, 2), .dtype = DTYPE_F64, .requires_grad = true));
+    EXPECT(autograd_gradcheck(write_to_a_row, x) && autograd_gradgradcheck(write_to_a_row, x));
 }
