@@ -106,6 +106,17 @@ bool(module_load)(Module *self, const char *path, LoadOptions options) {
         options.strict);
 }
 
+bool(module_load_state_dict)(Module *self, NamedTensors state, LoadOptions options) {
+    if (!module_present(__func__, self) || !list_present(__func__, state.tensors) ||
+        !PRESENT(state.names))
+        return false;
+    for (int i = 0; i < state.tensors.count; i++)
+        if (!PRESENT(state.names[i])) return false;
+    TENSOR_SCOPE;
+    return load_state(&(Loading){__func__, "the saved state", module_state_dict(self), state, 0},
+                      options.strict);
+}
+
 bool module_copy_state(Module *self, Module *source) {
     TENSOR_SCOPE;
     return load_state(

@@ -1,29 +1,15 @@
-/* Learning-rate schedules. Each is a function of the step, so it carries no other state. */
+/* Learning-rate schedules. Beyond the step and the groups' rates, none carries any state. */
+#include "optim/schedule.h"
+
 #include <inttypes.h>
 
 #include "engine/error.h"
-#include "optim/optimizer.h"
 
 DEFINE_DEFAULTS(ConstantOptions, taper_constant_options)
+DEFINE_DEFAULTS(CosineAnnealingOptions, taper_cosine_annealing_options)
 DEFINE_DEFAULTS(OneCycleOptions, taper_one_cycle_options)
 
-struct Schedule {
-    void (*apply)(const Schedule *self, Update *group, double base_lr);
-    union {
-        ConstantOptions constant;
-        struct {
-            OneCycleOptions options;
-            double max_lr;
-            int64_t total_steps;
-        } one_cycle;
-    };
-    Optimizer *optimizer;
-    int64_t step;
-    size_t groups;
-    double *base_lrs; /* The groups' rates when the schedule was made. */
-};
-
-static void apply(const Schedule *schedule) {
+void schedule_apply(const Schedule *schedule) {
     for (size_t i = 0; i < schedule->groups; i++)
         schedule->apply(schedule, &schedule->optimizer->groups.items[i], schedule->base_lrs[i]);
 }
@@ -38,14 +24,14 @@ static Schedule *schedule_new(Optimizer *optimizer, Schedule kind) {
     schedule->base_lrs = (double *)(schedule + 1);
     for (size_t i = 0; i < groups; i++) schedule->base_lrs[i] = optimizer->groups.items[i].lr;
     references_add(&optimizer->references);
-    apply(schedule);
+    schedule_apply(schedule);
     return schedule;
 }
 
 bool schedule_step(Schedule *schedule) {
     if (!PRESENT(schedule)) return false;
     schedule->step++;
-    apply(schedule);
+    schedule_apply(schedule);
     return true;
 }
 
@@ -67,7 +53,33 @@ static void apply_constant(const Schedule *self, Update *group, double base_lr) 
 
 Schedule *(schedule_constant)(Optimizer *optimizer, ConstantOptions options) {
     if (!PRESENT(optimizer) || !check_setting(__func__, ".factor", options.factor, 1)) return NULL;
-    return schedule_new(optimizer, (Schedule){apply_constant, .constant = options});
+    return schedule_new(optimizer, (Schedule){apply_constant, "constant", .constant = options});
+}
+
+/* ---- Cosine annealing ---- */
+
+/* 2 at step 0, and 0 at step t_max. */
+static double cosine_height(int64_t step, int64_t t_max) {
+    return 1 + cos(M_PI * (double)step / (double)t_max);
+}
+
+/* Each rate follows from the one before, so that one that the user set is annealed in its turn. */
+static void apply_cosine(const Schedule *self, Update *group, double base_lr) {
+    if (self->step == 0) return;
+    int64_t t_max = self->cosine.t_max;
+    double lowest = self->cosine.options.eta_min, before = cosine_height(self->step - 1, t_max),
+           height = cosine_height(self->step, t_max);
+    if (before == 0) group->lr += (base_lr - lowest) * height / 2;
+    else group->lr = lowest + (group->lr - lowest) * (height / before);
+}
+
+Schedule *(schedule_cosine_annealing)(Optimizer *optimizer, int64_t t_max,
+                                      CosineAnnealingOptions options) {
+    if (!PRESENT(optimizer) || !check_setting(__func__, ".eta_min", options.eta_min, INFINITY))
+        return NULL;
+    if (t_max < 1) return FAIL("t_max must be positive, but is %" PRId64, t_max);
+    return schedule_new(optimizer,
+                        (Schedule){apply_cosine, "cosine_annealing", .cosine = {options, t_max}});
 }
 
 /* ---- One cycle ---- */
@@ -103,6 +115,6 @@ Schedule *(schedule_one_cycle)(Optimizer *optimizer, double max_lr, int64_t tota
     if (!(options.div_factor > 0 && options.final_div_factor > 0))
         return FAIL(".div_factor and .final_div_factor must be positive, but are %g and %g",
                     options.div_factor, options.final_div_factor);
-    return schedule_new(optimizer,
-                        (Schedule){apply_one_cycle, .one_cycle = {options, max_lr, total_steps}});
+    return schedule_new(optimizer, (Schedule){apply_one_cycle, "one_cycle",
+                                              .one_cycle = {options, max_lr, total_steps}});
 }

@@ -1,4 +1,5 @@
 /* The library as programs meet it. */
+#include <ctype.h>
 #include <glob.h>
 
 #include "tests/support.h"
@@ -12,21 +13,28 @@ static int example_count(void) {
     return (int)outputs.gl_pathc;
 }
 
-/* A loss may differ in its last digit from one instruction set to another. */
-static void expect_same_output(const char *actual, const char *expected) {
-    while (*expected) {
-        size_t length = strcspn(expected, "\n") + 1;
-        const char *loss = memmem(expected, length, "loss ", 5);
-        size_t exact = loss ? (size_t)(loss - expected) + 5 : length;
-        if (strncmp(actual, expected, exact) != 0)
-            fail_at(HERE, "expected\n%s\nbut got\n%s", expected, actual);
-        if (loss)
-            EXPECT_NEAR(strtod(actual + exact, NULL), strtod(expected + exact, NULL),
-                        1.01 * pow(10, -(double)(length - exact - 3)));
-        actual += strcspn(actual, "\n") + 1;
-        expected += length;
+/* What ends a line may differ from one instruction set to another: a loss in its last digit, and an
+ * accuracy by 0.2 points. */
+static void expect_same_line(const char *actual, const char *expected) {
+    const char *loss = strstr(expected, "loss "), *accuracy = strstr(expected, "accuracy ");
+    const char *number = loss       ? loss + strlen("loss ")
+                         : accuracy ? accuracy + strlen("accuracy ")
+                                    : "";
+    if (!isdigit(*number) || strncmp(actual, expected, number - expected) != 0) {
+        EXPECT_TEXT(actual, expected);
+        return;
     }
-    EXPECT_TEXT(actual, "");
+    char *actual_rest, *expected_rest;
+    double got = strtod(actual + (number - expected), &actual_rest),
+           wanted = strtod(number, &expected_rest);
+    double decimals = (double)(expected_rest - number - strcspn(number, ".") - 1);
+    EXPECT_NEAR(got, wanted, 1.01 * (loss ? pow(10, -decimals) : 0.2));
+    EXPECT_TEXT(actual_rest, expected_rest);
+}
+
+static void expect_same_output(char *actual, char *expected) {
+    while (actual && expected) expect_same_line(strsep(&actual, "\n"), strsep(&expected, "\n"));
+    if (actual || expected) fail_at(HERE, "the output is too %s", actual ? "long" : "short");
 }
 
 /* Under `make sanitize`, a leak would fail them. */

@@ -77,6 +77,15 @@ TEST(constant_scales_its_first_steps) {
         "[0.125, 0.125, 0.5, 0.5, 0.5, 0.5]");
 }
 
+TEST(cosine_annealing_is_pytorchs) {
+    Tensor *w = start();
+    Optimizer *optimizer = optim_adamw(TENSORS(w), .lr = 0.1);
+    EXPECT_REFUSED(schedule_cosine_annealing(optimizer, 0), "t_max");
+    EXPECT_REFUSED(schedule_cosine_annealing(optimizer, 2, .eta_min = -1), ".eta_min");
+    EXPECT_CLOSE(descend(w, optimizer, schedule_cosine_annealing(optimizer, 2, .eta_min = 0.02)),
+                 T("[0.1, 0.06, 0.02, 0.06, 0.1, 0.06]", .dtype = DTYPE_F64), 1e-15);
+}
+
 TEST(one_pass_serves_any_parameters) {
     for (int isa = 0; isa_supported(isa); isa++) {
         EXPECT(isa_select(isa_supported(isa)));

@@ -155,6 +155,16 @@ TEST(a_mismatch_is_listed_and_changes_nothing) {
     module_free(model);
 }
 
+TEST(a_state_dict_loads_without_a_file) {
+    Module *model = nn_linear(1, 1);
+    NamedTensors state = {TENSORS(T("[[9.]]")), (const char *[]){"weight"}};
+    EXPECT_REFUSED(module_load_state_dict(model, state), "lacks bias");
+    EXPECT_REFUSED(module_load_state_dict(model, ((NamedTensors){state.tensors, NULL})), "NULL");
+    EXPECT(module_load_state_dict(model, state, .strict = false));
+    EXPECT_VALUES(module_parameter(model, "weight"), "[[9]]");
+    module_free(model);
+}
+
 TEST(one_name_loads_tied_weights) {
     Module *model = nn_sequential(nn_linear(1, 1, .bias = false), nn_linear(1, 1, .bias = false));
     EXPECT(module_set_parameter(model, "1.weight", module_parameter(model, "0.weight")));

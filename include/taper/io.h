@@ -19,6 +19,11 @@ bool npy_save(const Tensor *x, const char *path);
  * order keeps its strides. Pickled objects, structured arrays and .npz archives are refused. */
 Tensor *npy_load(const char *path);
 
+/* Writes an image as an 8-bit PNG file, replacing it atomically; `path` ends in ".png". The image
+ * is [H, W], or [C, H, W] with 1 to 4 channels: grey or RGB, then alpha. It is uint8, or floating
+ * point with 0 for black and 1 for white, which is rounded as torchvision's save_image does. */
+bool image_save(Tensor *image, const char *path);
+
 /* Reads an idx file, the format of MNIST, gzipped or not. */
 Tensor *idx_load(const char *path);
 

@@ -93,6 +93,8 @@ bool module_save(Module *self, const char *path);
  * name is enough for tied weights. Prefixes that PyTorch's wrappers add to every name ("module.",
  * "_orig_mod.") are removed, with a note on standard error. */
 bool module_load(Module *self, const char *path, LoadOptions options);
+/* The same from named tensors, such as module_state_dict or safetensors_load gives. */
+bool module_load_state_dict(Module *self, NamedTensors state, LoadOptions options);
 /* Copies the parameters and buffers of a module of the same architecture. */
 bool module_copy_state(Module *self, Module *source);
 
@@ -104,6 +106,8 @@ TAPER_END_API
         module_new(type_name, forward, state_size, TAPER_OPTIONS(ModuleOptions, __VA_ARGS__)))
 #define module_load(self, path, ...)                                                               \
     TAPER_CALL(module_load(self, path, TAPER_OPTIONS(LoadOptions, __VA_ARGS__)))
+#define module_load_state_dict(self, state, ...)                                                   \
+    TAPER_CALL(module_load_state_dict(self, state, TAPER_OPTIONS(LoadOptions, __VA_ARGS__)))
 #endif
 
 #endif

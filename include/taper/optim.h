@@ -76,6 +76,18 @@ ConstantOptions taper_constant_options(void);
 Schedule *schedule_constant(Optimizer *optimizer, ConstantOptions options);
 
 typedef struct {
+    double eta_min;
+    char end;
+} CosineAnnealingOptions;
+#define CosineAnnealingOptions_DEFAULTS .eta_min = 0
+CosineAnnealingOptions taper_cosine_annealing_options(void);
+
+/* PyTorch's CosineAnnealingLR: the rate falls to `.eta_min` along half a cosine in t_max steps.
+ * Further steps follow the cosine up again. */
+Schedule *schedule_cosine_annealing(Optimizer *optimizer, int64_t t_max,
+                                    CosineAnnealingOptions options);
+
+typedef struct {
     double pct_start, div_factor, final_div_factor;
     bool cycle_momentum;
     double base_momentum, max_momentum;
@@ -107,6 +119,9 @@ TAPER_END_API
         optim_add_param_group(optimizer, parameters, TAPER_OPTIONS(GroupOptions, __VA_ARGS__)))
 #define schedule_constant(optimizer, ...)                                                          \
     TAPER_CALL(schedule_constant(optimizer, TAPER_OPTIONS(ConstantOptions, __VA_ARGS__)))
+#define schedule_cosine_annealing(optimizer, t_max, ...)                                           \
+    TAPER_CALL(schedule_cosine_annealing(optimizer, t_max,                                         \
+                                         TAPER_OPTIONS(CosineAnnealingOptions, __VA_ARGS__)))
 #define schedule_one_cycle(optimizer, max_lr, total_steps, ...)                                    \
     TAPER_CALL(schedule_one_cycle(optimizer, max_lr, total_steps,                                  \
                                   TAPER_OPTIONS(OneCycleOptions, __VA_ARGS__)))

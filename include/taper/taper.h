@@ -8,6 +8,7 @@
 #define TAPER_H
 
 #include "autograd.h"
+#include "checkpoint.h"
 #include "creation.h"
 #include "data.h"
 #include "functional.h"

@@ -1,0 +1,41 @@
+/* Checkpoints: the state of a training run in one file, to go on from later. */
+#ifndef TAPER_CHECKPOINT_H
+#define TAPER_CHECKPOINT_H
+
+#include "module.h"
+#include "optim.h"
+
+TAPER_BEGIN_API
+
+/* The parts to save or load; any may be left out. `.epoch` and `.step` point to counters of your
+ * own, from 0 to 2^53. A part left out is TENSOR_NONE, since NULL is one that failed. */
+typedef struct {
+    Module *model;
+    Optimizer *optimizer;
+    Schedule *schedule;
+    int64_t *epoch, *step;
+    char end;
+} CheckpointFileOptions;
+#define CheckpointFileOptions_DEFAULTS                                                             \
+    .model = (Module *)TENSOR_NONE, .optimizer = (Optimizer *)TENSOR_NONE,                         \
+    .schedule = (Schedule *)TENSOR_NONE, .epoch = (int64_t *)TENSOR_NONE,                          \
+    .step = (int64_t *)TENSOR_NONE
+CheckpointFileOptions taper_checkpoint_file_options(void);
+
+/* Writes the parts to one safetensors file, replacing it atomically. */
+bool checkpoint_save(const char *path, CheckpointFileOptions options);
+/* Restores the parts that are named: all of them, or on failure none. The optimizer is of the saved
+ * kind, with the same groups of parameters in the same order, and takes the saved settings. The
+ * schedule is of the saved kind too, but keeps the options that it was made with. */
+bool checkpoint_load(const char *path, CheckpointFileOptions options);
+
+TAPER_END_API
+
+#ifndef __cplusplus
+#define checkpoint_save(path, ...)                                                                 \
+    TAPER_CALL(checkpoint_save(path, TAPER_OPTIONS(CheckpointFileOptions, __VA_ARGS__)))
+#define checkpoint_load(path, ...)                                                                 \
+    TAPER_CALL(checkpoint_load(path, TAPER_OPTIONS(CheckpointFileOptions, __VA_ARGS__)))
+#endif
+
+#endif

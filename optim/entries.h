@@ -1,0 +1,52 @@
+/* The entries of a checkpoint, which are named tensors: a number is a 0-d float64 one, and a word
+ * is its bytes. What these functions make lives with the scope. */
+#ifndef TAPER_OPTIM_ENTRIES_H
+#define TAPER_OPTIM_ENTRIES_H
+
+#include "engine/memory.h"
+#include "engine/tensor.h"
+
+/* A name from a format, or NULL, on which the functions below fail. */
+const char *entry_name(const char *format, ...) TAPER_PRINTF(1);
+
+/* ---- Writing. A writer starts zeroed. A failure sticks, and is seen at the end. ---- */
+
+typedef struct {
+    ARRAY_OF(const char *) names;
+    ARRAY_OF(Tensor *) tensors;
+    bool failed;
+} EntryWriter;
+
+void put_tensor(EntryWriter *writer, const char *name, Tensor *x);
+void put_number(EntryWriter *writer, const char *name, double value);
+void put_word(EntryWriter *writer, const char *name, const char *word);
+/* Each of the tensors, with `prefix` before its name. */
+void put_all(EntryWriter *writer, const char *prefix, NamedTensors named);
+/* Ends the writer, whatever happens. */
+bool save_entries(EntryWriter *writer, const char *path);
+
+/* ---- Reading ---- */
+
+/* Up to here, a float64 holds each whole number. */
+#define MAX_COUNT (INT64_C(1) << 53)
+
+typedef struct {
+    const char *path;
+    NamedTensors named;
+} EntryReader;
+
+/* NULL if there is none, which is no error. */
+Tensor *find_entry(const EntryReader *reader, const char *name);
+/* A floating-point tensor of that shape. */
+Tensor *get_tensor(const EntryReader *reader, const char *name, Shape shape);
+/* A finite number from 0 to `highest`. */
+bool get_number(const EntryReader *reader, const char *name, double highest, double *value);
+/* A whole number from 0 to MAX_COUNT. */
+bool get_count(const EntryReader *reader, const char *name, int64_t *count);
+/* The entries whose names start with `prefix`, without it. */
+NamedTensors get_all(const EntryReader *reader, const char *prefix);
+/* Whether the file has the count, or the word, that the object being loaded has. */
+bool match_count(const EntryReader *reader, const char *name, size_t own);
+bool match_word(const EntryReader *reader, const char *name, const char *own);
+
+#endif
