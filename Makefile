@@ -42,7 +42,8 @@ LIBRARY_LIBS := -ljansson -lz -lm -ldl -pthread
 
 # The kernels are built once for each instruction set and compute dtype, and chosen at run time.
 ISAS := portable $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
-KERNEL_BUILDS := $(foreach isa,$(ISAS),$(isa)_f32 $(isa)_f64) portable_i64 portable_u64
+KERNEL_BUILDS := $(foreach isa,$(ISAS),$(isa)_f32 $(isa)_f64) \
+    portable_i64 portable_u64 portable_c64 portable_c128
 FLAGS_avx2 := -mavx2 -mfma
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512
 # These let loops with selects and square roots vectorise. None changes what an operation gives.
@@ -172,7 +173,7 @@ $(TIDY_KERNELS): tidy-kernels/%:
 tidy = clang-tidy --quiet $(1) -- $(BASE_FLAGS) $(2) -fno-caret-diagnostics
 
 format:
-	clang-format -i $(filter-out $(BUILD)/%,$(C_FILES))
+	@clang-format -i $(filter-out $(BUILD)/%,$(C_FILES))
 
 # ---- Benchmarks ----
 

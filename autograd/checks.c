@@ -7,11 +7,54 @@ bool check_float(const char *caller, const Tensor *x) {
                    dtype_name(x->dtype));
 }
 
+bool check_fractional(const char *caller, const Tensor *x) {
+    return dtype_is_complex(x->dtype) || check_float(caller, x);
+}
+
 bool check_not_complex(const char *caller, DType dtype) {
     if (dtype_kind(dtype) != KIND_COMPLEX) return true;
-    return FAIL_IN(caller,
-                   "%s is not supported: complex tensors can only be copied, cast and indexed",
-                   dtype_name(dtype));
+    return FAIL_IN(caller, "%s is not supported; use tensor_real or tensor_abs", dtype_name(dtype));
+}
+
+bool check_mask(const char *caller, const Tensor *mask) {
+    return mask->dtype == DTYPE_BOOL ||
+           FAIL_IN(caller, "a mask or condition must be bool, but is %s", dtype_name(mask->dtype));
+}
+
+bool check_single(const char *caller, const Tensor *value) {
+    return value->shape.ndim == 0 ||
+           FAIL_IN(caller, "expected a number or a 0-d tensor, but got the shape %s",
+                   SHOW(value->shape));
+}
+
+bool check_ndim(const char *caller, const Tensor *x, int fewest, int most) {
+    int ndim = x->shape.ndim, limit = ndim < fewest ? fewest : most;
+    if (ndim >= fewest && ndim <= most) return true;
+    return FAIL_IN(caller, "expected %s%d dimension%s, but the shape is %s",
+                   fewest == most  ? ""
+                   : ndim < fewest ? "at least "
+                                   : "at most ",
+                   limit, limit == 1 ? "" : "s", SHOW(x->shape));
+}
+
+bool resolve_layout(const char *caller, MemoryFormat format, const Layout *model, Layout *layout) {
+    switch (format) {
+    case MEMORY_PRESERVE: *layout = layout_dense(model); return true;
+    case MEMORY_CONTIGUOUS: *layout = layout_contiguous(&model->shape); return true;
+    case MEMORY_CHANNELS_LAST:
+        if (model->shape.ndim != 4)
+            return FAIL_IN(caller, "channels-last needs 4 dimensions, but the shape is %s",
+                           SHOW(model->shape));
+        *layout = layout_channels_last(&model->shape);
+        return true;
+    }
+    return FAIL_IN(caller, "%d is not a memory format", (int)format);
+}
+
+bool resolve_dims(const char *caller, const Tensor *x, int dim, Shape dims, unsigned *listed) {
+    if (dim != DIM_NONE && dims.ndim != 0) return FAIL_IN(caller, "give .dim or .dims, not both");
+    if (dim != DIM_NONE) dims = DIMS(dim);
+    return shape_wrap_dims(caller, x->shape.ndim, &dims, listed);
 }
 
 bool resolve_dtype(const char *caller, DType *dtype, DType fallback) {
@@ -31,6 +74,14 @@ bool check_number_fits(const char *caller, const Tensor *value, DType dtype) {
     return scalar_fits(number, dtype) ||
            FAIL_IN(caller, "the number %.0f is out of the range of %s",
                    scalar_to_double(scalar_of(value)), dtype_name(dtype));
+}
+
+bool check_broadcast(const char *caller, Shape *shape, const Tensor *x) {
+    if (shape_broadcast(shape, &x->shape)) return true;
+    return FAIL_IN(
+        caller,
+        "the shapes %s and %s do not broadcast: counted from the end, sizes must be equal or 1",
+        SHOW(*shape), SHOW(x->shape));
 }
 
 bool check_same_device(const char *caller, const Tensor *a, const Tensor *b) {
@@ -60,10 +111,9 @@ bool check_bias(const char *caller, const Tensor *weight, const Tensor *bias) {
 /* ---- Writing in place ---- */
 
 bool check_writable(const char *caller, const Tensor *target, Tensor *const *sources, int count) {
-    if (layout_repeats(&target->layout))
-        return FAIL_IN(
-            caller,
-            "the tensor to write has overlapping memory, as an expanded one has; clone it first");
+    if (layout_may_overlap(&target->layout))
+        return FAIL_IN(caller, "the tensor to write has overlapping memory, as an expanded or "
+                               "unfolded one has; clone it first");
     const History *history = history_of(target);
     if (!history || !autograd_is_enabled()) return true;
 
@@ -97,10 +147,11 @@ bool check_fits(const char *caller, const Tensor *target, DType dtype, const Sha
 
 Tensor *safe_to_read(const char *caller, Tensor *source, const Tensor *target) {
     if (source->storage != target->storage || numel_of(target) == 0) return source;
-    bool apart = source->offset + layout_span(&source->layout) <= target->offset ||
-                 target->offset + layout_span(&target->layout) <= source->offset;
-    bool same =
-        source->offset == target->offset && shape_expands_to(&source->shape, &target->shape);
+    const char *read = data_of(source), *written = data_of(target);
+    bool apart = read + layout_span(&source->layout) * dtype_size(source->dtype) <= written ||
+                 written + layout_span(&target->layout) * dtype_size(target->dtype) <= read;
+    bool same = read == written && source->dtype == target->dtype &&
+                shape_expands_to(&source->shape, &target->shape);
     if (same) {
         Layout expanded = layout_expand(&source->layout, &target->shape);
         same = layout_matches(&expanded, &target->layout);
@@ -111,6 +162,11 @@ Tensor *safe_to_read(const char *caller, Tensor *source, const Tensor *target) {
         return tensor_clone(source);
     return FAIL_IN(
         caller, "an input and the tensor to write have overlapping memory; clone the input first");
+}
+
+Tensor *apart_from(const Tensor *target, Tensor *source) {
+    if (!PRESENT(target, source)) return NULL;
+    return source->storage == target->storage ? tensor_clone(source) : source;
 }
 
 bool check_out(const char *caller, const Tensor *out, Tensor *const *inputs, int count) {
@@ -135,4 +191,16 @@ Tensor *deliver(const char *caller, const Tensor *result, Tensor *out) {
     }
     tensor_mark_written(out);
     return compute_copy(caller, out, result);
+}
+
+Tensor *hand_over(const char *caller, Tensor *result, Tensor *out) {
+    if (out == TENSOR_NONE || !result) return tensor_escape(result);
+    return check_out(caller, out, &result, 1) ? deliver(caller, result, out) : NULL;
+}
+
+Tensor *before_write(Tensor *x) { return autograd_is_enabled() ? tensor_clone(x) : x; }
+
+Tensor *overwrite(const char *caller, Tensor *x, Tensor *result) {
+    return result && check_fits(caller, x, result->dtype, &result->shape) ? tensor_copy_(x, result)
+                                                                          : NULL;
 }

@@ -6,12 +6,26 @@
 
 /* Whether x is floating point. */
 bool check_float(const char *caller, const Tensor *x);
-/* Whether arithmetic is defined on a dtype. */
+/* Whether x is floating point or complex. */
+bool check_fractional(const char *caller, const Tensor *x);
+/* Whether a dtype is ordered. */
 bool check_not_complex(const char *caller, DType dtype);
+/* Whether a mask or a condition is bool. */
+bool check_mask(const char *caller, const Tensor *mask);
+/* Whether `value` is a number or a 0-d tensor. */
+bool check_single(const char *caller, const Tensor *value);
+/* Whether x has from `fewest` to `most` dimensions. */
+bool check_ndim(const char *caller, const Tensor *x, int fewest, int most);
+/* The layout that a `.memory_format` option asks for. To preserve is to follow `model`. */
+bool resolve_layout(const char *caller, MemoryFormat format, const Layout *model, Layout *layout);
+/* Sets a bit of `listed` for each dimension of x that a `.dim` or a `.dims` option names. */
+bool resolve_dims(const char *caller, const Tensor *x, int dim, Shape dims, unsigned *listed);
 /* Whether a `.dtype` option is a dtype or left out; if left out, it becomes `fallback`. */
 bool resolve_dtype(const char *caller, DType *dtype, DType fallback);
 /* Whether `value`, if it is an integer given as a number, can be stored as `dtype`. */
 bool check_number_fits(const char *caller, const Tensor *value, DType dtype);
+/* Broadcasts `shape` with that of x. */
+bool check_broadcast(const char *caller, Shape *shape, const Tensor *x);
 bool check_same_device(const char *caller, const Tensor *a, const Tensor *b);
 /* Whether b, unless it is TENSOR_NONE, has the dtype and device of a. */
 bool check_alike(const char *caller, const char *a_name, const Tensor *a, const char *b_name,
@@ -29,9 +43,21 @@ bool check_fits(const char *caller, const Tensor *target, DType dtype, const Sha
 /* `source`, or a copy of it, that can be read elementwise while `target` is written. Where the two
  * plainly overlap in part, it is an error, as in PyTorch. */
 Tensor *safe_to_read(const char *caller, Tensor *source, const Tensor *target);
+/* `source`, or a copy of it if it may change when `target` is written. */
+Tensor *apart_from(const Tensor *target, Tensor *source);
 /* Whether `out` is TENSOR_NONE, or may be the `.out` of an op on `inputs`. */
 bool check_out(const char *caller, const Tensor *out, Tensor *const *inputs, int count);
 /* Copies a result into `out`, which is resized if it has no elements. Returns `out`. */
 Tensor *deliver(const char *caller, const Tensor *result, Tensor *out);
+
+/* ---- `.out` and in-place forms of composite ops ---- */
+
+/* Lets a result escape or, if there is an `out`, delivers it there. */
+Tensor *hand_over(const char *caller, Tensor *result, Tensor *out);
+#define COMPOSED_INTO(grad_fn, result, out)                                                        \
+    hand_over(__func__, name_origin(result, grad_fn, composite_start), out)
+/* An in-place form is overwrite(caller, x, op(before_write(x), ...)): the op may save its input. */
+Tensor *before_write(Tensor *x);
+Tensor *overwrite(const char *caller, Tensor *x, Tensor *result);
 
 #endif

@@ -1,11 +1,29 @@
 /* Tensors as text, laid out as PyTorch lays them out. */
+#include <float.h>
+#include <pthread.h>
 #include <stdio.h>
 
 #include "autograd/tape.h"
 #include "engine/memory.h"
 #include "engine/text.h"
 
-enum { LINE_WIDTH = 80, SUMMARY_ABOVE = 1000, EDGE_ITEMS = 3, INDENT = sizeof "tensor(" - 1 };
+enum { INDENT = sizeof "tensor(" - 1, MAX_PRECISION = 40 };
+
+DEFINE_DEFAULTS(PrintOptions, taper_print_options)
+
+static PrintOptions print_options = {PrintOptions_DEFAULTS};
+static pthread_mutex_t options_lock = PTHREAD_MUTEX_INITIALIZER;
+
+bool(taper_set_printoptions)(PrintOptions options) {
+    if (options.precision < 0 || options.precision > MAX_PRECISION)
+        return FAIL(".precision must be from 0 to %d, but is %d", MAX_PRECISION, options.precision);
+    if (options.edgeitems < 1)
+        return FAIL(".edgeitems must be positive, but is %d", options.edgeitems);
+    pthread_mutex_lock(&options_lock);
+    print_options = options;
+    pthread_mutex_unlock(&options_lock);
+    return true;
+}
 
 /* One style and width for all the numbers shown, or for their real or imaginary parts. */
 typedef struct {
@@ -16,6 +34,7 @@ typedef struct {
 
 typedef struct {
     const Tensor *x;
+    PrintOptions options;
     bool summarises;
     int parts; /* 2 for complex numbers. */
     Style styles[2];
@@ -25,7 +44,7 @@ typedef struct {
 /* ---- Numbers ---- */
 
 typedef struct {
-    char text[48];
+    char text[DBL_MAX_10_EXP + MAX_PRECISION + 8];
 } Number;
 
 static double part_of(Scalar value, int part) { return part ? value.imaginary : value.real; }
@@ -42,8 +61,11 @@ static Number format_number(const Printer *p, Scalar value, int part) {
         snprintf(number.text, sizeof number, "%" PRIu64, (uint64_t)value.integer);
     else if (!isfinite(real))
         snprintf(number.text, sizeof number, "%s", isnan(real) ? "nan" : real < 0 ? "-inf" : "inf");
-    else if (style->is_scientific) snprintf(number.text, sizeof number, "%.4e", real);
-    else snprintf(number.text, sizeof number, style->has_fraction ? "%.4f" : "%.0f.", real);
+    else if (p->options.sci_mode < 0 ? style->is_scientific : p->options.sci_mode)
+        snprintf(number.text, sizeof number, "%.*e", p->options.precision, real);
+    else if (style->has_fraction)
+        snprintf(number.text, sizeof number, "%.*f", p->options.precision, real);
+    else snprintf(number.text, sizeof number, "%.0f.", real);
     return number;
 }
 
@@ -75,14 +97,14 @@ static Scalar value_at(const Printer *p, int64_t offset) {
 
 /* The items along a dimension: its positions or, in a summary, both its edges with -1 between. */
 static int64_t item_count(const Printer *p, int dim) {
-    return p->summarises ? min_i64(p->x->shape.size[dim], 2 * EDGE_ITEMS + 1)
+    return p->summarises ? min_i64(p->x->shape.size[dim], 2L * p->options.edgeitems + 1)
                          : p->x->shape.size[dim];
 }
 
 static int64_t item_position(const Printer *p, int dim, int64_t item) {
-    int64_t size = p->x->shape.size[dim];
-    if (!p->summarises || size <= 2L * EDGE_ITEMS || item < EDGE_ITEMS) return item;
-    return item == EDGE_ITEMS ? -1 : size - (2 * EDGE_ITEMS + 1 - item);
+    int64_t size = p->x->shape.size[dim], edge = p->options.edgeitems;
+    if (!p->summarises || size <= 2 * edge || item < edge) return item;
+    return item == edge ? -1 : size - (2 * edge + 1 - item);
 }
 
 static void visit_shown(Printer *p, int dim, int64_t offset,
@@ -112,7 +134,8 @@ static void write_block(Printer *p, int dim, int64_t offset) {
     }
     bool is_row = dim == ndim - 1;
     int item_width = p->styles[0].width + 2 + (p->parts == 2 ? p->styles[1].width + 1 : 0);
-    int64_t per_line = is_row ? max_i64((LINE_WIDTH - INDENT - dim) / item_width, 1) : 1;
+    int64_t per_line =
+        is_row ? max_i64(((int64_t)p->options.linewidth - INDENT - dim) / item_width, 1) : 1;
     text_append(&p->text, "[");
     for (int64_t item = 0; item < item_count(p, dim); item++) {
         if (item % per_line != 0) text_append(&p->text, ", ");
@@ -132,7 +155,7 @@ static void write_block(Printer *p, int dim, int64_t offset) {
 static void write_suffix(Printer *p, int64_t *column, int hidden, const char *name,
                          const char *value, const char *end) {
     int64_t length = (int64_t)(strlen(name) + strlen(value) + strlen(end)) + hidden;
-    bool fits = *column + length + 2 <= LINE_WIDTH;
+    bool fits = *column + length + 2 <= p->options.linewidth;
     text_append(&p->text, ",%s%*s%s%s%s", fits ? "" : "\n", fits ? 1 : INDENT, "", name, value,
                 end);
     *column = (fits ? *column + 2 : INDENT) + length;
@@ -164,9 +187,11 @@ static char *describe(const char *caller, const Tensor *x) {
     TENSOR_SCOPE;
     C_LOCALE;
     Style blank = {.smallest = INFINITY, .width = 1};
-    Printer p = {.summarises = numel_of(x) > SUMMARY_ABOVE,
-                 .parts = 1 + (dtype_kind(x->dtype) == KIND_COMPLEX),
-                 .styles = {blank, blank}};
+    Printer p = {.parts = 1 + (dtype_kind(x->dtype) == KIND_COMPLEX), .styles = {blank, blank}};
+    pthread_mutex_lock(&options_lock);
+    p.options = print_options;
+    pthread_mutex_unlock(&options_lock);
+    p.summarises = numel_of(x) > p.options.threshold;
     p.x = device_of(x).type == DEVICE_TYPE_CPU ? x : on_host(caller, x, x->dtype);
     if (!p.x) return NULL;
 
@@ -187,4 +212,11 @@ void tensor_print(const Tensor *x) {
     char *text = describe(__func__, x);
     if (text) puts(text);
     free(text);
+}
+
+const char *shape_repr(Shape shape) {
+    if (!shape_check_ndim(__func__, shape.ndim)) return NULL;
+    Text text = {0};
+    text_append(&text, "Size(%s)", SHOW(shape));
+    return scope_adopt(text_take(&text), free);
 }

@@ -3,37 +3,58 @@
 #include "autograd/tape.h"
 
 Region region_of(const Tensor *view, const Tensor *base) {
-    Region region = {view->layout, base->layout};
-    region.view.offset -= base->offset;
-    region.base.offset = 0;
+    Region region = {view->layout, base->layout, view->dtype, base->dtype};
+    /* Real numbers that start at an odd place keep that, so that pairs of them stay aligned. */
+    region.base.offset %= max_i64(dtype_size(view->dtype) / dtype_size(base->dtype), 1);
+    region.view.offset -=
+        (base->offset - region.base.offset) * dtype_size(base->dtype) / dtype_size(view->dtype);
     return region;
 }
 
-/* `value` in new memory with the strides of the base, where the region means the same elements. */
+/* `value`, or zeros, in new memory with the strides of the base, where the region means the same
+ * elements. */
 static Tensor *laid_out_as_base(const Region *region, const Tensor *like, Tensor *value) {
-    if (layout_repeats(&region->base))
-        return FAIL_IN("tensor_backward", "a view of a tensor with overlapping memory was changed "
-                                          "in place; clone that tensor first");
-    return tensor_copy_(
-        tensor_new_strided("tensor_backward", &region->base, like->dtype, device_of(like)), value);
+    if (layout_may_overlap(&region->base))
+        return FAIL_IN("tensor_backward",
+                       "a strided or overwritten view of a tensor with overlapping memory has no "
+                       "gradient; clone that tensor first");
+    Tensor *memory =
+        tensor_new("tensor_backward", SHAPE(region->base.offset + layout_span(&region->base)),
+                   region->base_dtype, device_of(like));
+    memory = compute_fill("tensor_backward", memory, scalar_int(0)); /* The gaps too. */
+    Tensor *whole = memory ? tensor_alias(memory, &region->base) : NULL;
+    return value == TENSOR_NONE ? whole : tensor_copy_(whole, value);
 }
 
 static Tensor *view_of_region(Tensor *x, Region region) {
-    return x ? RECORD_VIEW(&region_view, &region.view, INPUTS(x), STATE(region)) : NULL;
+    Tensor *view = x ? tensor_alias(x, &region.view) : NULL;
+    if (!view) return NULL;
+    view->dtype = region.view_dtype;
+    return record_alias(&region_view, view, &(Call){INPUTS(x), STATE(region)});
+}
+
+/* Adds each element of `grad` at its place in memory, which it may share with others. */
+static Tensor *add_by_place(Tensor *whole, Region region, Tensor *grad) {
+    int64_t span = layout_span(&region.view);
+    Tensor *counting = tensor_arange(0, span, 1, .device = device_of(grad));
+    Layout places = region.view;
+    places.offset = 0;
+    region.view = (Layout){SHAPE(span), {1}, region.view.offset};
+    return counting ? tensor_index_add_(view_of_region(whole, region), 0,
+                                        tensor_flatten(tensor_alias(counting, &places)),
+                                        tensor_flatten(grad))
+                    : NULL;
 }
 
 static Tensor *region_view_backward(const Backward *b, int input) {
     (void)input;
     Region region = *(const Region *)b->state;
-    Tensor *grad = b->grad;
-    for (int d = 0; d < region.view.shape.ndim; d++) {
-        if (region.view.stride[d] != 0 || region.view.shape.size[d] == 1) continue;
-        grad = tensor_sum(grad, .dim = d, .keepdim = true); /* The view was expanded. */
-        region.view.shape.size[d] = 1;
-    }
-    Tensor *whole = laid_out_as_base(&region, b->grad, tensor_wrap_int(0));
+    Tensor *whole = laid_out_as_base(&region, b->grad, TENSOR_NONE);
     if (numel_of(b->grad) == 0) return whole;
-    return tensor_copy_(view_of_region(whole, region), grad) ? whole : NULL;
+    Tensor *written = layout_may_overlap(&region.view)
+                          ? add_by_place(whole, region, b->grad)
+                          : tensor_copy_(view_of_region(whole, region), b->grad);
+    return written ? whole : NULL;
 }
 
 const Operation region_view = {"a view", "AsStridedBackward0", .derivative = region_view_backward};

@@ -5,9 +5,11 @@
 
 #include "autograd/node.h"
 
-/* The state of both. Offsets count from the base's first element. */
+/* The state of both. Offsets count from the base's first element. The dtypes differ where one of
+ * the two is complex, and the other its parts. */
 typedef struct {
     Layout view, base;
+    DType view_dtype, base_dtype;
 } Region;
 
 Region region_of(const Tensor *view, const Tensor *base);

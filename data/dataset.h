@@ -3,7 +3,7 @@
 #define TAPER_DATA_DATASET_H
 
 #include <taper/data.h>
-#include <taper/views.h>
+#include <taper/ops.h>
 
 #include "engine/error.h"
 #include "engine/scope.h"

@@ -31,6 +31,15 @@ typedef struct {
     uint64_t count;
 } Distribution;
 
+/* Sorts x along `dim`, keeping ties in order. The results may be shorter along it than x is, and
+ * then get the first of the sorted elements. */
+typedef struct {
+    Tensor *values, *indices;
+    const Tensor *x;
+    int dim;
+    bool descending, nan_first;
+} Sorting;
+
 /* out = activation(a * b + bias). The three are all matrices or all batches of matrices, and out
  * is contiguous. `bias`, if not NULL, has an element for each column. */
 typedef struct {
@@ -92,13 +101,17 @@ struct Backend {
     /* Reduces x along the dimensions where `out` has size 1. A float total is divided by `divisor`
      * before it is rounded. */
     bool (*reduce)(const char *caller, ReduceOp op, Tensor *out, const Tensor *x, double divisor);
+    /* The running total along `dim`, computed in the dtype of `out`. */
+    bool (*scan)(const char *caller, ReduceOp op, Tensor *out, const Tensor *x, int dim);
+    bool (*sort)(const char *caller, const Sorting *sorting);
     /* Fills a dense tensor in memory order. */
     bool (*random)(const char *caller, Tensor *out, const Distribution *distribution,
                    Generator *generator);
 
-    /* positions = positions * size + index, for these two int64 operands. A negative index counts
-     * from the end, and one out of range is an error. */
-    bool (*locate)(const char *caller, const Iterator *iterator, int64_t size);
+    /* positions = positions * size + index, for these two int64 operands. An index below `lowest`,
+     * which is 0 or -size, or beyond the size is an error; a negative one counts from the end.
+     * Given the index alone, it only checks. */
+    bool (*locate)(const char *caller, const Iterator *iterator, int64_t lowest, int64_t size);
     /* Writes the row-major positions at which `mask` is true. There is room for just those. */
     bool (*mask_positions)(const char *caller, Tensor *positions, const Tensor *mask);
     /* The operands are values, a table of their dtype, and positions within the table's `lookup`.

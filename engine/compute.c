@@ -32,9 +32,31 @@ Tensor *compute_add(const char *caller, Tensor *out, const Tensor *x, double alp
     return compute_map(caller, MAP_ADD, out, (const Tensor *[]){out, x}, 2, x->dtype, alpha);
 }
 
+bool map_serves(MapOp op, DType dtype) {
+    enum {
+        INTEGERS = 1 << KIND_BOOL | 1 << KIND_INTEGER,
+        FLOATS = 1 << KIND_FLOAT,
+        COMPLEX = 1 << KIND_COMPLEX
+    };
+#define GENERAL(name, ...) [MAP_##name] = INTEGERS | FLOATS | COMPLEX,
+#define REAL(name, ...) [MAP_##name] = INTEGERS | FLOATS,
+#define INTEGER(name, ...) [MAP_##name] = INTEGERS,
+#define FLOAT(name, ...) [MAP_##name] = FLOATS,
+#define FRACTIONAL(name, ...) [MAP_##name] = FLOATS | COMPLEX,
+    /* clang-format off */
+    static const uint8_t kinds[MAP_OPS] = {
+        FOR_EACH_GENERAL_MAP(GENERAL) FOR_EACH_REAL_MAP(REAL) FOR_EACH_INTEGER_MAP(INTEGER)
+        FOR_EACH_FLOAT_MAP(FLOAT) FOR_EACH_SPECIAL_MAP(FLOAT)
+        FOR_EACH_FRACTIONAL_MAP(FRACTIONAL) FOR_EACH_ANALYTIC_MAP(FRACTIONAL)
+    };
+    /* clang-format on */
+    return kinds[op] >> dtype_kind(dtype) & 1;
+}
+
 /* ---- Gather and scatter ---- */
 
 Shape picked_shape(const Shape *table, DimRange dims, const Shape *positions) {
+    if (dims.aligned) return *positions;
     Shape before = shape_slice(table, 0, dims.first);
     return shape_join(shape_join(before, *positions), shape_slice(table, dims.end, table->ndim));
 }
@@ -48,16 +70,25 @@ static void line_up(Iterator *iterator, Lookup *lookup, const Tensor *values, co
     Tensor spread = tensor_borrow(positions, (Layout){.shape = shape, .offset = positions->offset});
     int after = dims.first + positions->shape.ndim;
     for (int d = 0; d < shape.ndim; d++) {
-        if (d < dims.first) rows.stride[d] = table->stride[d];
+        if (dims.aligned)
+            rows.stride[d] = d == dims.first ? 0 : table->stride[d],
+            spread.stride[d] = positions->stride[d];
+        else if (d < dims.first) rows.stride[d] = table->stride[d];
         else if (d < after) spread.stride[d] = positions->stride[d - dims.first];
         else rows.stride[d] = table->stride[d - after + dims.end];
     }
     iterator_init(iterator, &shape, (const Tensor *[]){values, &rows, &spread}, 3);
 
-    lookup->ndim = dims.end - dims.first;
-    for (int d = 0; d < lookup->ndim; d++) {
-        lookup->size[d] = table->shape.size[dims.first + d];
-        lookup->stride[d] = table->stride[dims.first + d] * dtype_size(table->dtype);
+    /* Dimensions that continue each other merge, which spares the kernel their divisions. */
+    *lookup = (Lookup){1, {1}, {0}};
+    for (int d = dims.first; d < dims.end; d++) {
+        int64_t size = table->shape.size[d], stride = table->stride[d] * dtype_size(table->dtype);
+        int last = lookup->ndim - 1;
+        if (size == 1) continue;
+        if (lookup->size[last] != 1 && lookup->stride[last] != size * stride)
+            lookup->size[last = lookup->ndim++] = 1;
+        lookup->size[last] *= size;
+        lookup->stride[last] = stride;
     }
 }
 

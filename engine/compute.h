@@ -14,10 +14,16 @@ Tensor *compute_map(const char *caller, MapOp op, Tensor *out, const Tensor *con
 /* out += alpha * x */
 Tensor *compute_add(const char *caller, Tensor *out, const Tensor *x, double alpha);
 
+/* Whether there is a kernel for a formula on that dtype. */
+bool map_serves(MapOp op, DType dtype);
+
 /* Positions in dimensions `first` up to `end` of a table, counted in row-major order. The values
- * that they pick have the table's shape, with that of the positions for those dimensions. */
+ * that they pick have the table's shape, with that of the positions for those dimensions.
+ * Positions that are `aligned` instead have the table's rank, and pick values of their own shape:
+ * along the other dimensions, the table moves with them. */
 typedef struct {
     int first, end;
+    bool aligned;
 } DimRange;
 Shape picked_shape(const Shape *table, DimRange dims, const Shape *positions);
 Tensor *compute_gather(const char *caller, const Tensor *table, DimRange dims,

@@ -14,6 +14,8 @@ bool dtype_is_floating_point(DType dtype) {
     return dtype_is_valid(dtype) && dtype_kind(dtype) == KIND_FLOAT;
 }
 
+bool dtype_is_complex(DType dtype) { return dtype == DTYPE_C64 || dtype == DTYPE_C128; }
+
 DType dtype_default(DTypeKind kind) {
     static const DType defaults[] = {DTYPE_BOOL, DTYPE_I64, DTYPE_F32, DTYPE_C64};
     return defaults[kind];

@@ -59,5 +59,9 @@ static inline DType dtype_for_compute(DType dtype) {
 DType dtype_default(DTypeKind kind);
 /* The smallest dtype that holds both. DTYPE_AUTO holds nothing. */
 DType dtype_promote(DType a, DType b);
+/* The dtype of a complex number's parts. Any other dtype is its own. */
+static inline DType dtype_real(DType dtype) {
+    return dtype == DTYPE_C64 ? DTYPE_F32 : dtype == DTYPE_C128 ? DTYPE_F64 : dtype;
+}
 
 #endif

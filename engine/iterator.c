@@ -36,6 +36,15 @@ void iterator_init(Iterator *it, const Shape *shape, const Tensor *const *operan
     if (it->ndim == 0) it->ndim = 1;
 }
 
+void lines_init(Lines *lines, const Tensor *const *operands, int count, int dim) {
+    Shape starts = operands[0]->shape;
+    lines->length = starts.size[dim];
+    starts.size[dim] = 1;
+    iterator_init(&lines->starts, &starts, operands, count);
+    for (int i = 0; i < count; i++)
+        lines->stride[i] = operands[i]->stride[dim] * dtype_size(operands[i]->dtype);
+}
+
 void cursor_init(Cursor *cursor, const Iterator *it, int64_t begin, int64_t end, int64_t longest) {
     cursor->iterator = it;
     cursor->length = 0;

@@ -23,6 +23,15 @@ typedef struct {
 void iterator_init(Iterator *iterator, const Shape *shape, const Tensor *const *operands,
                    int count);
 
+/* For kernels that take whole lines along one dimension: a loop over the lines' first elements. */
+typedef struct {
+    Iterator starts;
+    int64_t length; /* Of the first operand's lines. */
+    int64_t stride[MAX_OPERANDS];
+} Lines;
+
+void lines_init(Lines *lines, const Tensor *const *operands, int count, int dim);
+
 /* A place in the loop. After each cursor_next, a run of `length` elements starts at `data`, with
  * the strides of dimension 0, and `position` counts the elements before it. */
 typedef struct {

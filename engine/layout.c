@@ -83,6 +83,19 @@ bool layout_repeats(const Layout *layout) {
     return false;
 }
 
+bool layout_may_overlap(const Layout *layout) {
+    if (layout_is_contiguous(layout)) return false;
+    const int64_t *size = layout->shape.size, *stride = layout->stride;
+    for (int d = 0; d < layout->shape.ndim; d++) {
+        int64_t reach = 0;
+        for (int inner = 0; inner < layout->shape.ndim; inner++)
+            if (inner != d && stride[inner] <= stride[d])
+                reach += (size[inner] - 1) * stride[inner];
+        if (size[d] > 1 && stride[d] <= reach) return true;
+    }
+    return false;
+}
+
 bool layout_matches(const Layout *a, const Layout *b) {
     if (!shapes_match(&a->shape, &b->shape)) return false;
     for (int d = 0; d < a->shape.ndim; d++)
@@ -141,6 +154,13 @@ Layout layout_select(const Layout *layout, int dim, int64_t index) {
         result.shape.size[d] = result.shape.size[d + 1];
         result.stride[d] = result.stride[d + 1];
     }
+    return result;
+}
+
+Layout layout_append(const Layout *layout, int64_t size, int64_t stride) {
+    Layout result = *layout;
+    result.shape.size[result.shape.ndim] = size;
+    result.stride[result.shape.ndim++] = stride;
     return result;
 }
 

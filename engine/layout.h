@@ -31,6 +31,9 @@ bool layout_is_contiguous(const Layout *layout);
 bool layout_is_dense(const Layout *layout);
 /* Whether a stride of 0 makes several elements share one place. */
 bool layout_repeats(const Layout *layout);
+/* Whether any may, as in overlapping windows: a dimension steps less far than those inside it
+ * reach. */
+bool layout_may_overlap(const Layout *layout);
 /* Whether shapes and strides agree, apart from strides that are never used. */
 bool layout_matches(const Layout *a, const Layout *b);
 /* The number of places from the first element to the last. */
@@ -53,6 +56,8 @@ Layout layout_transpose(const Layout *layout, int dim0, int dim1);
 Layout layout_expand(const Layout *layout, const Shape *shape);
 Layout layout_slice(const Layout *layout, int dim, int64_t start, int64_t length, int64_t step);
 Layout layout_select(const Layout *layout, int dim, int64_t index);
+/* With another dimension, the last. There must be room for it. */
+Layout layout_append(const Layout *layout, int64_t size, int64_t stride);
 /* The same elements in another shape. False if the strides do not allow that. */
 bool layout_reshape(const Layout *layout, const Shape *shape, Layout *result);
 

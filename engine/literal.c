@@ -36,6 +36,22 @@ static bool reach_bottom(Parser *p, int ndim) {
     return true;
 }
 
+/* Ends a number that was just read as `first`, if it is one such as 2j or 1-2j. */
+static bool parse_imaginary(Parser *p, const char *after, Scalar *first) {
+    char *end = (char *)after;
+    Scalar value = scalar_complex(0, first->real);
+    if (*after != 'j') {
+        after += strspn(after, " ");
+        if (*after != '+' && *after != '-') return false;
+        value = scalar_complex(first->real, (*after == '-' ? -1 : 1) * strtod(after + 1, &end));
+        if (end == after + 1 || *end != 'j') return false;
+    }
+    *first = value;
+    p->at = end + 1;
+    p->kind = KIND_COMPLEX;
+    return true;
+}
+
 static bool parse_number(Parser *p) {
     if (accept(p, "True") || accept(p, "true")) return APPEND(p->values, scalar_int(1));
     if (accept(p, "False") || accept(p, "false")) return APPEND(p->values, scalar_int(0));
@@ -43,6 +59,12 @@ static bool parse_number(Parser *p) {
     char *float_end, *integer_end;
     Scalar value = scalar_float(strtod(p->at, &float_end));
     if (float_end == p->at) return refuse(p, "expected a number or a list");
+    const char *start = p->at;
+    if (parse_imaginary(p, float_end, &value)) {
+        if (p->dtype == DTYPE_AUTO || dtype_is_complex(p->dtype)) return APPEND(p->values, value);
+        p->at = start;
+        return refuse(p, "the dtype cannot hold the complex number");
+    }
     errno = 0;
     Scalar integer = *p->at == '-' ? scalar_int(strtoll(p->at, &integer_end, 10))
                                    : scalar_uint(strtoull(p->at, &integer_end, 10));

@@ -10,12 +10,17 @@ enum {
     INTEGERS = BIT(DTYPE_F16) - BIT(DTYPE_U8),
     NUMBERS = FLOATS | INTEGERS,
     REALS = NUMBERS | BIT(DTYPE_BOOL),
-    ANY_DTYPE = REALS | BIT(DTYPE_C64) | BIT(DTYPE_C128),
+    WHOLE = INTEGERS | BIT(DTYPE_BOOL),
+    COMPLEX = BIT(DTYPE_C64) | BIT(DTYPE_C128),
+    FRACTIONAL = FLOATS | COMPLEX,
+    ANY_NUMBER = NUMBERS | COMPLEX,
+    ANY_DTYPE = REALS | COMPLEX,
 };
 
 /* Samples are separated by semicolons, and a sample's inputs by spaces. An input is its sizes, as
  * in "2x3", or "()" for a 0-d tensor. It has the dtype under test and magnitudes from 0.25 to 2,
- * unless it starts with "+" for positive values, "?" for bools, or "5#" for int64 from 0 to 4. */
+ * unless it starts with "+" for positive values, "<" for magnitudes below 1, ">" for values above
+ * 1, "?" for bools, or "5#" for int64 from 0 to 4. */
 typedef struct {
     const char *name; /* Of the public function. */
     Tensor *(*call)(Tensor **x);
@@ -32,23 +37,23 @@ void op_table_add(const OpRow *row);
 
 /* ---- Writing rows, in the files rows_*.c ---- */
 
-#define UNIQUE(prefix) TAPER_JOIN(prefix, __LINE__)
-
-#define ROW(name, expression, formula, ...)                                                        \
-    static Tensor *UNIQUE(call)(Tensor * *x) { return expression; }                                \
-    __attribute__((constructor)) static void UNIQUE(add)(void) {                                   \
-        static const OpRow row = {name, UNIQUE(call), formula, __VA_ARGS__};                       \
+#define ROW(id, name, expression, formula, ...)                                                    \
+    static Tensor *TAPER_JOIN(call, id)(Tensor * *x) { return expression; }                        \
+    __attribute__((constructor)) static void TAPER_JOIN(add, id)(void) {                           \
+        static const OpRow row = {name, TAPER_JOIN(call, id), formula, __VA_ARGS__};               \
         op_table_add(&row);                                                                        \
     }
-/* OP(function, a call on the inputs x, dtypes, samples, bad samples) */
-#define OP(name, expression, ...) ROW(#name, expression, NULL, __VA_ARGS__)
-/* The same, with what each element should be, given the inputs' a, b and c. */
-#define POINTWISE(name, expression, formula, ...)                                                  \
-    static double UNIQUE(element)(double a, double b, double c) {                                  \
+#define FORMULA_ROW(id, name, expression, formula, ...)                                            \
+    static double TAPER_JOIN(element, id)(double a, double b, double c) {                          \
         (void)a, (void)b, (void)c;                                                                 \
         return formula;                                                                            \
     }                                                                                              \
-    ROW(#name, expression, UNIQUE(element), __VA_ARGS__)
+    ROW(id, name, expression, TAPER_JOIN(element, id), __VA_ARGS__)
+
+/* OP(function, a call on the inputs x, dtypes, samples, bad samples) */
+#define OP(name, expression, ...) ROW(__COUNTER__, #name, expression, NULL, __VA_ARGS__)
+/* The same, with what each element should be, given the inputs' a, b and c. */
+#define POINTWISE(name, ...) FORMULA_ROW(__COUNTER__, #name, __VA_ARGS__)
 
 /* The large samples are shared among threads, and leave a vector's tail. */
 #define UNARY "(); 0; 3x0; 7; 2x3x4; 257x301"

@@ -15,17 +15,19 @@ typedef struct {
     int count;
     Tensor *inputs[MAX_INPUTS];
     bool is_fixed[MAX_INPUTS]; /* A mask or positions, whatever the dtype under test. */
+    bool is_paired; /* The other inputs, and the output, are the parts of complex numbers. */
 } Sample;
 
-static Tensor *random_values(Shape shape, bool is_positive) {
+static Tensor *random_values(Shape shape, char kind) {
     Tensor *magnitude = tensor_uniform_(tensor_empty(shape, .dtype = DTYPE_F64), 0.25, 2);
-    return is_positive ? magnitude
-                       : tensor_where(tensor_randint(0, 2, shape, .dtype = DTYPE_BOOL), magnitude,
-                                      tensor_neg(magnitude));
+    if (kind == '+' || kind == '>') return tensor_add(magnitude, kind == '>');
+    Tensor *values = tensor_where(tensor_randint(0, 2, shape, .dtype = DTYPE_BOOL), magnitude,
+                                  tensor_neg(magnitude));
+    return kind == '<' ? tensor_div(values, 2.5) : values;
 }
 
 static void add_input(Sample *sample, char *word) {
-    char *hash = strchr(word, '#'), *at = hash ? hash + 1 : word + strspn(word, "+?");
+    char *hash = strchr(word, '#'), *at = hash ? hash + 1 : word + strspn(word, "+<>?");
     Shape shape = {0};
     for (; isdigit((unsigned char)*at); at += *at == 'x')
         shape.size[shape.ndim++] = strtol(at, &at, 10);
@@ -34,7 +36,7 @@ static void add_input(Sample *sample, char *word) {
     sample->inputs[sample->count++] = hash ? tensor_randint(0, strtol(word, NULL, 10), shape)
                                       : *word == '?'
                                           ? tensor_randint(0, 2, shape, .dtype = DTYPE_BOOL)
-                                          : random_values(shape, *word == '+');
+                                          : random_values(shape, *word);
 }
 
 static void for_each_sample(const OpRow *op, const char *samples, void (*check)(Sample sample)) {
@@ -109,12 +111,16 @@ static Tensor *weights_for(Tensor *y) {
 
 static Outcome forward(const Sample *sample) {
     Outcome outcome = {0};
+    Tensor *inputs[MAX_INPUTS];
     for (int i = 0; i < sample->count; i++) {
         Tensor *x = tensor_detach(sample->inputs[i]);
-        outcome.leaves[i] = tensor_requires_grad_(x, dtype_is_floating_point(tensor_dtype(x)));
+        inputs[i] = outcome.leaves[i] = tensor_requires_grad_(x, tensor_is_floating_point(x));
+        if (sample->is_paired && !sample->is_fixed[i]) inputs[i] = tensor_view_as_complex(x);
     }
-    outcome.output = sample->op->call(outcome.leaves);
+    outcome.output = sample->op->call(inputs);
     if (!outcome.output) fail_at(HERE, "%s failed", sample->label);
+    if (sample->is_paired && tensor_is_complex(outcome.output))
+        outcome.output = tensor_view_as_real(outcome.output);
     return outcome;
 }
 
@@ -177,7 +183,9 @@ static double tolerance_for(DType dtype) {
 TEST_SAMPLES(agrees_with_float64_in_each_dtype) {
     Sample single = with_dtype(sample, DTYPE_F32);
     bool keeps_dtype = tensor_dtype(forward(&single).output) == DTYPE_F32;
-    for (DType dtype = DTYPE_BOOL; dtype <= DTYPE_C128; dtype++) {
+    bool is_fixed = true;
+    for (int i = 0; i < sample.count; i++) is_fixed &= sample.is_fixed[i];
+    for (DType dtype = DTYPE_BOOL; dtype <= DTYPE_C128 && !is_fixed; dtype++) {
         TENSOR_SCOPE;
         Sample narrow = with_dtype(sample, dtype), wide = in_float64(narrow);
         if (!(sample.op->dtypes & BIT(dtype))) {
@@ -272,7 +280,7 @@ static void check_derivative(Sample sample, Objective objective) {
         for (int64_t k = 0; k < (is_small ? count : 1); k++) {
             TENSOR_SCOPE;
             Tensor *direction = is_small ? tensor_zeros(shape, .dtype = DTYPE_F64)
-                                         : tensor_div(random_values(shape, false), 16);
+                                         : tensor_div(random_values(shape, 0), 16);
             if (is_small) ((double *)tensor_data(direction))[k] = 1;
             double slope = slope_along(sample, objective, i, direction),
                    analytic = tensor_item(tensor_sum(tensor_mul(grad, direction)));
@@ -289,6 +297,19 @@ static void check_derivative(Sample sample, Objective objective) {
 TEST_SAMPLES(has_the_right_gradient) { check_derivative(sample, weighted_squares); }
 
 TEST_SAMPLES(has_the_right_second_derivative) { check_derivative(sample, weighted_gradients); }
+
+TEST_SAMPLES(has_the_right_complex_derivatives) {
+    if (!(sample.op->dtypes & BIT(DTYPE_C128))) return;
+    for (int i = 0; i < sample.count; i++) {
+        Tensor *x = sample.inputs[i];
+        if (tensor_numel(x) > SMALL) return;
+        if (!sample.is_fixed[i])
+            sample.inputs[i] = tensor_stack(TENSORS(x, random_values(tensor_shape(x), '<')), -1);
+    }
+    sample.is_paired = true;
+    check_derivative(sample, weighted_squares);
+    check_derivative(sample, weighted_gradients);
+}
 
 /* ---- Bad input ---- */
 
@@ -322,11 +343,13 @@ static bool has_row(const char *name) {
 }
 
 TEST(every_public_op_has_a_row) {
+    /* tensor_cuda needs a GPU. */
     char *names = run("cd \"$TAPER_ROOT/include/taper\" && sed -n 's/^[A-Z][A-Za-z]* "
-                      "\\**\\(tensor_[a-z0-9_]*\\)(.*/\\1/p' ops.h views.h functional.h linalg.h")
+                      "\\**\\(tensor_[A-Za-z0-9_]*\\)(.*/\\1/p' $(sed -n 's/#include "
+                      "\"\\(.*\\)\"/\\1/p' ops.h) functional.h linalg.h | grep -vx tensor_cuda")
                       .out;
     int count = 0;
     for (char *name; (name = strsep(&names, "\n")) && *name; count++)
         if (!has_row(name)) fail_at(HERE, "%s has no row in tests/rows_*.c", name);
-    EXPECT(count > 40);
+    EXPECT(count > 250);
 }

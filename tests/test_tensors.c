@@ -182,7 +182,7 @@ TEST(indexing_follows_numpy) {
         "[20, 21, 22, 19, 23]");
     EXPECT(tensor_size(tensor_index(x, IX_SLICE(5, 1)), 0) == 0);
     EXPECT_REFUSED(tensor_index(x, IX(2)), "index 2", "[2, 3, 4]");
-    EXPECT_REFUSED(tensor_index(x, IX_STEP(0, 2, -1)), "step");
+    EXPECT_REFUSED(tensor_index(x, IX_STEP(0, 2, 0)), "step");
     EXPECT_REFUSED(tensor_index(x, IX_ELLIPSIS, IX_ELLIPSIS), "ellipsis");
 }
 

@@ -27,9 +27,7 @@ static const Pointwise relu_op = {
 
 Tensor *tensor_relu(Tensor *x) { return unary(&relu_op, x); }
 
-Tensor *tensor_relu_(Tensor *x) {
-    return pointwise(__func__, &relu_op, (PointwiseCall){{x}, 1, 1, TENSOR_NONE, .in_place = true});
-}
+Tensor *tensor_relu_(Tensor *x) { return WRITE_IN_PLACE(&relu_op, x); }
 
 bool check_activation(const char *caller, Activation activation) {
     if (activation == ACTIVATION_NONE || activation == ACTIVATION_RELU) return true;

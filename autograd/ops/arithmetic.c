@@ -1,13 +1,12 @@
-/* Elementwise arithmetic: each op beside its derivative. */
+/* Sums, products and powers: each op beside its derivative. */
 #include "autograd/ops/pointwise.h"
 
 DEFINE_DEFAULTS(OutOptions, taper_out_options)
 DEFINE_DEFAULTS(AddOptions, taper_add_options)
-DEFINE_DEFAULTS(DivOptions, taper_div_options)
+DEFINE_DEFAULTS(AddcmulOptions, taper_addcmul_options)
 
 static Tensor *scaled(Tensor *x, double factor) { return factor == 1 ? x : tensor_mul(x, factor); }
 static double alpha_of(const Backward *b) { return *(const double *)b->state; }
-static double value_of(const Tensor *number) { return scalar_to_double(scalar_of(number)); }
 
 /* ---- add ---- */
 
@@ -35,107 +34,138 @@ static Tensor *sub_backward(const Backward *b, int input) {
 }
 
 static const Pointwise sub_op = {
-    {"tensor_sub", "SubBackward0", sub_backward, {0}}, MAP_SUB, TYPES_NUMERIC};
+    {"tensor_sub", "SubBackward0", sub_backward, {0}}, MAP_SUB, TYPES_PROMOTE};
+
+static Tensor *subtract(const char *caller, Tensor *a, Tensor *b, AddOptions options, bool writes) {
+    if (!PRESENT_IN(caller, a, b)) return NULL;
+    if (a->dtype == DTYPE_BOOL || b->dtype == DTYPE_BOOL)
+        return FAIL_IN(caller,
+                       "bool cannot be subtracted; use tensor_logical_not or tensor_logical_xor");
+    return pointwise(caller, &sub_op,
+                     (PointwiseCall){{a, b}, 2, options.alpha, options.out, writes});
+}
 
 Tensor *(tensor_sub)(Tensor *a, Tensor *b, AddOptions options) {
-    return pointwise(__func__, &sub_op,
-                     (PointwiseCall){{a, b}, 2, options.alpha, options.out, .in_place = false});
+    return subtract(__func__, a, b, options, false);
 }
 
 Tensor *(tensor_sub_)(Tensor *a, Tensor *b, AddOptions options) {
-    return pointwise(__func__, &sub_op,
-                     (PointwiseCall){{a, b}, 2, options.alpha, options.out, .in_place = true});
+    return subtract(__func__, a, b, options, true);
 }
 
 /* ---- mul ---- */
 
 static Tensor *mul_backward(const Backward *b, int input) {
-    return tensor_mul(b->grad, b->input[1 - input]);
+    return chain(b->grad, b->input[1 - input]);
 }
 
 static const Pointwise mul_op = {
     {"tensor_mul", "MulBackward0", mul_backward, {INPUT(1), INPUT(0)}}, MAP_MUL, TYPES_PROMOTE};
 
-Tensor *(tensor_mul)(Tensor *a, Tensor *b, OutOptions options) {
-    return binary(&mul_op, a, b, options.out);
-}
-
-Tensor *(tensor_mul_)(Tensor *a, Tensor *b) {
-    return pointwise(__func__, &mul_op,
-                     (PointwiseCall){{a, b}, 2, 1, TENSOR_NONE, .in_place = true});
-}
-
-/* ---- div ---- */
-
-static Tensor *div_backward(const Backward *b, int input) {
-    Tensor *dividend = b->input[0], *divisor = b->input[1];
-    if (input == 0) return tensor_div(b->grad, divisor);
-    return tensor_mul(tensor_neg(b->grad), tensor_div(tensor_div(dividend, divisor), divisor));
-}
-
-static const Pointwise div_op = {
-    {"tensor_div", "DivBackward0", div_backward, {INPUT(1), INPUT(0) | INPUT(1)}},
-    MAP_DIV,
-    TYPES_FLOAT};
-
-Tensor *(tensor_div)(Tensor *a, Tensor *b, DivOptions options) {
-    return binary(&div_op, a, b, options.out);
-}
-
-Tensor *(tensor_div_)(Tensor *a, Tensor *b, DivOptions options) {
-    return pointwise(__func__, &div_op,
-                     (PointwiseCall){{a, b}, 2, 1, options.out, .in_place = true});
-}
+DEFINE_BINARY_AND_IN_PLACE(mul)
 
 /* ---- pow ---- */
 
-/* A number stays a number, since a tensor made of it would be rounded to float32. */
+static bool is_real_number(const Tensor *x) { return x->is_number && !dtype_is_complex(x->dtype); }
+
 static Tensor *pow_backward(const Backward *b, int input) {
-    Tensor *base = b->input[0], *exponent = b->input[1];
-    if (input == 0) {
-        Tensor *less_one = exponent->is_number
-                               ? tensor_wrap_float(value_of(exponent) - 1)
-                               : tensor_sub(tensor_type(exponent, b->grad->dtype), 1);
-        Tensor *slope = tensor_mul(tensor_pow(base, less_one), exponent);
-        return tensor_where(tensor_eq(exponent, 0), 0, tensor_mul(b->grad, slope));
+    if (input == 0 && is_real_number(b->input[1])) {
+        double n = tensor_item(b->input[1]);
+        if (n == 0) return TENSOR_NONE;
+        return chain(b->grad, tensor_mul(n == 2 ? b->input[0] : tensor_pow(b->input[0], n - 1), n));
     }
-    Tensor *log_base = base->is_number ? tensor_wrap_float(log(value_of(base)))
-                                       : tensor_log(tensor_type(base, b->grad->dtype));
-    Tensor *is_flat = tensor_mul(tensor_eq(base, 0), tensor_ge(exponent, 0));
-    return tensor_mul(b->grad, tensor_where(is_flat, 0, tensor_mul(b->output, log_base)));
+    Tensor *base = operand(b, 0), *exponent = operand(b, 1);
+    if (input == 0) {
+        Tensor *slope = tensor_mul(tensor_pow(base, tensor_sub(exponent, 1)), exponent);
+        return tensor_where(tensor_eq(exponent, 0), 0, chain(b->grad, slope));
+    }
+    Tensor *is_flat = tensor_logical_and(tensor_eq(base, 0), tensor_ge(tensor_real(exponent), 0));
+    return chain(b->grad, tensor_where(is_flat, 0, tensor_mul(b->output, tensor_log(base))));
 }
 
-static const Pointwise pow_op = {{"tensor_pow",
-                                  "PowBackward0",
-                                  pow_backward,
-                                  {INPUT(0) | INPUT(1), INPUT(0) | INPUT(1) | OUTPUT}},
-                                 MAP_POW,
-                                 TYPES_PROMOTE};
+/* The variants differ in their formula, and in the name that PyTorch prints. */
+#define POW_OP(grad_fn, formula)                                                                   \
+    { {"tensor_pow", grad_fn, pow_backward, {BOTH, BOTH | OUTPUT}}, formula, TYPES_PROMOTE }
+
+static const Pointwise *choose_pow(const char *caller, Tensor *a, Tensor *b) {
+    static const Pointwise whole = POW_OP(NULL, MAP_INTEGER_POW),
+                           by_number = POW_OP("PowBackward0", MAP_POW),
+                           by_tensor = POW_OP("PowBackward1", MAP_POW),
+                           of_number = POW_OP("PowBackward2", MAP_POW);
+    static const struct {
+        double exponent;
+        Pointwise op;
+    } shortcuts[] = {
+        {2, POW_OP("PowBackward0", MAP_SQUARE)},      {3, POW_OP("PowBackward0", MAP_CUBE)},
+        {0.5, POW_OP("PowBackward0", MAP_SQRT)},      {-0.5, POW_OP("PowBackward0", MAP_RSQRT)},
+        {-1, POW_OP("PowBackward0", MAP_RECIPROCAL)},
+    };
+    if (!PRESENT_IN(caller, a, b)) return NULL;
+    double exponent = is_real_number(b) ? tensor_item(b) : NAN;
+    if (dtype_kind(result_dtype((Tensor *[]){a, b}, 2)) < KIND_FLOAT)
+        return exponent < 0 ? FAIL_IN(caller,
+                                      "%s cannot be raised to a negative integer power; convert it "
+                                      "with tensor_type",
+                                      dtype_name(a->dtype))
+                            : &whole;
+    for (int i = 0; i < TAPER_LENGTH(shortcuts); i++)
+        if (exponent == shortcuts[i].exponent) return &shortcuts[i].op;
+    return b->is_number ? &by_number : a->is_number ? &of_number : &by_tensor;
+}
 
 Tensor *(tensor_pow)(Tensor *a, Tensor *b, OutOptions options) {
-    if (!PRESENT(a, b)) return NULL;
-    if (dtype_kind(result_dtype((Tensor *[]){a, b}, 2)) < KIND_FLOAT && b->is_number &&
-        value_of(b) < 0)
-        return FAIL("%s cannot be raised to a negative integer power; convert it with tensor_type",
-                    dtype_name(a->dtype));
-    return binary(&pow_op, a, b, options.out);
+    const Pointwise *op = choose_pow(__func__, a, b);
+    return op ? binary(op, a, b, options.out) : NULL;
 }
 
-/* ---- maximum ---- */
-
-static Tensor *maximum_backward(const Backward *b, int input) {
-    Tensor *own = b->input[input], *other = b->input[1 - input];
-    Tensor *shared = tensor_where(tensor_eq(own, other), tensor_div(b->grad, 2), b->grad);
-    return tensor_where(tensor_lt(own, other), 0, shared);
+Tensor *(tensor_pow_)(Tensor *a, Tensor *b) {
+    const Pointwise *op = choose_pow(__func__, a, b);
+    return op ? WRITE_IN_PLACE(op, a, b) : NULL;
 }
 
-static const Pointwise maximum_op = {{"tensor_maximum",
-                                      "MaximumBackward0",
-                                      maximum_backward,
-                                      {INPUT(0) | INPUT(1), INPUT(0) | INPUT(1)}},
-                                     MAP_MAXIMUM,
-                                     TYPES_PROMOTE};
+/* ---- lerp ---- */
 
-Tensor *(tensor_maximum)(Tensor *a, Tensor *b, OutOptions options) {
-    return binary(&maximum_op, a, b, options.out);
+static Tensor *lerp_backward(const Backward *b, int input) {
+    if (input == 2) return chain(b->grad, tensor_sub(operand(b, 1), operand(b, 0)));
+    return chain(b->grad, input == 0 ? tensor_sub(1, operand(b, 2)) : b->input[2]);
+}
+
+static const Pointwise lerp_op = {
+    {"tensor_lerp", "LerpBackward0", lerp_backward, {INPUT(2), INPUT(2), BOTH}},
+    MAP_LERP,
+    TYPES_PROMOTE};
+
+Tensor *(tensor_lerp)(Tensor *a, Tensor *b, Tensor *weight, OutOptions options) {
+    return pointwise(__func__, &lerp_op,
+                     (PointwiseCall){{a, b, weight}, 3, 1, options.out, .in_place = false});
+}
+
+Tensor *(tensor_lerp_)(Tensor *a, Tensor *b, Tensor *weight) {
+    return WRITE_IN_PLACE(&lerp_op, a, b, weight);
+}
+
+/* ---- addcmul and addcdiv ---- */
+
+Tensor *(tensor_addcmul)(Tensor *x, Tensor *a, Tensor *b, AddcmulOptions options) {
+    COMPOSITE_OP;
+    return COMPOSED_INTO("AddcmulBackward0",
+                         tensor_add(x, tensor_mul(a, b), .alpha = options.value), options.out);
+}
+
+Tensor *(tensor_addcmul_)(Tensor *x, Tensor *a, Tensor *b, AddcmulOptions options) {
+    COMPOSITE_OP;
+    return tensor_add_(x, tensor_mul(apart_from(x, a), apart_from(x, b)), .alpha = options.value,
+                       .out = options.out);
+}
+
+Tensor *(tensor_addcdiv)(Tensor *x, Tensor *a, Tensor *b, AddcmulOptions options) {
+    COMPOSITE_OP;
+    return COMPOSED_INTO("AddcdivBackward0",
+                         tensor_add(x, tensor_div(a, b), .alpha = options.value), options.out);
+}
+
+Tensor *(tensor_addcdiv_)(Tensor *x, Tensor *a, Tensor *b, AddcmulOptions options) {
+    COMPOSITE_OP;
+    return tensor_add_(x, tensor_div(apart_from(x, a), apart_from(x, b)), .alpha = options.value,
+                       .out = options.out);
 }

@@ -1,13 +1,9 @@
 /* Copies: to another dtype, device or layout, or into an existing tensor. */
-#include "autograd/checks.h"
+
 #include "autograd/ops/internal.h"
 
 DEFINE_DEFAULTS(ToOptions, taper_to_options)
-
-Tensor *pass_through(const Backward *b, int input) {
-    (void)input;
-    return b->grad;
-}
+DEFINE_DEFAULTS(CudaOptions, taper_cuda_options)
 
 static const Operation to_op = {"tensor_to", "ToCopyBackward0", pass_through, {0}};
 static const Operation clone_op = {"tensor_clone", "CloneBackward0", pass_through, {0}};
@@ -16,22 +12,12 @@ static Tensor *convert(const char *caller, Tensor *x, ToOptions options) {
     if (!PRESENT_IN(caller, x) || !resolve_dtype(caller, &options.dtype, x->dtype) ||
         !device_resolve(caller, &options.device, device_of(x)))
         return NULL;
-    Layout layout;
-    switch (options.memory_format) {
-    case MEMORY_PRESERVE: layout = layout_dense(&x->layout); break;
-    case MEMORY_CONTIGUOUS: layout = layout_contiguous(&x->shape); break;
-    case MEMORY_CHANNELS_LAST:
-        if (x->shape.ndim != 4)
-            return FAIL_IN(caller, "channels-last needs 4 dimensions, but the shape is %s",
-                           SHOW(x->shape));
-        layout = layout_channels_last(&x->shape);
-        break;
-    default: return FAIL_IN(caller, "%d is not a memory format", (int)options.memory_format);
-    }
-    bool same_layout =
-        options.memory_format == MEMORY_PRESERVE || layout_matches(&layout, &x->layout);
     bool same_kind = options.dtype == x->dtype && device_equal(options.device, device_of(x));
-    if (same_layout && same_kind && !options.copy) return scope_hold(x);
+    if (same_kind && options.memory_format == MEMORY_PRESERVE && !options.copy)
+        return scope_hold(x);
+    Layout layout;
+    if (!resolve_layout(caller, options.memory_format, &x->layout, &layout)) return NULL;
+    if (same_kind && layout_matches(&layout, &x->layout) && !options.copy) return scope_hold(x);
     return RECORD(same_kind ? &clone_op : &to_op,
                   copied(caller, x, &layout, options.dtype, options.device), INPUTS(x));
 }
@@ -46,6 +32,46 @@ Tensor *tensor_to_like(Tensor *x, const Tensor *other) {
 
 Tensor *tensor_type(Tensor *x, DType dtype) {
     return convert(__func__, x, (ToOptions){.dtype = dtype});
+}
+
+Tensor *tensor_type_as(Tensor *x, const Tensor *other) {
+    return PRESENT(other) ? convert(__func__, x, (ToOptions){.dtype = other->dtype}) : NULL;
+}
+
+#define DEFINE_CAST(function, to)                                                                  \
+    Tensor *function(Tensor *x) { return convert(__func__, x, (ToOptions){.dtype = (to)}); }
+
+DEFINE_CAST(tensor_bool, DTYPE_BOOL)
+DEFINE_CAST(tensor_byte, DTYPE_U8)
+DEFINE_CAST(tensor_char, DTYPE_I8)
+DEFINE_CAST(tensor_short, DTYPE_I16)
+DEFINE_CAST(tensor_int, DTYPE_I32)
+DEFINE_CAST(tensor_long, DTYPE_I64)
+DEFINE_CAST(tensor_half, DTYPE_F16)
+DEFINE_CAST(tensor_bfloat16, DTYPE_BF16)
+DEFINE_CAST(tensor_float, DTYPE_F32)
+DEFINE_CAST(tensor_double, DTYPE_F64)
+DEFINE_CAST(tensor_cfloat, DTYPE_C64)
+DEFINE_CAST(tensor_cdouble, DTYPE_C128)
+
+Tensor *(tensor_cuda)(Tensor *x, CudaOptions options) {
+    if (!PRESENT(x)) return NULL;
+    Device device = options.device;
+    if (device.type == DEVICE_TYPE_AUTO && device.index == 0)
+        device = tensor_is_cuda(x) ? device_of(x) : DEVICE_CUDA(0);
+    if (device.index >= 0 && device.type != DEVICE_TYPE_CUDA)
+        return FAIL(".device must be a CUDA device, but is %s", device_name(device));
+    return convert(__func__, x,
+                   (ToOptions){.device = device, .non_blocking = options.non_blocking});
+}
+
+Tensor *tensor_cpu(Tensor *x) { return convert(__func__, x, (ToOptions){.device = DEVICE_CPU}); }
+
+Tensor *tensor_pin_memory(Tensor *x) {
+    if (!PRESENT(x)) return NULL;
+    if (device_of(x).type == DEVICE_TYPE_CPU) return scope_hold(x);
+    return FAIL("only a CPU tensor can be pinned, but this one is on %s",
+                device_name(device_of(x)));
 }
 
 Tensor *tensor_contiguous(Tensor *x) {
@@ -74,4 +100,14 @@ Tensor *write_copy(const char *caller, Tensor *x, Tensor *source) {
 
 Tensor *(tensor_copy_)(Tensor *x, Tensor *source) {
     return PRESENT(x, source) ? write_copy(__func__, x, source) : NULL;
+}
+
+Tensor *(tensor_fill_)(Tensor *x, Tensor *value) {
+    return PRESENT(x, value) && check_single(__func__, value) ? write_copy(__func__, x, value)
+                                                              : NULL;
+}
+
+Tensor *tensor_zero_(Tensor *x) {
+    COMPOSITE_OP;
+    return tensor_fill_(x, 0);
 }

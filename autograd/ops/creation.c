@@ -1,9 +1,11 @@
-/* New tensors: constant, counted, copied and random. */
-#include "autograd/checks.h"
+/* New tensors: constant, copied and counted. */
+#include "autograd/ops/creation.h"
+
 #include "engine/literal.h"
 
 DEFINE_DEFAULTS(TensorOptions, taper_tensor_options)
-DEFINE_DEFAULTS(GeneratorOptions, taper_generator_options)
+DEFINE_DEFAULTS(LogspaceOptions, taper_logspace_options)
+DEFINE_DEFAULTS(EyeOptions, taper_eye_options)
 
 static bool resolve(const char *caller, TensorOptions *options, DType fallback) {
     if (!resolve_dtype(caller, &options->dtype, fallback) ||
@@ -14,40 +16,115 @@ static bool resolve(const char *caller, TensorOptions *options, DType fallback) 
                    dtype_name(options->dtype));
 }
 
-static Tensor *allocate(const char *caller, Shape shape, TensorOptions options, DType fallback) {
-    return resolve(caller, &options, fallback)
-               ? tensor_new(caller, shape, options.dtype, options.device)
-               : NULL;
+static Tensor *allocate(const char *caller, const Layout *model, TensorOptions options,
+                        DType fallback) {
+    Layout layout;
+    if (!resolve(caller, &options, fallback) ||
+        !resolve_layout(caller, options.memory_format, model, &layout))
+        return NULL;
+    return tensor_new_strided(caller, &layout, options.dtype, options.device);
 }
 
-static Tensor *finish(Tensor *x, TensorOptions options) {
+Tensor *create(const char *caller, Shape shape, TensorOptions options, DType fallback) {
+    if (!shape_check(caller, &shape)) return NULL;
+    Layout model = layout_contiguous(&shape);
+    return allocate(caller, &model, options, fallback);
+}
+
+static bool inherit(const char *caller, const Tensor *x, TensorOptions *options) {
+    return PRESENT_IN(caller, x) && resolve_dtype(caller, &options->dtype, x->dtype) &&
+           device_resolve(caller, &options->device, device_of(x));
+}
+
+Tensor *create_like(const char *caller, const Tensor *x, TensorOptions options) {
+    return inherit(caller, x, &options) ? allocate(caller, &x->layout, options, x->dtype) : NULL;
+}
+
+static Tensor *create_beside(const char *caller, const Tensor *x, Shape shape,
+                             TensorOptions options) {
+    return inherit(caller, x, &options) ? create(caller, shape, options, x->dtype) : NULL;
+}
+
+Tensor *finish(Tensor *x, TensorOptions options) {
     return x && options.requires_grad ? tensor_requires_grad_(x, true) : x;
 }
 
 /* Ends a function that worked out its values on the CPU, in a scope of its own. */
-static Tensor *finish_from(const char *caller, Tensor *values, TensorOptions options) {
+static Tensor *finish_from(const char *caller, const Tensor *values, TensorOptions options) {
     if (!values) return NULL;
-    return tensor_escape(
-        finish((Tensor *)conformed(caller, values, &values->layout, options.dtype, options.device),
-               options));
+    bool is_ready = values->dtype == options.dtype &&
+                    device_equal(device_of(values), options.device) &&
+                    options.memory_format == MEMORY_PRESERVE;
+    return tensor_escape(finish(
+        is_ready
+            ? (Tensor *)values
+            : compute_copy(caller, create(caller, values->shape, options, options.dtype), values),
+        options));
 }
 
 /* ---- Given values ---- */
 
+static Tensor *filled(const char *caller, Tensor *x, int value, TensorOptions options) {
+    return finish(compute_fill(caller, x, scalar_int(value)), options);
+}
+
+static Tensor *filled_with(const char *caller, Tensor *x, const Tensor *value,
+                           TensorOptions options) {
+    if (!x || !PRESENT_IN(caller, value) || !check_single(caller, value) ||
+        !check_number_fits(caller, value, x->dtype))
+        return NULL;
+    return finish(compute_copy(caller, x, value), options);
+}
+
 Tensor *(tensor_empty)(Shape shape, TensorOptions options) {
-    return finish(allocate(__func__, shape, options, DTYPE_F32), options);
+    return finish(create(__func__, shape, options, DTYPE_F32), options);
+}
+
+Tensor *(tensor_empty_like)(const Tensor *x, TensorOptions options) {
+    return finish(create_like(__func__, x, options), options);
+}
+
+Tensor *(tensor_new_empty)(const Tensor *x, Shape shape, TensorOptions options) {
+    return finish(create_beside(__func__, x, shape, options), options);
 }
 
 Tensor *(tensor_zeros)(Shape shape, TensorOptions options) {
-    return finish(
-        compute_fill(__func__, allocate(__func__, shape, options, DTYPE_F32), scalar_int(0)),
-        options);
+    return filled(__func__, create(__func__, shape, options, DTYPE_F32), 0, options);
+}
+
+Tensor *(tensor_zeros_like)(const Tensor *x, TensorOptions options) {
+    return filled(__func__, create_like(__func__, x, options), 0, options);
+}
+
+Tensor *(tensor_new_zeros)(const Tensor *x, Shape shape, TensorOptions options) {
+    return filled(__func__, create_beside(__func__, x, shape, options), 0, options);
 }
 
 Tensor *(tensor_ones)(Shape shape, TensorOptions options) {
-    return finish(
-        compute_fill(__func__, allocate(__func__, shape, options, DTYPE_F32), scalar_int(1)),
-        options);
+    return filled(__func__, create(__func__, shape, options, DTYPE_F32), 1, options);
+}
+
+Tensor *(tensor_ones_like)(const Tensor *x, TensorOptions options) {
+    return filled(__func__, create_like(__func__, x, options), 1, options);
+}
+
+Tensor *(tensor_new_ones)(const Tensor *x, Shape shape, TensorOptions options) {
+    return filled(__func__, create_beside(__func__, x, shape, options), 1, options);
+}
+
+Tensor *(tensor_full)(Shape shape, Tensor *value, TensorOptions options) {
+    if (!PRESENT(value)) return NULL;
+    return filled_with(__func__,
+                       create(__func__, shape, options, dtype_default(dtype_kind(value->dtype))),
+                       value, options);
+}
+
+Tensor *(tensor_full_like)(const Tensor *x, Tensor *value, TensorOptions options) {
+    return filled_with(__func__, create_like(__func__, x, options), value, options);
+}
+
+Tensor *(tensor_new_full)(const Tensor *x, Shape shape, Tensor *value, TensorOptions options) {
+    return filled_with(__func__, create_beside(__func__, x, shape, options), value, options);
 }
 
 Tensor *tensor_from_data(const void *data, DType dtype, Shape shape) {
@@ -69,7 +146,12 @@ Tensor *(tensor_parse)(const char *literal, TensorOptions options) {
                : NULL;
 }
 
-/* ---- arange ---- */
+Tensor *(tensor_new_tensor)(const Tensor *x, const char *literal, TensorOptions options) {
+    COMPOSITE_OP;
+    return inherit(__func__, x, &options) ? tensor_escape((tensor_parse)(literal, options)) : NULL;
+}
+
+/* ---- Counted values ---- */
 
 static Tensor *count_integers(int64_t start, int64_t end, int64_t step) {
     uint64_t distance = step > 0 ? (uint64_t)end - start : (uint64_t)start - end;
@@ -111,71 +193,41 @@ Tensor *(tensor_arange)(Tensor *start, Tensor *end, Tensor *step, TensorOptions 
                        options);
 }
 
-/* ---- Random values ---- */
-
-static Tensor *draw(const char *caller, Tensor *x, Distribution distribution,
-                    Generator *generator) {
-    return x && backend_of(x)->random(caller, x, &distribution, generator) ? x : NULL;
+/* In float64. Each half is counted from its own end, so that both ends are exact. */
+static Tensor *spaced(const char *caller, double start, double end, int64_t steps) {
+    Tensor *x = tensor_new(caller, SHAPE(steps), DTYPE_F64, DEVICE_CPU);
+    if (!x) return NULL;
+    double *values = data_of(x), step = steps > 1 ? (end - start) / (double)(steps - 1) : 0;
+    for (int64_t i = 0; i < steps; i++)
+        values[i] = i < max_i64(steps / 2, 1) ? start + step * (double)i
+                                              : end - step * (double)(steps - 1 - i);
+    return x;
 }
 
-static Tensor *draw_floats(const char *caller, Shape shape, Distribution distribution,
-                           TensorOptions options) {
-    if (options.dtype != DTYPE_AUTO && !dtype_is_floating_point(options.dtype))
-        return FAIL_IN(caller, ".dtype must be floating point, but is %s",
-                       dtype_name(options.dtype));
-    return finish(
-        draw(caller, allocate(caller, shape, options, DTYPE_F32), distribution, options.generator),
-        options);
-}
-
-Tensor *(tensor_rand)(Shape shape, TensorOptions options) {
-    return draw_floats(__func__, shape, (Distribution){RANDOM_UNIFORM, .high = 1}, options);
-}
-
-Tensor *(tensor_randn)(Shape shape, TensorOptions options) {
-    return draw_floats(__func__, shape, (Distribution){.kind = RANDOM_NORMAL}, options);
-}
-
-static bool check_holds(const char *caller, DType dtype, int64_t lowest, int64_t highest) {
-    if (scalar_fits(scalar_int(lowest), dtype) && scalar_fits(scalar_int(highest), dtype))
-        return true;
-    return FAIL_IN(caller, "%s cannot hold the numbers from %" PRId64 " to %" PRId64,
-                   dtype_name(dtype), lowest, highest);
-}
-
-Tensor *(tensor_randint)(int64_t low, int64_t high, Shape shape, TensorOptions options) {
-    if (low >= high)
-        return FAIL("low must be less than high, but they are %" PRId64 " and %" PRId64, low, high);
-    if (!resolve(__func__, &options, DTYPE_I64) ||
-        !check_holds(__func__, options.dtype, low, high - 1))
-        return NULL;
-    Distribution integers = {RANDOM_INTEGER, .first = low, .count = (uint64_t)high - low};
-    return finish(
-        draw(__func__, allocate(__func__, shape, options, DTYPE_I64), integers, options.generator),
-        options);
-}
-
-Tensor *(tensor_randperm)(int64_t n, TensorOptions options) {
+Tensor *(tensor_linspace)(double start, double end, int64_t steps, TensorOptions options) {
     TENSOR_SCOPE;
-    if (!resolve(__func__, &options, DTYPE_I64) ||
-        !check_holds(__func__, options.dtype, 0, max_i64(n, 1) - 1))
-        return NULL;
-    Tensor *order = tensor_new(__func__, SHAPE(n), DTYPE_I64, options.device);
-    return finish_from(
-        __func__,
-        draw(__func__, order, (Distribution){.kind = RANDOM_PERMUTATION}, options.generator),
-        options);
+    if (!resolve(__func__, &options, DTYPE_F32)) return NULL;
+    if (dtype_kind(options.dtype) < KIND_FLOAT) start = trunc(start), end = trunc(end);
+    return finish_from(__func__, spaced(__func__, start, end, steps), options);
 }
 
-Tensor *(tensor_uniform_)(Tensor *x, double low, double high, GeneratorOptions options) {
-    if (!PRESENT(x) || !check_float(__func__, x) || !check_writable(__func__, x, NULL, 0))
-        return NULL;
-    if (!(low <= high) || !isfinite(high - low))
-        return FAIL("cannot draw from %g up to %g", low, high);
+Tensor *(tensor_logspace)(double start, double end, int64_t steps, LogspaceOptions options) {
     TENSOR_SCOPE;
-    Layout layout = layout_dense(&x->layout);
-    Tensor *values = tensor_new_strided(__func__, &layout, x->dtype, device_of(x));
-    return tensor_copy_(x, draw(__func__, values,
-                                (Distribution){RANDOM_UNIFORM, .low = low, .high = high},
-                                options.generator));
+    TensorOptions wanted = {options.dtype, options.device, .requires_grad = options.requires_grad};
+    if (!resolve(__func__, &wanted, DTYPE_F32)) return NULL;
+    if (dtype_kind(wanted.dtype) < KIND_FLOAT) start = trunc(start), end = trunc(end);
+    Tensor *x = spaced(__func__, start, end, steps);
+    double *values = x ? data_of(x) : NULL;
+    /* Not tensor_pow, which may miss a whole power by a rounding error. */
+    for (int64_t i = 0; values && i < steps; i++) values[i] = pow(options.base, values[i]);
+    return finish_from(__func__, x, wanted);
+}
+
+Tensor *(tensor_eye)(int64_t n, EyeOptions options) {
+    COMPOSITE_OP;
+    TensorOptions wanted = {options.dtype, options.device, .requires_grad = options.requires_grad};
+    Tensor *x = compute_fill(
+        __func__, create(__func__, SHAPE(n, options.m == -1 ? n : options.m), wanted, DTYPE_F32),
+        scalar_int(0));
+    return tensor_fill_(tensor_diagonal(x), 1) ? tensor_escape(finish(x, wanted)) : NULL;
 }

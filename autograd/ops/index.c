@@ -1,7 +1,6 @@
 /* Python's indexing. Integers and slices make a view. Masks and tensors of positions then become
  * one tensor of positions in neighbouring dimensions of that view, to gather or scatter by. */
-#include "autograd/checks.h"
-#include "autograd/ops/internal.h"
+#include "autograd/ops/picking.h"
 
 enum { INDEX_INT = 1, INDEX_TENSOR, INDEX_SLICE, INDEX_ELLIPSIS, INDEX_NEWAXIS };
 
@@ -15,48 +14,6 @@ TensorIndex index_slice(int64_t start, int64_t stop, int64_t step) {
 TensorIndex index_ellipsis(void) { return (TensorIndex){.kind = INDEX_ELLIPSIS}; }
 TensorIndex index_newaxis(void) { return (TensorIndex){.kind = INDEX_NEWAXIS}; }
 
-/* ---- Gather and scatter, each the other's derivative ---- */
-
-typedef struct {
-    DimRange dims;
-    bool adds;
-} Picking;
-
-static Tensor *gather(Tensor *table, DimRange dims, Tensor *positions);
-static Tensor *scatter_(Tensor *table, Picking picking, Tensor *positions, Tensor *values);
-
-static Tensor *gather_backward(const Backward *b, int input) {
-    (void)input;
-    Tensor *zeros = tensor_zeros(*b->shape, .dtype = b->grad->dtype, .device = device_of(b->grad));
-    return scatter_(zeros, (Picking){*(const DimRange *)b->state, .adds = true}, b->input[1],
-                    b->grad);
-}
-
-static const Operation gather_op = {"tensor_index", "IndexBackward0", gather_backward, {INPUT(1)}};
-
-static Tensor *gather(Tensor *table, DimRange dims, Tensor *positions) {
-    return RECORD(&gather_op, compute_gather(gather_op.name, table, dims, positions),
-                  INPUTS(table, positions), STATE(dims));
-}
-
-static Tensor *scatter_backward(const Backward *b, int input) {
-    Picking picking = *(const Picking *)b->state;
-    if (input == 2) return gather(b->grad, picking.dims, b->input[1]);
-    if (picking.adds) return b->grad;
-    Tensor *zero = tensor_zeros(SHAPE(), .dtype = b->grad->dtype, .device = device_of(b->grad));
-    return scatter_(tensor_clone(b->grad), picking, b->input[1], zero);
-}
-
-static const Operation scatter_op = {
-    "tensor_index_put_", "IndexPutBackward0", scatter_backward, {INPUT(1), 0, INPUT(1)}};
-
-static Tensor *scatter_(Tensor *table, Picking picking, Tensor *positions, Tensor *values) {
-    if (!table || !values) return NULL;
-    Tensor *written =
-        compute_scatter(scatter_op.name, table, picking.dims, positions, values, picking.adds);
-    return RECORD_WRITE(&scatter_op, written, INPUTS(table, positions, values), STATE(picking));
-}
-
 /* ---- Reading the indices ---- */
 
 typedef struct {
@@ -69,6 +26,9 @@ typedef struct {
     } tensors[TENSOR_MAX_DIMS];
     DimRange dims; /* These two are set if there are any. */
     Tensor *positions;
+    /* No stride is negative, so a slice that goes backwards is a flipped copy of `unflipped`. */
+    Shape backwards;
+    Tensor *unflipped, *flipped;
 } Selection;
 
 /* PyTorch takes uint8 for a mask too, as it did before it had bool. */
@@ -91,19 +51,25 @@ static int dims_used(const char *caller, const TensorIndex *index) {
            -1;
 }
 
-static Tensor *apply_slice(const char *caller, Tensor *x, int dim, const TensorIndex *slice) {
-    if (slice->step <= 0)
-        return FAIL_IN(caller, "a slice's step must be positive, but is %" PRId64, slice->step);
-    int64_t size = x->shape.size[dim];
-    int64_t start = clamp_i64(slice->start < 0 ? slice->start + size : slice->start, 0, size);
-    int64_t stop = clamp_i64(slice->stop < 0 ? slice->stop + size : slice->stop, start, size);
-    int64_t length = ceil_div(stop - start, slice->step);
-    return length == size ? x : slice_view(x, dim, start, length, slice->step);
+static Tensor *apply_slice(Selection *s, int dim, const TensorIndex *slice) {
+    if (slice->step == 0) return FAIL_IN(s->caller, "a slice's step cannot be 0");
+    int64_t size = s->view->shape.size[dim];
+    int64_t start = slice->start < 0 ? slice->start + size : slice->start,
+            stop = slice->stop < 0 ? slice->stop + size : slice->stop;
+    if (slice->step > 0) {
+        start = clamp_i64(start, 0, size);
+        int64_t length = ceil_div(clamp_i64(stop, start, size) - start, slice->step);
+        return length == size ? s->view : slice_view(s->view, dim, start, length, slice->step);
+    }
+    s->backwards.size[s->backwards.ndim++] = dim;
+    start = clamp_i64(start, -1, size - 1);
+    int64_t step = -max_i64(slice->step, -INT64_MAX);
+    int64_t length = ceil_div(start - (stop == IX_END ? -1 : clamp_i64(stop, -1, start)), step);
+    return slice_view(s->view, dim, length > 0 ? start - (length - 1) * step : 0, length, step);
 }
 
 /* Returns the dimension for the next index. */
 static int note_tensor(Selection *s, Tensor *index, int dim) {
-
     if (index->shape.ndim == 0 && !is_mask(index)) {
         s->view = select_view(s->caller, s->view, dim, tensor_item_int(index));
         return dim;
@@ -120,7 +86,7 @@ static int note_tensor(Selection *s, Tensor *index, int dim) {
                           "the mask has the shape %s, but the dimensions that it indexes have %s",
                           SHOW(index->shape), SHOW(masked));
     s->tensors[s->count].tensor = index;
-    s->tensors[s->count++].dims = (DimRange){dim, end};
+    s->tensors[s->count++].dims = (DimRange){dim, .end = end};
     return end;
 }
 
@@ -139,7 +105,7 @@ static bool apply_indices(Selection *s, const TensorIndex *indices, int count) {
     for (int i = 0, dim = 0; i < count && s->view; i++) {
         switch (indices[i].kind) {
         case INDEX_INT: s->view = select_view(s->caller, s->view, dim, indices[i].start); break;
-        case INDEX_SLICE: s->view = apply_slice(s->caller, s->view, dim++, &indices[i]); break;
+        case INDEX_SLICE: s->view = apply_slice(s, dim++, &indices[i]); break;
         case INDEX_NEWAXIS: s->view = tensor_unsqueeze(s->view, dim++); break;
         case INDEX_ELLIPSIS: dim += (int)unused; break;
         default: dim = note_tensor(s, indices[i].tensor, dim); break;
@@ -155,83 +121,83 @@ static bool gather_dims(Selection *s) {
     for (int i = 0; i < s->count; i++)
         for (int d = s->tensors[i].dims.first; d < s->tensors[i].dims.end; d++)
             order.size[order.ndim++] = d, indexed |= 1U << d;
-    s->dims = (DimRange){s->tensors[0].dims.first, s->tensors[s->count - 1].dims.end};
+    s->dims = (DimRange){s->tensors[0].dims.first, .end = s->tensors[s->count - 1].dims.end};
     if (s->dims.end - s->dims.first == order.ndim) return true;
 
-    s->dims = (DimRange){0, order.ndim};
+    s->dims = (DimRange){.end = order.ndim};
     for (int d = 0; d < s->view->shape.ndim; d++)
         if (!(indexed & 1U << d)) order.size[order.ndim++] = d;
     return (s->view = tensor_permute(s->view, order));
 }
 
 /* An index as int64 on the view's device: for a mask, the positions at which it is true. */
-static Tensor *as_positions(const Selection *s, Tensor *index) {
-    Device device = device_of(s->view);
-    if (!is_mask(index)) return tensor_to(index, .dtype = DTYPE_I64, .device = device);
-    Tensor *mask = tensor_to(index, .dtype = DTYPE_BOOL, .device = device),
-           *count = tensor_sum(mask);
-    Tensor *positions =
-        count ? tensor_new(s->caller, SHAPE(tensor_item_int(count)), DTYPE_I64, device) : NULL;
-    return positions && backend_of(positions)->mask_positions(s->caller, positions, mask)
-               ? positions
-               : NULL;
+static Tensor *as_integers(const Selection *s, Tensor *index) {
+    Tensor *moved = tensor_to(index, .dtype = is_mask(index) ? DTYPE_BOOL : DTYPE_I64,
+                              .device = device_of(s->view));
+    return is_mask(index) ? mask_positions(s->caller, moved) : moved;
 }
 
 static bool find_positions(Selection *s) {
     Shape shape = {0};
     for (int i = 0; i < s->count; i++) {
-        Tensor *index = s->tensors[i].tensor = as_positions(s, s->tensors[i].tensor);
+        Tensor *index = s->tensors[i].tensor = as_integers(s, s->tensors[i].tensor);
         if (!index) return false;
         if (!shape_broadcast(&shape, &index->shape))
             return FAIL_IN(s->caller, "the indices' shapes %s and %s do not broadcast", SHOW(shape),
                            SHOW(index->shape));
     }
-    s->positions = compute_fill(
-        s->caller, tensor_new(s->caller, shape, DTYPE_I64, device_of(s->view)), scalar_int(0));
-    for (int i = 0; i < s->count && s->positions; i++) {
+    s->positions = tensor_new_zeros(s->view, shape, .dtype = DTYPE_I64);
+    for (int i = 0; i < s->count; i++) {
         Shape indexed =
             shape_slice(&s->view->shape, s->tensors[i].dims.first, s->tensors[i].dims.end);
-        Iterator iterator;
-        iterator_init(&iterator, &shape, (const Tensor *[]){s->positions, s->tensors[i].tensor}, 2);
-        if (!backend_of(s->view)->locate(s->caller, &iterator, shape_numel(&indexed))) return false;
+        if (!locate(s->caller, s->positions, s->tensors[i].tensor, shape_numel(&indexed)))
+            return false;
     }
-    return s->positions;
+    return true;
 }
 
 static bool select_elements(Selection *s, const TensorIndex *indices, int count) {
-    if (!PRESENT_IN(s->caller, s->view) || (count > 0 && !PRESENT_IN(s->caller, indices)))
+    if (!PRESENT_IN(s->caller, s->view) || (count > 0 && !PRESENT_IN(s->caller, indices)) ||
+        !apply_indices(s, indices, count))
         return false;
-    return apply_indices(s, indices, count) &&
-           (s->count == 0 || (find_positions(s) && gather_dims(s)));
+    if (s->backwards.ndim > 0) {
+        s->unflipped = s->view;
+        if (!(s->view = s->flipped = tensor_flip(s->view, s->backwards))) return false;
+    }
+    return s->count == 0 || (find_positions(s) && gather_dims(s));
 }
 
 /* ---- The interface ---- */
 
 Tensor *(tensor_index)(Tensor *x, const TensorIndex *indices, int count) {
-    TENSOR_SCOPE;
+    COMPOSITE_OP;
     Selection s = {.caller = __func__, .view = x};
     if (!select_elements(&s, indices, count)) return NULL;
-    if (s.count > 0) return tensor_escape(gather(s.view, s.dims, s.positions));
+    if (s.count > 0) return COMPOSED("IndexBackward0", gather(s.view, s.dims, s.positions));
     return tensor_escape(s.view == x ? tensor_view(x, x->shape) : s.view);
 }
 
-Tensor *(tensor_index_put_)(Tensor *x, Tensor *value, const TensorIndex *indices, int count) {
-    TENSOR_SCOPE;
-    Selection s = {.caller = __func__, .view = x};
-    if (!PRESENT(value) || !select_elements(&s, indices, count)) return NULL;
-    Shape shape =
-        s.count > 0 ? picked_shape(&s.view->shape, s.dims, &s.positions->shape) : s.view->shape;
-    if (!shape_check(__func__, &shape)) return NULL;
-    while (value && value->shape.ndim > shape.ndim && value->shape.size[0] == 1)
+static bool put(Selection *s, Tensor *value, const TensorIndex *indices, int count, bool adds) {
+    if (!PRESENT_IN(s->caller, value) || !select_elements(s, indices, count)) return false;
+    int ndim = s->count > 0 ? picked_shape(&s->view->shape, s->dims, &s->positions->shape).ndim
+                            : s->view->shape.ndim;
+    while (value && value->shape.ndim > ndim && value->shape.size[0] == 1)
         value = tensor_select(value, 0, 0);
-    if (!value) return NULL;
-    if (s.count == 0) return write_copy(__func__, s.view, value) ? x : NULL;
+    Tensor *written = s->count > 0 ? scatter(s->caller, s->view, s->dims, s->positions, value, adds)
+                      : adds       ? tensor_add_(s->view, value)
+                                   : tensor_copy_(s->view, value);
+    return written &&
+           (!s->flipped || tensor_copy_(s->unflipped, tensor_flip(s->flipped, s->backwards)));
+}
 
-    if (!check_broadcasts_to(__func__, value, &shape) ||
-        !check_number_fits(__func__, value, x->dtype) ||
-        !check_writable(__func__, s.view, &value, 1))
-        return NULL;
-    value = tensor_to(value, .dtype = x->dtype, .device = device_of(x),
-                      .copy = value->storage == x->storage);
-    return scatter_(s.view, (Picking){s.dims, .adds = false}, s.positions, value) ? x : NULL;
+Tensor *(tensor_index_put_)(Tensor *x, Tensor *value, const TensorIndex *indices, int count) {
+    COMPOSITE_OP;
+    return put(&(Selection){.caller = __func__, .view = x}, value, indices, count, false) ? x
+                                                                                          : NULL;
+}
+
+Tensor *(tensor_index_accumulate_)(Tensor *x, Tensor *value, const TensorIndex *indices,
+                                   int count) {
+    COMPOSITE_OP;
+    return put(&(Selection){.caller = __func__, .view = x}, value, indices, count, true) ? x : NULL;
 }

@@ -2,10 +2,51 @@
 #ifndef TAPER_AUTOGRAD_OPS_INTERNAL_H
 #define TAPER_AUTOGRAD_OPS_INTERNAL_H
 
-#include "autograd/tape.h"
+#include "autograd/checks.h"
+
+/* ---- For derivatives ---- */
 
 /* The derivative of a copy or a broadcast, all of which the backward pass undoes by itself. */
 Tensor *pass_through(const Backward *b, int input);
+/* The derivative of a step function. */
+Tensor *no_slope(const Backward *b, int input);
+
+static inline Tensor *conjugate(Tensor *x) {
+    return x && dtype_is_complex(x->dtype) ? tensor_conj(x) : x;
+}
+/* The chain rule. As in PyTorch, a complex gradient takes the slope's conjugate. */
+static inline Tensor *chain(Tensor *grad, Tensor *slope) {
+    return tensor_mul(grad, conjugate(slope));
+}
+/* The same for the slope 1 / divisor. */
+static inline Tensor *chain_over(Tensor *grad, Tensor *divisor) {
+    return tensor_div(grad, conjugate(divisor));
+}
+
+/* ---- For composite ops ---- */
+
+/* 0 to count - 1, on the device of x. */
+static inline Tensor *counting(int64_t count, const Tensor *x) {
+    return tensor_arange(0, count, 1, .device = device_of(x));
+}
+/* x in the dtype that it computes in, so that the steps of an op are not each rounded to 16 bits.
+ */
+static inline Tensor *widened(Tensor *x) {
+    return x ? tensor_type(x, dtype_for_compute(x->dtype)) : NULL;
+}
+/* A 0-d tensor has the dimension 0 as far as ops along one are concerned. */
+static inline Tensor *at_least_1d(Tensor *x) {
+    return x && x->shape.ndim == 0 ? tensor_view(x, SHAPE(1)) : x;
+}
+/* Whether all of a bool tensor is true. */
+static inline bool holds(Tensor *condition) {
+    return condition && tensor_item_int(tensor_all(condition));
+}
+
+/* Ends a composite op with two results. */
+ValuesIndices escape_pair(Tensor *values, Tensor *indices);
+#define COMPOSED_PAIR(grad_fn, values, indices)                                                    \
+    escape_pair(name_origin(values, grad_fn, composite_start), indices)
 
 /* tensor_copy_, with its errors in the name of `caller`. */
 Tensor *write_copy(const char *caller, Tensor *x, Tensor *source);
@@ -13,8 +54,8 @@ Tensor *write_copy(const char *caller, Tensor *x, Tensor *source);
 Tensor *slice_view(Tensor *x, int dim, int64_t start, int64_t length, int64_t step);
 /* tensor_select, with its errors in the name of `caller`. */
 Tensor *select_view(const char *caller, Tensor *x, int dim, int64_t index);
-/* Reshapes an op's contiguous result before anyone else has seen it. The outcome does not count as
- * a view, so writing it in place stays cheap. */
+/* Reshapes an op's result before anyone else has seen it. The outcome does not count as a view, so
+ * writing it in place stays cheap. */
 Tensor *reshape_result(Tensor *result, Shape shape);
 /* The same for any layout that has the elements in their row-major order. */
 Tensor *relayout_result(Tensor *result, Layout layout);

@@ -1,5 +1,5 @@
 /* Joining tensors. */
-#include "autograd/checks.h"
+#include "autograd/ops/internal.h"
 
 /* The state is the dimension, and then where along it each input starts. */
 static Tensor *cat_backward(const Backward *b, int input) {
@@ -85,4 +85,34 @@ Tensor *tensor_stack(TensorList tensors, int dim) {
         if (!(slices[i] = tensor_unsqueeze(tensors.items[i], dim))) return NULL;
     }
     return slices ? tensor_escape(join(&stack_op, (TensorList){tensors.count, slices}, dim)) : NULL;
+}
+
+/* ---- Joining tensors of few dimensions as if they had more ---- */
+
+/* Gives each tensor `ndim` dimensions or more, by adding them at `added`, and joins along `dim`. */
+static Tensor *join_raised(const char *caller, TensorList tensors, int ndim, int added, int dim) {
+    Tensor **raised =
+        check_joinable(caller, tensors) ? scope_allocate(tensors.count, sizeof(Tensor *)) : NULL;
+    if (!raised) return NULL;
+    for (int i = 0; i < tensors.count; i++)
+        for (raised[i] = tensors.items[i]; raised[i] && raised[i]->shape.ndim < ndim;)
+            raised[i] = tensor_unsqueeze(raised[i], added);
+    return raised[0] ? tensor_cat((TensorList){tensors.count, raised},
+                                  raised[0]->shape.ndim > 1 ? dim : 0)
+                     : NULL;
+}
+
+Tensor *tensor_hstack(TensorList tensors) {
+    COMPOSITE_OP;
+    return tensor_escape(join_raised(__func__, tensors, 1, 0, 1));
+}
+
+Tensor *tensor_vstack(TensorList tensors) {
+    COMPOSITE_OP;
+    return tensor_escape(join_raised(__func__, tensors, 2, 0, 0));
+}
+
+Tensor *tensor_column_stack(TensorList tensors) {
+    COMPOSITE_OP;
+    return tensor_escape(join_raised(__func__, tensors, 2, -1, 1));
 }

@@ -1,8 +1,16 @@
-/* Cross-entropy. The plain form is one kernel each way; weights and smoothing build on it. */
-#include "autograd/checks.h"
+/* Cross-entropies. The plain form is one kernel each way; weights and smoothing build on it. */
+
 #include "autograd/ops/internal.h"
 
 DEFINE_DEFAULTS(CrossEntropyOptions, taper_cross_entropy_options)
+DEFINE_DEFAULTS(BceWithLogitsOptions, taper_bce_with_logits_options)
+
+static bool check_reduction(const char *caller, Reduction reduction) {
+    return (unsigned)reduction <= REDUCTION_NONE ||
+           FAIL_IN(caller, "%d is not a reduction", (int)reduction);
+}
+
+/* ---- Among many classes ---- */
 
 static const Operation cross_entropy_op;
 
@@ -29,7 +37,7 @@ static Tensor *cross_entropy_backward(const Backward *b, int input) {
     Tensor *divisor = tensor_maximum(tensor_sum(counts), 1);
     Tensor *scale = tensor_where(
         counts, settings->reduction == REDUCTION_MEAN ? tensor_div(b->grad, divisor) : b->grad, 0);
-    Tensor *classes = tensor_arange(0, logits->shape.size[1], 1, .device = device_of(logits));
+    Tensor *classes = counting(logits->shape.size[1], logits);
     Tensor *one_hot = tensor_to_like(tensor_eq(classes, tensor_unsqueeze(targets, 1)), logits);
     return tensor_mul(tensor_sub(tensor_softmax(logits, 1), one_hot), tensor_unsqueeze(scale, 1));
 }
@@ -96,9 +104,8 @@ static bool check_arguments(const char *caller, const Tensor *logits, const Tens
     if (!(options->label_smoothing >= 0 && options->label_smoothing <= 1))
         return FAIL_IN(caller, ".label_smoothing must be from 0 to 1, but is %g",
                        options->label_smoothing);
-    if ((unsigned)options->reduction > REDUCTION_NONE)
-        return FAIL_IN(caller, "%d is not a reduction", (int)options->reduction);
-    return check_same_device(caller, logits, targets) &&
+    return check_reduction(caller, options->reduction) &&
+           check_same_device(caller, logits, targets) &&
            check_alike(caller, "the logits' dtype", logits, "that of .weight", options->weight);
 }
 
@@ -123,4 +130,30 @@ Tensor *(tensor_cross_entropy)(Tensor *logits, Tensor *targets, CrossEntropyOpti
                             : weighted_loss(rows, classes, &options);
     return tensor_escape(options.reduction == REDUCTION_NONE ? reshape_result(loss, targets->shape)
                                                              : loss);
+}
+
+/* ---- Between two ---- */
+
+Tensor *(tensor_binary_cross_entropy_with_logits)(Tensor *logits, Tensor *targets,
+                                                  BceWithLogitsOptions options) {
+    COMPOSITE_OP;
+    if (!PRESENT(logits, targets) || !check_float(__func__, logits) ||
+        !check_float(__func__, targets) || !check_reduction(__func__, options.reduction))
+        return NULL;
+    if (!shapes_match(&logits->shape, &targets->shape))
+        return FAIL("the logits have the shape %s, but the targets have %s", SHOW(logits->shape),
+                    SHOW(targets->shape));
+    Tensor *x = widened(logits), *wanted = tensor_type_as(targets, x);
+    Tensor *surprise = tensor_logaddexp(0, tensor_neg(x)); /* -log(sigmoid(x)) */
+    if (options.pos_weight != TENSOR_NONE)
+        surprise = tensor_mul(surprise,
+                              tensor_add(tensor_mul(tensor_sub(options.pos_weight, 1), wanted), 1));
+    Tensor *losses = tensor_addcmul(surprise, tensor_sub(1, wanted), x);
+    if (options.weight != TENSOR_NONE) losses = tensor_mul(losses, options.weight);
+    if (!losses) return NULL;
+    if (!shapes_match(&losses->shape, &logits->shape))
+        return FAIL("the weights must broadcast to the logits' shape %s", SHOW(logits->shape));
+    if (options.reduction != REDUCTION_NONE)
+        losses = options.reduction == REDUCTION_MEAN ? tensor_mean(losses) : tensor_sum(losses);
+    return COMPOSED("BinaryCrossEntropyWithLogitsBackward0", tensor_type_as(losses, logits));
 }

@@ -24,25 +24,34 @@ typedef struct {
     const Tensor *on_device; /* An input on the op's device. */
 } Common;
 
+static bool check_divisor(const char *caller, Tensor *divisor) {
+    TENSOR_SCOPE;
+    Tensor *zeros = tensor_any(tensor_eq(divisor, 0));
+    return zeros && (!tensor_item_int(zeros) || FAIL_IN(caller, "integer division by zero"));
+}
+
 static bool find_dtypes(const char *caller, const Pointwise *op, const PointwiseCall *call,
                         Common *common) {
-    int first = op->types == TYPES_SELECT;
-    if (first && call->inputs[0]->dtype != DTYPE_BOOL)
-        return FAIL_IN(caller, "the condition must be bool, but is %s",
-                       dtype_name(call->inputs[0]->dtype));
+    int first = op->types & TYPES_SELECT ? 1 : 0;
+    if (first && !check_mask(caller, call->inputs[0])) return false;
     DType dtype = result_dtype(call->inputs + first, call->count - first);
-    if (op->types == TYPES_FLOAT && dtype_kind(dtype) < KIND_FLOAT) dtype = DTYPE_F32;
-    for (int i = 0; i < call->count; i++)
-        if (op->types == TYPES_NUMERIC && call->inputs[i]->dtype == DTYPE_BOOL)
-            return FAIL_IN(caller, "bool is not supported; convert it with tensor_type");
-    if (dtype_kind(dtype) < KIND_FLOAT && call->alpha != trunc(call->alpha))
-        return FAIL_IN(caller, ".alpha is %g, but must be whole for tensors of %s", call->alpha,
+    if (op->types & TYPES_FLOAT && dtype_kind(dtype) < KIND_FLOAT) dtype = DTYPE_F32;
+    if (!map_serves(op->formula, dtype) || (op->types & TYPES_NUMERIC && dtype == DTYPE_BOOL))
+        return FAIL_IN(caller, "%s is not supported; convert it with tensor_type",
                        dtype_name(dtype));
+    bool is_whole = dtype_kind(dtype) < KIND_FLOAT;
+    if (is_whole && call->alpha != trunc(call->alpha))
+        return FAIL_IN(caller, ".alpha or .value is %g, but must be whole for tensors of %s",
+                       call->alpha, dtype_name(dtype));
+    if (is_whole && op->types & TYPES_DIVIDE && !check_divisor(caller, call->inputs[1]))
+        return false;
     for (int i = first; first && i < call->count; i++)
         if (!check_number_fits(caller, call->inputs[i], dtype)) return false;
     common->dtype = dtype;
-    common->result_dtype = op->types == TYPES_COMPARE ? DTYPE_BOOL : dtype;
-    return check_not_complex(caller, dtype);
+    common->result_dtype = op->types & TYPES_COMPARE ? DTYPE_BOOL
+                           : op->types & TYPES_REAL  ? dtype_real(dtype)
+                                                     : dtype;
+    return true;
 }
 
 static bool find_common(const char *caller, const Pointwise *op, const PointwiseCall *call,
@@ -51,11 +60,7 @@ static bool find_common(const char *caller, const Pointwise *op, const Pointwise
     common->on_device = NULL;
     for (int i = 0; i < call->count; i++) {
         const Tensor *x = call->inputs[i];
-        if (!shape_broadcast(&common->shape, &x->shape))
-            return FAIL_IN(caller,
-                           "the shapes %s and %s do not broadcast: counted from the end, sizes "
-                           "must be equal or 1",
-                           SHOW(common->shape), SHOW(x->shape));
+        if (!check_broadcast(caller, &common->shape, x)) return false;
         if (x->shape.ndim == 0 && device_of(x).type == DEVICE_TYPE_CPU)
             continue; /* Goes anywhere. */
         if (common->on_device && !check_same_device(caller, common->on_device, x)) return false;
@@ -69,13 +74,13 @@ static bool find_common(const char *caller, const Pointwise *op, const Pointwise
  * as it stands but for these cases. */
 static const Tensor *as_operand(const char *caller, const Pointwise *op, const Tensor *x,
                                 DType *dtype) {
-    bool compares = op->types == TYPES_COMPARE;
+    bool compares = op->types & TYPES_COMPARE;
     if (x->dtype == *dtype) return x;
     if (dtype_kind(*dtype) == KIND_FLOAT) {
         /* Inputs are rounded to a 16-bit dtype first, except a number in arithmetic. */
-        bool must_round = dtype_for_compute(*dtype) != *dtype && (compares || !x->is_number);
+        if (dtype_for_compute(*dtype) == *dtype || (!compares && x->is_number)) return x;
         Layout layout = layout_dense(&x->layout);
-        return must_round ? copied(caller, x, &layout, *dtype, device_of(x)) : x;
+        return copied(caller, x, &layout, *dtype, device_of(x));
     }
     /* Values compare: a number that the compute dtype cannot hold is beyond all that it can. */
     bool signs_differ = (x->dtype == DTYPE_U64) != (*dtype == DTYPE_U64);

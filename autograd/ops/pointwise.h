@@ -3,21 +3,24 @@
 #ifndef TAPER_AUTOGRAD_OPS_POINTWISE_H
 #define TAPER_AUTOGRAD_OPS_POINTWISE_H
 
-#include "autograd/checks.h"
+#include "autograd/ops/internal.h"
 
-typedef enum {
-    TYPES_PROMOTE, /* The result has the inputs' common dtype. */
-    TYPES_NUMERIC, /* The same, but bools are refused. */
-    TYPES_FLOAT,   /* Integers become float32. */
-    TYPES_COMPARE, /* The result is bool. */
-    TYPES_SELECT,  /* The first input is a condition, and takes no part in promotion. */
-} TypeRule;
+/* How an op's dtypes differ from the plain rule, by which the result has the inputs' common one. */
+enum {
+    TYPES_PROMOTE = 0,
+    TYPES_NUMERIC = 1, /* The common dtype cannot be bool. */
+    TYPES_FLOAT = 2,   /* Integers become float32. */
+    TYPES_REAL = 4,    /* Complex inputs give a real result. */
+    TYPES_COMPARE = 8, /* The result is bool. */
+    TYPES_SELECT = 16, /* The first input is a condition, and takes no part in promotion. */
+    TYPES_DIVIDE = 32, /* For integers, the second input cannot be 0. */
+};
 
 /* The derivative's state is alpha, a double. */
 typedef struct {
     Operation operation;
     MapOp formula;
-    TypeRule types;
+    unsigned types;
 } Pointwise;
 
 typedef struct {
@@ -37,6 +40,36 @@ static inline Tensor *unary(const Pointwise *op, Tensor *x) {
 static inline Tensor *binary(const Pointwise *op, Tensor *a, Tensor *b, Tensor *out) {
     return pointwise(op->operation.name, op, (PointwiseCall){{a, b}, 2, 1, out, false});
 }
+
+static inline Tensor *in_place(const char *caller, const Pointwise *op, Tensor *const *inputs,
+                               int count) {
+    PointwiseCall call = {.count = count, .alpha = 1, .out = TENSOR_NONE, .in_place = true};
+    for (int i = 0; i < count; i++) call.inputs[i] = inputs[i];
+    return pointwise(caller, op, call);
+}
+/* Writes the op's result into the first of these inputs, in the name of the calling function. */
+#define WRITE_IN_PLACE(op, ...)                                                                    \
+    in_place(__func__, op, (Tensor *[]){__VA_ARGS__}, TAPER_COUNT(Tensor *, __VA_ARGS__))
+
+/* These define the public functions of <name>_op. */
+#define DEFINE_BINARY(name)                                                                        \
+    Tensor *(tensor_##name)(Tensor * a, Tensor * b, OutOptions options) {                          \
+        return binary(&name##_op, a, b, options.out);                                              \
+    }
+#define DEFINE_BINARY_AND_IN_PLACE(name)                                                           \
+    DEFINE_BINARY(name)                                                                            \
+    Tensor *(tensor_##name##_)(Tensor * a, Tensor * b) { return WRITE_IN_PLACE(&name##_op, a, b); }
+
+/* For `reads`. */
+#define BOTH (INPUT(0) | INPUT(1))
+
+/* An input in the dtype of the gradient. A number or an integer would compute in float32. */
+static inline Tensor *operand(const Backward *b, int input) {
+    return tensor_type(b->input[input], b->grad->dtype);
+}
+
+/* Where a and b are equal, or both NaN. */
+Tensor *is_same(Tensor *a, Tensor *b);
 
 /* PyTorch's result_type: tensors with dimensions outrank 0-d ones, which outrank numbers, and a
  * lower rank counts only if it is of a higher kind. */

@@ -1,33 +1,28 @@
-/* Sums, means and maxima. */
-#include "autograd/ops/pointwise.h"
+/* The reductions that are one pass of the kernel. */
+#include "autograd/ops/reduce.h"
 
 DEFINE_DEFAULTS(ReduceOptions, taper_reduce_options)
-DEFINE_DEFAULTS(KeepdimOptions, taper_keepdim_options)
-DEFINE_DEFAULTS(ArgOptions, taper_arg_options)
 
-typedef struct {
-    Shape kept;    /* The input's shape, with 1 for each reduced dimension. */
-    Shape result;  /* The same or, without keepdim, less those dimensions. */
-    int64_t count; /* The elements that go into one result. */
-    int dim;       /* The last reduced one. */
-} Plan;
-
-static bool make_plan(const char *caller, const Tensor *x, ReduceOptions options, Plan *plan) {
-    if (!PRESENT_IN(caller, x) || !check_not_complex(caller, x->dtype)) return false;
-    if (options.dim != DIM_NONE && options.dims.ndim != 0)
-        return FAIL_IN(caller, "give .dim or .dims, not both");
-    if (options.dim != DIM_NONE) options.dims = DIMS(options.dim);
-    unsigned reduced;
-    if (!shape_wrap_dims(caller, x->shape.ndim, &options.dims, &reduced)) return false;
-
+bool make_plan(const char *caller, const Tensor *x, ReduceOptions options, Plan *plan) {
+    unsigned listed;
+    if (!PRESENT_IN(caller, x) || !resolve_dims(caller, x, options.dim, options.dims, &listed))
+        return false;
     *plan = (Plan){.kept = x->shape, .count = 1};
     for (int d = 0; d < x->shape.ndim; d++) {
-        bool is_reduced = !reduced || reduced & 1U << d;
-        if (is_reduced) plan->count *= x->shape.size[d], plan->kept.size[d] = 1, plan->dim = d;
+        bool is_reduced = !listed || listed & 1U << d;
+        if (is_reduced) {
+            plan->count *= x->shape.size[d];
+            plan->kept.size[d] = 1;
+            plan->dims.size[plan->dims.ndim++] = d;
+        }
         if (!is_reduced || options.keepdim)
             plan->result.size[plan->result.ndim++] = plan->kept.size[d];
     }
     return true;
+}
+
+Tensor *begin_reduction(const char *caller, Tensor *x, ReduceOptions options, Plan *plan) {
+    return make_plan(caller, x, options, plan) ? tensor_type(x, options.dtype) : NULL;
 }
 
 static Tensor *reduce(const char *caller, ReduceOp op, const Tensor *x, const Plan *plan,
@@ -43,7 +38,7 @@ static Tensor *with_dims(Tensor *result, const Plan *plan) {
     return tensor_reshape(result, plan->kept);
 }
 
-/* ---- sum and mean ---- */
+/* ---- sum, mean and prod ---- */
 
 static Tensor *sum_backward(const Backward *b, int input) {
     (void)input;
@@ -62,122 +57,155 @@ static Tensor *mean_backward(const Backward *b, int input) {
 static const Operation mean_op = {"tensor_mean", "MeanBackward0", mean_backward, {0}};
 static const Operation mean_dims_op = {"tensor_mean", "MeanBackward1", mean_backward, {0}};
 
+/* The product of the others, found without dividing by an element, which may be 0. */
+static Tensor *prod_backward(const Backward *b, int input) {
+    const Plan *plan = b->state;
+    Tensor *x = widened(b->input[input]), *slope = tensor_ones_like(x);
+    for (int i = 0; i < plan->dims.ndim; i++) {
+        int dim = (int)plan->dims.size[i];
+        Tensor *before = tensor_cumprod(shifted(x, dim, 1, 1), dim);
+        Tensor *after = tensor_flip(
+            tensor_cumprod(shifted(tensor_flip(x, DIMS(dim)), dim, 1, 1), dim), DIMS(dim));
+        slope = tensor_mul(slope, tensor_mul(before, after));
+        x = tensor_prod(x, .dim = dim, .keepdim = true);
+    }
+    return chain(with_dims(b->grad, plan), slope);
+}
+
+static const Operation prod_op = {"tensor_prod", "ProdBackward0", prod_backward, {INPUT(0)}};
+static const Operation prod_dims_op = {"tensor_prod", "ProdBackward1", prod_backward, {INPUT(0)}};
+
 static bool names_dims(const ReduceOptions *options) {
     return options->dim != DIM_NONE || options->dims.ndim != 0;
 }
 
-static Tensor *add_up(const Operation *op, Tensor *x, const Plan *plan, DType dtype,
-                      double divisor) {
-    if (!check_not_complex(op->name, dtype)) return NULL;
+static Tensor *total(const Operation *op, ReduceOp formula, Tensor *x, ReduceOptions options,
+                     bool is_mean) {
+    Plan plan;
+    if (!make_plan(op->name, x, options, &plan) ||
+        !resolve_dtype(op->name, &options.dtype, is_mean ? x->dtype : total_dtype(x)))
+        return NULL;
+    if (is_mean && dtype_kind(options.dtype) < KIND_FLOAT)
+        return FAIL_IN(op->name, "a mean cannot be %s; give a floating-point .dtype",
+                       dtype_name(options.dtype));
     TENSOR_SCOPE;
     /* The kernels widen as they read; any other cast comes first. */
-    Tensor *terms =
-        dtype == x->dtype || dtype == dtype_for_compute(x->dtype) ? x : tensor_type(x, dtype);
-    return tensor_escape(RECORD(op, reduce(op->name, REDUCE_SUM, terms, plan, dtype, divisor),
-                                INPUTS(terms), STATE(*plan)));
+    if (options.dtype != x->dtype && options.dtype != dtype_for_compute(x->dtype))
+        x = tensor_type(x, options.dtype);
+    Tensor *result =
+        reduce(op->name, formula, x, &plan, options.dtype, is_mean ? (double)plan.count : 1);
+    return tensor_escape(RECORD(op, result, INPUTS(x), STATE(plan)));
 }
 
 Tensor *(tensor_sum)(Tensor *x, ReduceOptions options) {
-    Plan plan;
-    if (!make_plan(__func__, x, options, &plan)) return NULL;
-    if (!resolve_dtype(__func__, &options.dtype,
-                       dtype_kind(x->dtype) < KIND_FLOAT ? dtype_for_compute(x->dtype) : x->dtype))
-        return NULL;
-    return add_up(names_dims(&options) ? &sum_dims_op : &sum_op, x, &plan, options.dtype, 1);
+    return total(names_dims(&options) ? &sum_dims_op : &sum_op, REDUCE_SUM, x, options, false);
 }
 
 Tensor *(tensor_mean)(Tensor *x, ReduceOptions options) {
+    return total(names_dims(&options) ? &mean_dims_op : &mean_op, REDUCE_SUM, x, options, true);
+}
+
+Tensor *(tensor_prod)(Tensor *x, ReduceOptions options) {
+    return total(names_dims(&options) ? &prod_dims_op : &prod_op, REDUCE_PROD, x, options, false);
+}
+
+/* ---- The sum of squares ---- */
+
+typedef struct {
     Plan plan;
-    if (!make_plan(__func__, x, options, &plan) ||
-        !resolve_dtype(__func__, &options.dtype, x->dtype))
+    double divisor;
+} Squares;
+
+static Tensor *squares_backward(const Backward *b, int input) {
+    const Squares *squares = b->state;
+    return tensor_mul(b->input[input],
+                      tensor_mul(with_dims(b->grad, &squares->plan), 2 / squares->divisor));
+}
+
+static const Operation squares_op = {
+    "a sum of squares", "SumBackward1", squares_backward, {INPUT(0)}};
+
+Tensor *sum_of_squares(Tensor *x, const Plan *plan, double divisor) {
+    if (!x) return NULL;
+    Squares squares = {*plan, divisor};
+    return RECORD(
+        &squares_op,
+        reduce(squares_op.name, REDUCE_SUM_SQUARES, x, plan, dtype_real(x->dtype), divisor),
+        INPUTS(x), STATE(squares));
+}
+
+/* ---- Counting ---- */
+
+Tensor *(tensor_count_nonzero)(Tensor *x, ReduceOptions options) {
+    COMPOSITE_OP;
+    Plan plan;
+    x = begin_reduction(__func__, x, options, &plan);
+    return tensor_escape(reduce(__func__, REDUCE_COUNT, x, &plan, DTYPE_I64, 1));
+}
+
+/* PyTorch answers for uint8 in uint8, as it did before it had bool. */
+static Tensor *as_answer(Tensor *answer, const Tensor *x) {
+    return answer && x->dtype == DTYPE_U8 ? tensor_byte(answer) : answer;
+}
+
+Tensor *(tensor_any)(Tensor *x, ReduceOptions options) {
+    COMPOSITE_OP;
+    Plan plan;
+    x = begin_reduction(__func__, x, options, &plan);
+    return tensor_escape(as_answer(reduce(__func__, REDUCE_COUNT, x, &plan, DTYPE_BOOL, 1), x));
+}
+
+Tensor *(tensor_all)(Tensor *x, ReduceOptions options) {
+    COMPOSITE_OP;
+    Plan plan;
+    if (!(x = begin_reduction(__func__, x, options, &plan))) return NULL;
+    return tensor_escape(as_answer(
+        tensor_eq(reduce(__func__, REDUCE_COUNT, x, &plan, DTYPE_I64, 1), plan.count), x));
+}
+
+/* ---- Extremes ---- */
+
+static Tensor *chosen_backward(const Backward *b, int input) {
+    const Plan *plan = b->state;
+    Tensor *ties = is_same(b->input[input], with_dims(b->output, plan));
+    Tensor *share = tensor_div(widened(with_dims(b->grad, plan)),
+                               tensor_sum(ties, .dims = plan->dims, .keepdim = true));
+    return tensor_where(ties, share, 0);
+}
+
+static const Operation chosen_op = {
+    "an extreme or a median", "MaxBackward1", chosen_backward, {INPUT(0) | OUTPUT}};
+
+Tensor *record_chosen(Tensor *chosen, Tensor *x, const Plan *plan) {
+    return RECORD(&chosen_op, chosen, INPUTS(x), STATE(*plan));
+}
+
+static Tensor *extreme(const char *caller, ReduceOp op, Tensor *x, ReduceOptions options) {
+    Plan plan;
+    if (!(x = begin_reduction(caller, x, options, &plan)) || !check_not_complex(caller, x->dtype))
         return NULL;
-    if (dtype_kind(options.dtype) < KIND_FLOAT)
-        return FAIL("a mean cannot be %s; give a floating-point .dtype", dtype_name(options.dtype));
-    return add_up(names_dims(&options) ? &mean_dims_op : &mean_op, x, &plan, options.dtype,
-                  (double)plan.count);
+    if (plan.count == 0)
+        return FAIL_IN(caller, "there is no %s of no elements, and the shape is %s",
+                       op == REDUCE_MAX ? "largest" : "smallest", SHOW(x->shape));
+    return record_chosen(reduce(caller, op, x, &plan, x->dtype, 1), x, &plan);
 }
 
-/* ---- max ---- */
-
-static Tensor *largest(const char *caller, const Tensor *x, const Plan *plan) {
-    if (plan->count == 0)
-        return FAIL_IN(caller, "there is no largest of no elements, and the shape is %s",
-                       SHOW(x->shape));
-    return reduce(caller, REDUCE_MAX, x, plan, x->dtype, 1);
+Tensor *(tensor_amax)(Tensor *x, ReduceOptions options) {
+    COMPOSITE_OP;
+    return COMPOSED("AmaxBackward0", extreme(__func__, REDUCE_MAX, x, options));
 }
 
-/* Where x has the value of its maximum, which may be NaN. */
-static Tensor *is_largest(Tensor *x, Tensor *maximum, const Plan *plan) {
-    static const Pointwise same_op = {{.name = "tensor_max"}, MAP_SAME, TYPES_COMPARE};
-    return binary(&same_op, x, with_dims(maximum, plan), TENSOR_NONE);
+Tensor *(tensor_amin)(Tensor *x, ReduceOptions options) {
+    COMPOSITE_OP;
+    return COMPOSED("AminBackward0", extreme(__func__, REDUCE_MIN, x, options));
 }
-
-static Tensor *max_backward(const Backward *b, int input) {
-    Tensor *ties = is_largest(b->input[input], b->output, b->state);
-    return tensor_where(ties, tensor_div(b->grad, tensor_sum(ties)), 0);
-}
-
-static const Operation max_op = {"tensor_max", "MaxBackward1", max_backward, {INPUT(0) | OUTPUT}};
 
 Tensor *tensor_max(Tensor *x) {
-    Plan plan;
-    if (!make_plan(__func__, x, taper_reduce_options(), &plan)) return NULL;
-    return RECORD(&max_op, largest(__func__, x, &plan), INPUTS(x), STATE(plan));
+    COMPOSITE_OP;
+    return COMPOSED("MaxBackward1", tensor_amax(x));
 }
 
-/* ---- max along a dimension, with its position ---- */
-
-/* 0, 1, 2 and so on along the reduced dimension. */
-static Tensor *positions_along(const Plan *plan, Device device) {
-    Shape shape = plan->kept;
-    for (int d = 0; d < shape.ndim; d++) shape.size[d] = d == plan->dim ? plan->count : 1;
-    return tensor_view(tensor_arange(0, plan->count, 1, .device = device), shape);
-}
-
-static Tensor *max_dim_backward(const Backward *b, int input) {
-    (void)input;
-    const Plan *plan = b->state;
-    Tensor *chosen =
-        tensor_eq(positions_along(plan, device_of(b->grad)), with_dims(b->input[1], plan));
-    return tensor_where(chosen, with_dims(b->grad, plan), 0);
-}
-
-static const Operation max_dim_op = {
-    "tensor_max_dim", "MaxBackward0", max_dim_backward, {INPUT(1)}};
-
-/* Records nothing. */
-static ValuesIndices first_largest(const char *caller, Tensor *x, const Plan *plan) {
-    Tensor *values = largest(caller, x, plan);
-    if (!values) return (ValuesIndices){0};
-    Tensor *candidates =
-        tensor_where(is_largest(x, values, plan), positions_along(plan, device_of(x)), plan->count);
-    Tensor *indices = reduce(caller, REDUCE_MIN, candidates, plan, DTYPE_I64, 1);
-    return (ValuesIndices){indices ? values : NULL, indices};
-}
-
-ValuesIndices(tensor_max_dim)(Tensor *x, int dim, KeepdimOptions options) {
-    Plan plan;
-    if (!make_plan(__func__, x, (ReduceOptions){DIM_NONE, DIMS(dim), .keepdim = options.keepdim},
-                   &plan))
-        return (ValuesIndices){0};
-    TENSOR_SCOPE;
-    ValuesIndices found = first_largest(__func__, x, &plan);
-    found.values =
-        tensor_escape(RECORD(&max_dim_op, found.values, INPUTS(x, found.indices), STATE(plan)));
-    return found.values ? (ValuesIndices){found.values, tensor_escape(found.indices)}
-                        : (ValuesIndices){0};
-}
-
-Tensor *(tensor_argmax)(Tensor *x, ArgOptions options) {
-    Plan plan;
-    if (!make_plan(__func__, x, (ReduceOptions){options.dim, .keepdim = options.keepdim}, &plan))
-        return NULL;
-    TENSOR_SCOPE;
-    NO_GRAD;
-    if (options.dim == DIM_NONE) {
-        if (!(x = tensor_flatten(x))) return NULL;
-        plan.kept = SHAPE(1);
-        plan.dim = 0;
-    }
-    return tensor_escape(first_largest(__func__, x, &plan).indices);
+Tensor *tensor_min(Tensor *x) {
+    COMPOSITE_OP;
+    return COMPOSED("MinBackward1", tensor_amin(x));
 }

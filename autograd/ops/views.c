@@ -1,7 +1,9 @@
-/* Views: each is a new layout, and its derivative undoes that layout. */
+/* Views of all of a tensor: each is a new layout, and its derivative undoes that layout. */
 #include "autograd/ops/internal.h"
 
 DEFINE_DEFAULTS(FlattenOptions, taper_flatten_options)
+DEFINE_DEFAULTS(SqueezeOptions, taper_squeeze_options)
+DEFINE_DEFAULTS(MeshgridOptions, taper_meshgrid_options)
 
 /* ---- Other shapes ---- */
 
@@ -51,7 +53,9 @@ Tensor *relayout_result(Tensor *result, Layout layout) {
 
 Tensor *reshape_result(Tensor *result, Shape shape) {
     if (!result || shapes_match(&result->shape, &shape)) return result;
-    return relayout_result(result, layout_contiguous(&shape));
+    Layout layout;
+    return layout_reshape(&result->layout, &shape, &layout) ? relayout_result(result, layout)
+                                                            : tensor_reshape(result, shape);
 }
 
 Tensor *tensor_reshape(Tensor *x, Shape shape) {
@@ -63,6 +67,16 @@ Tensor *tensor_reshape(Tensor *x, Shape shape) {
     Tensor *copy = copied(__func__, x, &layout, x->dtype, device_of(x));
     if (copy) copy->layout = layout_contiguous(&shape);
     return RECORD(&reshape_op, copy, INPUTS(x));
+}
+
+Tensor *tensor_view_as(Tensor *x, const Tensor *other) {
+    COMPOSITE_OP;
+    return tensor_escape(tensor_view(x, tensor_shape(other)));
+}
+
+Tensor *tensor_reshape_as(Tensor *x, const Tensor *other) {
+    COMPOSITE_OP;
+    return tensor_escape(tensor_reshape(x, tensor_shape(other)));
 }
 
 Tensor *(tensor_flatten)(Tensor *x, FlattenOptions options) {
@@ -78,6 +92,16 @@ Tensor *(tensor_flatten)(Tensor *x, FlattenOptions options) {
     return tensor_reshape(x, shape_join(front, shape_slice(&x->shape, last + 1, x->shape.ndim)));
 }
 
+Tensor *tensor_unflatten(Tensor *x, int dim, Shape sizes) {
+    COMPOSITE_OP;
+    if (!tensor_has_dim(__func__, x, &dim) ||
+        !complete_shape(__func__, &(Tensor){.shape = SHAPE(x->shape.size[dim])}, &sizes))
+        return NULL;
+    Shape front = shape_join(shape_slice(&x->shape, 0, dim), sizes);
+    return tensor_escape(
+        tensor_view(x, shape_join(front, shape_slice(&x->shape, dim + 1, x->shape.ndim))));
+}
+
 Tensor *tensor_unsqueeze(Tensor *x, int dim) {
     if (!PRESENT(x) || !shape_check_ndim(__func__, x->shape.ndim + 1) ||
         !shape_wrap_dim(__func__, x->shape.ndim + 1, &dim))
@@ -90,6 +114,17 @@ Tensor *tensor_unsqueeze(Tensor *x, int dim) {
     layout.stride[dim] = dim < x->shape.ndim ? x->shape.size[dim] * x->stride[dim] : 1;
     layout.shape.size[dim] = 1;
     return RECORD_VIEW(&unsqueeze_op, &layout, INPUTS(x));
+}
+
+Tensor *(tensor_squeeze)(Tensor *x, SqueezeOptions options) {
+    COMPOSITE_OP;
+    unsigned listed;
+    if (!PRESENT(x) || !resolve_dims(__func__, x, options.dim, options.dims, &listed)) return NULL;
+    Shape shape = {0};
+    for (int d = 0; d < x->shape.ndim; d++)
+        if (x->shape.size[d] != 1 || (listed && !(listed & 1U << d)))
+            shape.size[shape.ndim++] = x->shape.size[d];
+    return COMPOSED(listed ? "SqueezeBackward1" : "SqueezeBackward0", tensor_view(x, shape));
 }
 
 /* ---- Other orders ---- */
@@ -143,6 +178,35 @@ Tensor *tensor_permute(Tensor *x, Shape dims) {
     return RECORD_VIEW(&permute_op, &layout, INPUTS(x), STATE(inverse));
 }
 
+Tensor *tensor_T(Tensor *x) {
+    if (!PRESENT(x)) return NULL;
+    Shape dims = {.ndim = x->shape.ndim};
+    for (int d = 0; d < dims.ndim; d++) dims.size[d] = dims.ndim - 1 - d;
+    return tensor_permute(x, dims);
+}
+
+Tensor *tensor_mT(Tensor *x) {
+    return PRESENT(x) && check_ndim(__func__, x, 2, TENSOR_MAX_DIMS) ? tensor_transpose(x, -2, -1)
+                                                                     : NULL;
+}
+
+Tensor *tensor_mH(Tensor *x) {
+    COMPOSITE_OP;
+    return tensor_escape(tensor_conj(tensor_mT(x)));
+}
+
+Tensor *tensor_movedim(Tensor *x, int source, int destination) {
+    if (!PRESENT(x) || !shape_wrap_dim(__func__, x->shape.ndim, &source) ||
+        !shape_wrap_dim(__func__, x->shape.ndim, &destination))
+        return NULL;
+    Shape dims = {.ndim = x->shape.ndim};
+    for (int d = 0, next = 0; d < dims.ndim; d++) {
+        next += next == source;
+        dims.size[d] = d == destination ? source : next++;
+    }
+    return tensor_permute(x, dims);
+}
+
 /* ---- More elements ---- */
 
 static const Operation expand_op = {"tensor_expand", "ExpandBackward0", pass_through, {0}};
@@ -160,55 +224,77 @@ Tensor *tensor_expand(Tensor *x, Shape shape) {
     return RECORD_VIEW(&expand_op, &layout, INPUTS(x));
 }
 
-/* ---- Fewer elements ---- */
-
-typedef struct {
-    int dim;
-    int64_t start, length, step;
-} Slice;
-
-/* For select too, whose gradient lacks the dimension. */
-static Tensor *slice_backward(const Backward *b, int input) {
-    (void)input;
-    const Slice *s = b->state;
-    Tensor *part =
-        b->grad->shape.ndim < b->shape->ndim ? tensor_unsqueeze(b->grad, s->dim) : b->grad;
-    Tensor *whole = tensor_zeros(*b->shape, .dtype = b->grad->dtype, .device = device_of(b->grad));
-    return whole && tensor_copy_(slice_view(whole, s->dim, s->start, s->length, s->step), part)
-               ? whole
-               : NULL;
+Tensor *tensor_expand_as(Tensor *x, const Tensor *other) {
+    COMPOSITE_OP;
+    return tensor_escape(tensor_expand(x, tensor_shape(other)));
 }
 
-static const Operation slice_op = {"tensor_narrow", "SliceBackward0", slice_backward, {0}};
-static const Operation select_op = {"tensor_select", "SelectBackward0", slice_backward, {0}};
-
-Tensor *slice_view(Tensor *x, int dim, int64_t start, int64_t length, int64_t step) {
-    Slice slice = {dim, start, length, step};
-    Layout layout = layout_slice(&x->layout, dim, start, length, step);
-    return RECORD_VIEW(&slice_op, &layout, INPUTS(x), STATE(slice));
+Tensor *tensor_broadcast_to(Tensor *x, Shape shape) {
+    COMPOSITE_OP;
+    return tensor_escape(tensor_expand(x, shape));
 }
 
-Tensor *tensor_narrow(Tensor *x, int dim, int64_t start, int64_t length) {
-    if (!tensor_has_dim(__func__, x, &dim)) return NULL;
-    int64_t size = x->shape.size[dim], first = start < 0 ? start + size : start;
-    if (first < 0 || first > size || length < 0 || length > size - first)
-        return FAIL("%" PRId64 " positions from %" PRId64
-                    " are out of range for dimension %d of %s",
-                    length, start, dim, SHOW(x->shape));
-    return slice_view(x, dim, first, length, 1);
+TensorList tensor_broadcast_tensors(TensorList tensors) {
+    COMPOSITE_OP;
+    if (!list_present(__func__, tensors)) return LIST_FAILED;
+    Shape shape = {0};
+    for (int i = 0; i < tensors.count; i++)
+        if (!check_broadcast(__func__, &shape, tensors.items[i])) return LIST_FAILED;
+    Tensor **views = scope_allocate(tensors.count, sizeof(Tensor *));
+    for (int i = 0; views && i < tensors.count; i++)
+        if (!(views[i] = tensor_expand(tensors.items[i], shape))) return LIST_FAILED;
+    return tensor_list_escape((TensorList){tensors.count, views});
 }
 
-Tensor *select_view(const char *caller, Tensor *x, int dim, int64_t index) {
-    if (!tensor_has_dim(caller, x, &dim)) return NULL;
-    int64_t size = x->shape.size[dim];
-    if (index < -size || index >= size)
-        return FAIL_IN(caller, "index %" PRId64 " is out of range for dimension %d of %s", index,
-                       dim, SHOW(x->shape));
-    Slice slice = {dim, index < 0 ? index + size : index, 1, 1};
-    Layout layout = layout_select(&x->layout, dim, slice.start);
-    return RECORD_VIEW(&select_op, &layout, INPUTS(x), STATE(slice));
+TensorList(tensor_meshgrid)(TensorList vectors, MeshgridOptions options) {
+    COMPOSITE_OP;
+    if (!list_present(__func__, vectors) || !shape_check_ndim(__func__, vectors.count))
+        return LIST_FAILED;
+    if ((unsigned)options.indexing > INDEXING_XY)
+        return error_raise(__func__, "%d is not a kind of indexing", (int)options.indexing),
+               LIST_FAILED;
+    Tensor *axes[TENSOR_MAX_DIMS];
+    for (int i = 0; i < vectors.count; i++) {
+        Tensor *vector = vectors.items[i];
+        if (!check_ndim(__func__, vector, 0, 1) ||
+            !check_alike(__func__, "the first vector", vectors.items[0], "another", vector))
+            return LIST_FAILED;
+        int dim = options.indexing == INDEXING_XY && vectors.count > 1 && i < 2 ? 1 - i : i;
+        Shape shape = {.ndim = vectors.count};
+        for (int d = 0; d < shape.ndim; d++) shape.size[d] = d == dim ? numel_of(vector) : 1;
+        axes[i] = tensor_view(vector, shape);
+    }
+    return tensor_list_escape(tensor_broadcast_tensors((TensorList){vectors.count, axes}));
 }
 
-Tensor *tensor_select(Tensor *x, int dim, int64_t index) {
-    return select_view(__func__, x, dim, index);
+/* ---- In place: x takes the layout and the origin of a view of itself ---- */
+
+static Tensor *become(const char *caller, Tensor *x, Tensor *view) {
+    if (!view) return NULL;
+    if (grad_of(x) || (requires_grad(x) && (tensor_is_leaf(x) || !requires_grad(view))))
+        return FAIL_IN(caller, "a tensor that has or collects a gradient cannot change its shape "
+                               "in place; use the form without an underscore");
+    if (requires_grad(view) && !history_set_node(x, node_keep(node_of(view)))) return NULL;
+    x->layout = view->layout;
+    return x;
+}
+
+Tensor *tensor_unsqueeze_(Tensor *x, int dim) {
+    COMPOSITE_OP;
+    return become(__func__, x, tensor_unsqueeze(x, dim));
+}
+
+Tensor *(tensor_squeeze_)(Tensor *x, SqueezeOptions options) {
+    COMPOSITE_OP;
+    return become(__func__, x, (tensor_squeeze)(x, options));
+}
+
+Tensor *tensor_transpose_(Tensor *x, int dim0, int dim1) {
+    COMPOSITE_OP;
+    return become(__func__, x, tensor_transpose(x, dim0, dim1));
+}
+
+Tensor *tensor_t_(Tensor *x) {
+    COMPOSITE_OP;
+    return become(__func__, x, tensor_t(x));
 }

@@ -9,9 +9,11 @@ extern const Backend cpu_backend;
 bool cpu_copy(const char *caller, const Iterator *iterator);
 bool cpu_map(const char *caller, MapOp op, const Iterator *iterator, DType dtype, double alpha);
 bool cpu_reduce(const char *caller, ReduceOp op, Tensor *out, const Tensor *x, double divisor);
+bool cpu_scan(const char *caller, ReduceOp op, Tensor *out, const Tensor *x, int dim);
+bool cpu_sort(const char *caller, const Sorting *sorting);
 bool cpu_random(const char *caller, Tensor *out, const Distribution *distribution,
                 Generator *generator);
-bool cpu_locate(const char *caller, const Iterator *iterator, int64_t size);
+bool cpu_locate(const char *caller, const Iterator *iterator, int64_t lowest, int64_t size);
 bool cpu_mask_positions(const char *caller, Tensor *positions, const Tensor *mask);
 bool cpu_gather(const char *caller, const Iterator *iterator, const Lookup *lookup);
 bool cpu_scatter(const char *caller, const Iterator *iterator, const Lookup *lookup, bool add);
@@ -55,7 +57,18 @@ static inline bool strip_is_array(Strip strip, DType dtype) {
     return strip.dtype == dtype && strip.stride == dtype_size(dtype);
 }
 
+static inline Strip strip_from(Strip strip, int64_t first) {
+    strip.data += first * strip.stride;
+    return strip;
+}
+
+static inline Strip line_strip(const Lines *lines, const Cursor *line, int operand) {
+    return (Strip){line->data[operand], lines->starts.dtype[operand], lines->stride[operand]};
+}
+
 void strip_copy(Strip to, Strip from, int64_t count);
+/* Element i of `values` is that of `table`, positions[i] times `step` bytes further on. */
+void strip_gather(Strip values, Strip table, Strip positions, int64_t step, int64_t count);
 
 /* The fused kernels work on dense tensors of a compute dtype. Other tensors pass through a copy
  * in the scope. */

@@ -9,15 +9,18 @@ static int64_t *int64_at(Strip strip, int64_t i) {
     return (int64_t *)(strip.data + i * strip.stride);
 }
 
-bool cpu_locate(const char *caller, const Iterator *iterator, int64_t size) {
+bool cpu_locate(const char *caller, const Iterator *iterator, int64_t lowest, int64_t size) {
     FOR_EACH_RUN(run, iterator, 0, iterator->numel, INT64_MAX) {
-        for (int64_t i = 0; i < run.length; i++) {
-            int64_t *position = int64_at(run_strip(&run, 0), i),
-                    index = *int64_at(run_strip(&run, 1), i);
-            if (index < -size || index >= size)
+        Strip positions = run_strip(&run, 0), indices = run_strip(&run, iterator->count - 1);
+        for (int64_t i = 0, count = run.length; i < count; i++) {
+            int64_t index = *int64_at(indices, i);
+            if (index < lowest || index >= size)
                 return FAIL_IN(caller,
                                "index %" PRId64 " is out of range for a dimension of size %" PRId64,
                                index, size);
+        }
+        for (int64_t i = 0; iterator->count == 2 && i < run.length; i++) {
+            int64_t *position = int64_at(positions, i), index = *int64_at(indices, i);
             *position = *position * size + (index < 0 ? index + size : index);
         }
     }
@@ -29,16 +32,62 @@ bool cpu_mask_positions(const char *caller, Tensor *positions, const Tensor *mas
     mask = on_host(caller, mask, DTYPE_BOOL);
     if (!mask) return false;
     const uint8_t *flags = data_of(mask);
-    int64_t *next = data_of(positions), count = numel_of(mask);
-    for (int64_t i = 0; i < count; i++)
-        if (flags[i]) *next++ = i;
+    int64_t *found = data_of(positions), count = numel_of(positions);
+    /* Each position is written, and kept only if flagged: a branch would be mispredicted. */
+    for (int64_t i = 0, kept = 0; kept < count; kept += flags[i++] != 0) found[kept] = i;
     return true;
 }
+
+/* ---- Strips. The switches turn dtypes into constants: each case is its own loop. ---- */
+
+typedef enum { TABLE_READ, TABLE_WRITE, TABLE_ADD } Access;
+
+static ALWAYS_INLINE void add_element(DType dtype, char *to, const char *from) {
+    Scalar sum = scalar_load(dtype, to), value = scalar_load(dtype, from);
+    sum.integer = (int64_t)((uint64_t)sum.integer + (uint64_t)value.integer);
+    sum.real += value.real;
+    sum.imaginary += value.imaginary;
+    scalar_store(dtype, to, sum);
+}
+
+static ALWAYS_INLINE void transfer_typed(Access access, DType dtype, Strip values, Strip table,
+                                         Strip positions, int64_t step, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        char *value = values.data + i * values.stride;
+        char *entry = table.data + i * table.stride + *int64_at(positions, i) * step;
+        if (access == TABLE_READ) memcpy(value, entry, dtype_size(dtype));
+        else if (access == TABLE_WRITE) memcpy(entry, value, dtype_size(dtype));
+        else add_element(dtype, entry, value);
+    }
+}
+
+static void transfer(Access access, Strip values, Strip table, Strip positions, int64_t step,
+                     int64_t count) {
+    if (positions.stride == 0 && access != TABLE_ADD) { /* One position: a whole row. */
+        table.data += *int64_at(positions, 0) * step;
+        strip_copy(access == TABLE_READ ? values : table, access == TABLE_READ ? table : values,
+                   count);
+        return;
+    }
+    switch (table.dtype) {
+#define CASE(dtype, ...)                                                                           \
+    case dtype: transfer_typed(access, dtype, values, table, positions, step, count); break;
+        FOR_EACH_DTYPE(CASE)
+#undef CASE
+    case DTYPE_AUTO: break;
+    }
+}
+
+void strip_gather(Strip values, Strip table, Strip positions, int64_t step, int64_t count) {
+    transfer(TABLE_READ, values, table, positions, step, count);
+}
+
+/* ---- Tensors ---- */
 
 typedef struct {
     const Iterator *iterator;
     const Lookup *lookup;
-    void (*move)(Strip values, Strip table, int64_t count);
+    Access access;
 } Transfer;
 
 static int64_t look_up(const Lookup *lookup, int64_t position) {
@@ -51,45 +100,31 @@ static int64_t look_up(const Lookup *lookup, int64_t position) {
 }
 
 static void transfer_runs(void *context, int64_t begin, int64_t end) {
-    const Transfer *transfer = context;
-    FOR_EACH_RUN(run, transfer->iterator, begin, end, INT64_MAX) {
+    enum { BATCH = 256 };
+    const Transfer *t = context;
+    bool is_flat = t->lookup->ndim == 1;
+    FOR_EACH_RUN(run, t->iterator, begin, end, is_flat ? INT64_MAX : BATCH) {
         Strip positions = run_strip(&run, 2);
-        int64_t together = positions.stride == 0 ? run.length : 1; /* One position: a whole row. */
-        for (int64_t i = 0; i < run.length; i += together) {
-            Strip values = run_strip(&run, 0), table = run_strip(&run, 1);
-            values.data += i * values.stride;
-            table.data += i * table.stride + look_up(transfer->lookup, *int64_at(positions, i));
-            transfer->move(values, table, together);
+        int64_t offsets[BATCH];
+        if (!is_flat) {
+            for (int64_t i = 0; i < (positions.stride ? run.length : 1); i++)
+                offsets[i] = look_up(t->lookup, *int64_at(positions, i));
+            positions = (Strip){(char *)offsets, DTYPE_I64, positions.stride ? sizeof *offsets : 0};
         }
-    }
-}
-
-static void write_table(Strip values, Strip table, int64_t count) {
-    strip_copy(table, values, count);
-}
-
-static void add_to_table(Strip values, Strip table, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        char *at = table.data + i * table.stride;
-        Scalar sum = scalar_load(table.dtype, at),
-               value = scalar_load(values.dtype, values.data + i * values.stride);
-        sum.integer = (int64_t)((uint64_t)sum.integer + (uint64_t)value.integer);
-        sum.real += value.real;
-        sum.imaginary += value.imaginary;
-        scalar_store(table.dtype, at, sum);
+        transfer(t->access, run_strip(&run, 0), run_strip(&run, 1), positions,
+                 is_flat ? t->lookup->stride[0] : 1, run.length);
     }
 }
 
 bool cpu_gather(const char *caller, const Iterator *iterator, const Lookup *lookup) {
     (void)caller;
-    parallel_for(iterator->numel, GRAIN, transfer_runs, &(Transfer){iterator, lookup, strip_copy});
+    parallel_for(iterator->numel, GRAIN, transfer_runs, &(Transfer){iterator, lookup, TABLE_READ});
     return true;
 }
 
 /* On one thread, since positions may repeat. */
 bool cpu_scatter(const char *caller, const Iterator *iterator, const Lookup *lookup, bool add) {
     (void)caller;
-    transfer_runs(&(Transfer){iterator, lookup, add ? add_to_table : write_table}, 0,
-                  iterator->numel);
+    transfer_runs(&(Transfer){iterator, lookup, add ? TABLE_ADD : TABLE_WRITE}, 0, iterator->numel);
     return true;
 }

@@ -1,4 +1,5 @@
 /* Chooses among the builds of the kernels, by what the CPU can run. */
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -14,7 +15,7 @@ typedef struct {
 static bool always(void) { return true; }
 
 extern const Kernels kernels_portable_f32, kernels_portable_f64, kernels_portable_i64,
-    kernels_portable_u64;
+    kernels_portable_u64, kernels_portable_c64, kernels_portable_c128;
 
 #if defined(__x86_64__)
 extern const Kernels kernels_avx512_f32, kernels_avx512_f64, kernels_avx2_f32, kernels_avx2_f64;
@@ -72,9 +73,19 @@ static const InstructionSet *current(void) {
 const Kernels *kernels_for(DType dtype) {
     if (dtype == DTYPE_F32) return current()->f32;
     if (dtype == DTYPE_F64) return current()->f64;
+    if (dtype == DTYPE_C64) return &kernels_portable_c64;
+    if (dtype == DTYPE_C128) return &kernels_portable_c128;
     return dtype == DTYPE_U64 ? &kernels_portable_u64 : &kernels_portable_i64;
 }
 
 int isa_vector_bytes(void) { return current()->vector_bytes; }
 
 const char *taper_cpu_capability(void) { return current()->name; }
+
+/* Looked up at run time, since what it holds depends on the C library's version and the CPU. */
+void *libmvec_function(char abi, int lanes, int arguments, const char *name) {
+    void *library = abi ? dlopen("libmvec.so.1", RTLD_LAZY) : NULL;
+    char symbol[32];
+    snprintf(symbol, sizeof symbol, "_ZGV%cN%d%.*s_%s", abi, lanes, arguments, "vv", name);
+    return library ? dlsym(library, symbol) : NULL;
+}

@@ -11,7 +11,7 @@
  * through buffers that stay in the first-level cache. */
 #define CHUNK 512
 typedef struct {
-    _Alignas(64) char bytes[CHUNK * sizeof(double)];
+    _Alignas(64) char bytes[CHUNK * sizeof(double _Complex)];
 } Chunk;
 
 /* Channels-last images. */
@@ -27,15 +27,26 @@ typedef struct {
     double largest, sum;
 } SoftmaxSums;
 
+/* Of one reduction. Totals of floats and complex numbers have double precision. */
 typedef struct {
-    void (*map[MAP_COUNT])(void *out, const void *const *inputs, int64_t count, double alpha);
-    /* Totals are 8 bytes wide: double for both floats. */
-    void (*start_totals[REDUCE_COUNT])(void *totals, int64_t count);
+    void (*start)(void *totals, int64_t count);
+    /* Takes each of `others`, which are totals too, into its own total. */
+    void (*merge)(void *totals, const void *others, int64_t count);
     /* Takes all `count` elements into one total. */
-    void (*fold[REDUCE_COUNT])(void *total, const void *x, int64_t count);
+    void (*fold)(void *total, const void *x, int64_t count);
     /* Takes each of `count` columns into its own total. */
-    void (*fold_columns[REDUCE_COUNT])(void *totals, const void *x, int64_t count, int64_t rows,
-                                       int64_t row_stride);
+    void (*fold_columns)(void *totals, const void *x, int64_t count, int64_t rows,
+                         int64_t row_stride);
+    /* Folds, and writes the total after each element. */
+    void (*scan)(void *total, void *out, const void *x, int64_t count);
+} ReduceKernels;
+
+typedef struct {
+    void (*map[MAP_OPS])(void *out, const void *const *inputs, int64_t count, double alpha);
+    ReduceKernels reduce[REDUCE_OPS];
+
+    /* These are for integers and floats. */
+
     /* out[i * out_stride + j] = x[j * x_stride + i], for i < rows and j < columns. */
     void (*transpose)(void *out, int64_t out_stride, const void *x, int64_t x_stride, int64_t rows,
                       int64_t columns);
@@ -65,5 +76,8 @@ const char *isa_supported(int index);
 bool isa_select(const char *name);
 /* The width of the vectors in use, in bytes. */
 int isa_vector_bytes(void);
+/* The C library's function `name` on `arguments` vectors, for the instruction set with the letter
+ * `abi`; NULL if it has none. */
+void *libmvec_function(char abi, int lanes, int arguments, const char *name);
 
 #endif

@@ -6,10 +6,10 @@
 #include "engine/pool.h"
 #include "engine/scope.h"
 
-enum { ENOUGH_BLOCKS = 64, TOTAL_SIZE = 8, LONGEST_FOLD = 8 * CHUNK };
+enum { ENOUGH_BLOCKS = 64, LONGEST_FOLD = 8 * CHUNK };
 
 typedef struct {
-    ReduceOp op;
+    const ReduceKernels *kernels;
     double divisor;
     DType dtype, total_dtype;
     Iterator results;  /* Over x and out. */
@@ -24,12 +24,12 @@ static void fold_run(const Reducer *r, void *total, Strip x, int64_t length) {
     Chunk buffer;
     bool is_direct = strip_is_array(x, r->dtype);
     if (!is_direct) strip_copy(strip_of(&buffer, r->dtype), x, length);
-    kernels_for(r->dtype)->fold[r->op](total, is_direct ? x.data : buffer.bytes, length);
+    r->kernels->fold(total, is_direct ? x.data : buffer.bytes, length);
 }
 
 /* Takes `rows` rows, of which `row` is the first, into a total for each column. */
 static void fold_rows(const Reducer *r, void *totals, Strip row, int64_t columns, int64_t rows) {
-    __auto_type fold = kernels_for(r->dtype)->fold_columns[r->op];
+    __auto_type fold = r->kernels->fold_columns;
     int64_t row_stride = r->elements.stride[0][0];
     if (strip_is_array(row, r->dtype)) {
         fold(totals, row.data, columns, rows, row_stride / row.stride);
@@ -45,7 +45,7 @@ static void fold_rows(const Reducer *r, void *totals, Strip row, int64_t columns
 
 /* Computes one piece's totals for a run of results. */
 static void total_up(const Reducer *r, void *totals, const Cursor *results, int64_t piece) {
-    kernels_for(r->dtype)->start_totals[r->op](totals, results->length);
+    r->kernels->start(totals, results->length);
     int64_t piece_size = ceil_div(r->elements.numel, r->pieces);
     int64_t end = min_i64((piece + 1) * piece_size, r->elements.numel),
             begin = min_i64(piece * piece_size, end);
@@ -62,50 +62,50 @@ static void total_up(const Reducer *r, void *totals, const Cursor *results, int6
         }
         for (int64_t i = 0; i < results->length; i++) {
             Strip x = {corner + i * first.stride, first.dtype, r->elements.stride[0][0]};
-            fold_run(r, (char *)totals + i * TOTAL_SIZE, x, run.length);
+            fold_run(r, (char *)totals + i * dtype_size(r->total_dtype), x, run.length);
         }
     }
 }
 
 static void store(const Reducer *r, void *totals, const Cursor *results) {
+    int64_t parts = results->length * dtype_size(r->total_dtype) / (int64_t)sizeof(double);
     if (r->divisor != 1)
-        for (int64_t i = 0; i < results->length; i++) ((double *)totals)[i] /= r->divisor;
+        for (int64_t i = 0; i < parts; i++) ((double *)totals)[i] /= r->divisor;
     strip_copy(run_strip(results, 1), strip_of(totals, r->total_dtype), results->length);
+}
+
+static void *partials_of(const Reducer *r, const Cursor *results, int64_t piece) {
+    return r->partials +
+           (piece * r->results.numel + results->position) * dtype_size(r->total_dtype);
 }
 
 static void reduce_pieces(void *context, int64_t begin, int64_t end) {
     const Reducer *r = context;
     for (int64_t piece = begin; piece < end; piece++) {
-        FOR_EACH_RUN(results, &r->results, 0, r->results.numel, CHUNK) {
-            char *totals = r->partials + (piece * r->results.numel + results.position) * TOTAL_SIZE;
-            total_up(r, totals, &results, piece);
-        }
+        FOR_EACH_RUN(results, &r->results, 0, r->results.numel, CHUNK)
+        total_up(r, partials_of(r, &results, piece), &results, piece);
     }
 }
 
 static void finish_results(void *context, int64_t begin, int64_t end) {
     const Reducer *r = context;
-    const Kernels *kernels = kernels_for(r->total_dtype);
-    Chunk totals;
+    Chunk buffer;
     FOR_EACH_RUN(results, &r->results, begin, end, CHUNK) {
-        if (r->pieces == 1) {
-            total_up(r, &totals, &results, 0);
-        } else {
-            kernels->start_totals[r->op](&totals, results.length);
-            kernels->fold_columns[r->op](&totals, r->partials + results.position * TOTAL_SIZE,
-                                         results.length, r->pieces, r->results.numel);
-        }
-        store(r, &totals, &results);
+        void *totals = r->pieces == 1 ? &buffer : partials_of(r, &results, 0);
+        if (r->pieces == 1) total_up(r, totals, &results, 0);
+        for (int64_t piece = 1; piece < r->pieces; piece++)
+            r->kernels->merge(totals, partials_of(r, &results, piece), results.length);
+        store(r, totals, &results);
     }
 }
 
 bool cpu_reduce(const char *caller, ReduceOp op, Tensor *out, const Tensor *x, double divisor) {
-    Reducer r = {.op = op,
+    Reducer r = {.kernels = &kernels_for(dtype_for_compute(x->dtype))->reduce[op],
                  .divisor = divisor,
                  .dtype = dtype_for_compute(x->dtype),
                  .width = 1,
                  .pieces = 1};
-    r.total_dtype = r.dtype == DTYPE_F32 ? DTYPE_F64 : r.dtype;
+    r.total_dtype = dtype_kind(r.dtype) >= KIND_FLOAT ? dtype_promote(r.dtype, DTYPE_F64) : r.dtype;
     Shape reduced = x->shape;
     for (int d = 0; d < reduced.ndim; d++)
         if (out->shape.size[d] != 1) reduced.size[d] = 1;

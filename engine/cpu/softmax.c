@@ -137,7 +137,7 @@ bool cpu_cross_entropy(const char *caller, Tensor *out, const Tensor *logits, co
     parallel_for(rows, grain, loss_rows, &loss);
     if (settings->reduction == REDUCTION_NONE) return unstage(caller, out, loss.out);
     double total = 0;
-    kernels_for(DTYPE_F64)->fold[REDUCE_SUM](&total, data_of(loss.out), rows);
+    kernels_for(DTYPE_F64)->reduce[REDUCE_SUM].fold(&total, data_of(loss.out), rows);
     scalar_store(out->dtype, data_of(out), scalar_float(total / loss.divisor));
     return true;
 }

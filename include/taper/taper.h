@@ -24,6 +24,5 @@
 #include "tensor.h"
 #include "transforms.h"
 #include "types.h"
-#include "views.h"
 
 #endif

@@ -87,6 +87,16 @@ DType tensor_dtype(const Tensor *x);
 Device tensor_device(const Tensor *x);
 /* Whether the elements lie in row-major order without gaps. */
 bool tensor_is_contiguous(const Tensor *x);
+/* How many elements into its memory the first one lies; -1 on failure. */
+int64_t tensor_storage_offset(const Tensor *x);
+/* Whether the dtype is float16, bfloat16, float32 or float64. */
+bool tensor_is_floating_point(const Tensor *x);
+/* Whether the dtype is complex64 or complex128. */
+bool tensor_is_complex(const Tensor *x);
+/* Whether x is on a GPU. */
+bool tensor_is_cuda(const Tensor *x);
+/* The address of the first element, on any device and with any strides. */
+void *tensor_data_ptr(const Tensor *x);
 
 /* ---- Values ---- */
 
@@ -94,6 +104,8 @@ bool tensor_is_contiguous(const Tensor *x);
 double tensor_item(const Tensor *x);
 /* The same as an integer, exact beyond 2^53; 0 on failure. */
 int64_t tensor_item_int(const Tensor *x);
+/* The same as a complex number. */
+double _Complex tensor_item_complex(const Tensor *x);
 /* The elements of a contiguous CPU tensor, to read or write; any other tensor is an error.
  * Autograd does not see writes through this pointer. */
 void *tensor_data(Tensor *x);
@@ -102,9 +114,31 @@ const char *tensor_repr(const Tensor *x);
 /* Prints tensor_repr and a newline to standard output. */
 void tensor_print(const Tensor *x);
 
+/* A shape as PyTorch prints it, less "torch.": "Size([2, 3])". The text lives with the scope. */
+const char *shape_repr(Shape shape);
+
+/* Digits after the point; the number of elements above which only `edgeitems` at each end of a
+ * dimension are shown; the width of a line. `sci_mode` is true, false, or -1 to go by the values.
+ */
+typedef struct {
+    int precision;
+    int64_t threshold;
+    int edgeitems, linewidth, sci_mode;
+    char end;
+} PrintOptions;
+#define PrintOptions_DEFAULTS                                                                      \
+    .precision = 4, .threshold = 1000, .edgeitems = 3, .linewidth = 80, .sci_mode = -1
+PrintOptions taper_print_options(void);
+
+/* Sets how all threads print tensors. An option left out returns to its default. */
+bool taper_set_printoptions(PrintOptions options);
+
 TAPER_END_API
 
 #ifndef __cplusplus
+#define taper_set_printoptions(...)                                                                \
+    TAPER_CALL(taper_set_printoptions(TAPER_OPTIONS(PrintOptions, __VA_ARGS__)))
+
 /* clang-format off */
 #define TENSORS(...) TAPER_WITH_ARRAY(Tensor *, tensor_list, __VA_ARGS__)
 
@@ -130,6 +164,24 @@ TAPER_END_API
         __auto_type taper_source = (b);                                                            \
         TENSOR_SCOPE;                                                                              \
         call(taper_target, TAPER_OPERAND(taper_source), ##__VA_ARGS__);                            \
+    }))
+/* The same for two operands. */
+#define TAPER_IN_PLACE_3(call, a, b, c)                                                            \
+    TAPER_CALL(({                                                                                  \
+        Tensor *taper_target = (a);                                                                \
+        __auto_type taper_second = (b);                                                            \
+        __auto_type taper_third = (c);                                                             \
+        TENSOR_SCOPE;                                                                              \
+        call(taper_target, TAPER_OPERAND(taper_second), TAPER_OPERAND(taper_third));               \
+    }))
+/* The same for a dimension, an index and an operand. */
+#define TAPER_IN_PLACE_AT(call, a, dim, index, b)                                                  \
+    TAPER_CALL(({                                                                                  \
+        Tensor *taper_target = (a), *taper_positions = (index);                                    \
+        int taper_dim = (dim);                                                                     \
+        __auto_type taper_source = (b);                                                            \
+        TENSOR_SCOPE;                                                                              \
+        call(taper_target, taper_dim, taper_positions, TAPER_OPERAND(taper_source));               \
     }))
 /* clang-format on */
 #endif

@@ -34,6 +34,8 @@ const char *dtype_name(DType dtype);
 size_t dtype_itemsize(DType dtype);
 /* Whether a dtype is float16, bfloat16, float32 or float64. */
 bool dtype_is_floating_point(DType dtype);
+/* Whether a dtype is complex64 or complex128. */
+bool dtype_is_complex(DType dtype);
 
 /* ---- Devices ---- */
 

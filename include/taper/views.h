@@ -1,4 +1,4 @@
-/* Conversion, views, indexing and joining. A view shares its source's memory. */
+/* Views, which share their source's memory. The in-place forms change the tensor's own shape. */
 #ifndef TAPER_VIEWS_H
 #define TAPER_VIEWS_H
 
@@ -6,38 +6,16 @@
 
 TAPER_BEGIN_API
 
-/* ---- Conversion and copies ---- */
-
-typedef struct {
-    Device device;
-    DType dtype;
-    bool non_blocking, copy;
-    MemoryFormat memory_format;
-    char end;
-} ToOptions;
-#define ToOptions_DEFAULTS .dtype = DTYPE_AUTO
-ToOptions taper_to_options(void);
-
-/* x on another device, in another dtype or in another memory format; x itself if nothing changes
- * and `.copy` is not set. A float cast to an integer truncates, saturates, and turns NaN into 0. */
-Tensor *tensor_to(Tensor *x, ToOptions options);
-/* x with the dtype and device of `other`. */
-Tensor *tensor_to_like(Tensor *x, const Tensor *other);
-/* x in another dtype. */
-Tensor *tensor_type(Tensor *x, DType dtype);
-/* x itself if it is contiguous, else a contiguous copy. */
-Tensor *tensor_contiguous(Tensor *x);
-/* A copy of x, through which gradients flow. */
-Tensor *tensor_clone(Tensor *x);
-/* Writes `source`, a tensor or a number, into x, broadcasting and casting it. */
-Tensor *tensor_copy_(Tensor *x, Tensor *source);
-
-/* ---- Views ---- */
+/* ---- Other shapes ---- */
 
 /* A view in another shape, or an error where the strides forbid one. One size may be -1. */
 Tensor *tensor_view(Tensor *x, Shape shape);
-/* The same, but a copy where there can be no view. */
+/* tensor_view, to the shape of `other`. */
+Tensor *tensor_view_as(Tensor *x, const Tensor *other);
+/* A view in another shape, or a copy where there can be no view. One size may be -1. */
 Tensor *tensor_reshape(Tensor *x, Shape shape);
+/* tensor_reshape, to the shape of `other`. */
+Tensor *tensor_reshape_as(Tensor *x, const Tensor *other);
 
 typedef struct {
     int start_dim, end_dim;
@@ -48,86 +26,123 @@ FlattenOptions taper_flatten_options(void);
 
 /* Reshapes the dimensions from `.start_dim` to `.end_dim` into one. */
 Tensor *tensor_flatten(Tensor *x, FlattenOptions options);
-/* A view with a new dimension of size 1 at `dim`. */
+/* Splits one dimension into several. One size may be -1. */
+Tensor *tensor_unflatten(Tensor *x, int dim, Shape sizes);
+/* With a new dimension of size 1 at `dim`. */
 Tensor *tensor_unsqueeze(Tensor *x, int dim);
-/* A view with two dimensions swapped. */
+Tensor *tensor_unsqueeze_(Tensor *x, int dim);
+
+typedef struct {
+    int dim;
+    Shape dims;
+    char end;
+} SqueezeOptions;
+#define SqueezeOptions_DEFAULTS .dim = DIM_NONE
+SqueezeOptions taper_squeeze_options(void);
+
+/* Without the dimensions of size 1: all, or those among `.dim` or `.dims`. */
+Tensor *tensor_squeeze(Tensor *x, SqueezeOptions options);
+Tensor *tensor_squeeze_(Tensor *x, SqueezeOptions options);
+
+/* ---- Other orders ---- */
+
+/* With two dimensions swapped. */
 Tensor *tensor_transpose(Tensor *x, int dim0, int dim1);
-/* A view of the transpose of a matrix. Vectors and 0-d tensors stay as they are. */
+Tensor *tensor_transpose_(Tensor *x, int dim0, int dim1);
+/* The transpose of a matrix. Vectors and 0-d tensors stay as they are. */
 Tensor *tensor_t(Tensor *x);
-/* A view with the dimensions in the order given. */
+Tensor *tensor_t_(Tensor *x);
+/* With all dimensions in reverse order. */
+Tensor *tensor_T(Tensor *x);
+/* With the last two dimensions swapped: the transposes of a batch of matrices. */
+Tensor *tensor_mT(Tensor *x);
+/* Their conjugate transposes, which for complex numbers are a copy. */
+Tensor *tensor_mH(Tensor *x);
+/* With the dimensions in the order given. */
 Tensor *tensor_permute(Tensor *x, Shape dims);
-/* A view that repeats dimensions of size 1 and may add leading ones; -1 keeps a size. */
+/* With one dimension moved, and the others in their order. */
+Tensor *tensor_movedim(Tensor *x, int source, int destination);
+
+/* ---- More elements. Where they share a place in memory, they cannot be written. ---- */
+
+/* Repeats dimensions of size 1, and may add leading ones; -1 keeps a size. */
 Tensor *tensor_expand(Tensor *x, Shape shape);
-/* A view of one position along `dim`, without that dimension. */
+/* tensor_expand, to the shape of `other`. */
+Tensor *tensor_expand_as(Tensor *x, const Tensor *other);
+/* NumPy's name for tensor_expand. */
+Tensor *tensor_broadcast_to(Tensor *x, Shape shape);
+/* Each tensor, expanded to the shape that they broadcast to. */
+TensorList tensor_broadcast_tensors(TensorList tensors);
+
+typedef enum { INDEXING_IJ, INDEXING_XY } Indexing;
+typedef struct {
+    Indexing indexing;
+    char end;
+} MeshgridOptions;
+#define MeshgridOptions_DEFAULTS .indexing = INDEXING_IJ
+MeshgridOptions taper_meshgrid_options(void);
+
+/* For each vector, a grid in which it runs along its own dimension. XY swaps the first two. */
+TensorList tensor_meshgrid(TensorList vectors, MeshgridOptions options);
+/* Windows of `size` along `dim`, `step` apart. Each lies along a new last dimension. */
+Tensor *tensor_unfold(Tensor *x, int dim, int64_t size, int64_t step);
+
+/* An offset left out is that of x. */
+typedef struct {
+    int64_t storage_offset;
+    char end;
+} AsStridedOptions;
+#define AsStridedOptions_DEFAULTS .storage_offset = -1
+AsStridedOptions taper_as_strided_options(void);
+
+/* Any view of the memory from the first element of x to its last. */
+Tensor *tensor_as_strided(Tensor *x, Shape shape, Shape strides, AsStridedOptions options);
+
+/* ---- Fewer elements ---- */
+
+/* One position along `dim`, without that dimension. */
 Tensor *tensor_select(Tensor *x, int dim, int64_t index);
-/* A view of `length` positions along `dim`. */
+/* `length` positions along `dim`. */
 Tensor *tensor_narrow(Tensor *x, int dim, int64_t start, int64_t length);
 
-/* ---- Indexing ---- */
-
-/* One entry between Python's square brackets. The IX macros below make them. */
+/* A positive offset is above the main diagonal. */
 typedef struct {
-    int kind;
-    int64_t start, stop, step;
-    Tensor *tensor;
-} TensorIndex;
+    int64_t offset;
+    int dim1, dim2;
+    char end;
+} DiagonalOptions;
+#define DiagonalOptions_DEFAULTS .dim2 = 1
+DiagonalOptions taper_diagonal_options(void);
 
-/* x[position] */
-TensorIndex index_int(int64_t position);
-/* x[mask] with a bool or uint8 tensor, or x[positions] with any other integer one. */
-TensorIndex index_tensor(Tensor *mask_or_positions);
-/* x[start:stop:step], where the step is positive and IX_END is a stop left out. */
-TensorIndex index_slice(int64_t start, int64_t stop, int64_t step);
-/* x[...] */
-TensorIndex index_ellipsis(void);
-/* x[None] */
-TensorIndex index_newaxis(void);
+/* The diagonal of two dimensions, as the last one. */
+Tensor *tensor_diagonal(Tensor *x, DiagonalOptions options);
 
-#define IX_END INT64_MAX
-#define IX_SLICE(start, stop) index_slice(start, stop, 1)
-#define IX_STEP(start, stop, step) index_slice(start, stop, step)
-#define IX_ALL IX_SLICE(0, IX_END)
-#define IX_ELLIPSIS index_ellipsis()
-#define IX_NEWAXIS index_newaxis()
+/* ---- Several parts ---- */
 
-/* x[indices]: a view, or a copy if a mask or a tensor of positions is among them. */
-Tensor *tensor_index(Tensor *x, const TensorIndex *indices, int count);
-/* x[indices] = value, where the value is a tensor or a number. */
-Tensor *tensor_index_put_(Tensor *x, Tensor *value, const TensorIndex *indices, int count);
-
-/* ---- Joining ---- */
-
-/* Joins tensors along a dimension that they have. */
-Tensor *tensor_cat(TensorList tensors, int dim);
-/* Joins tensors of one shape along a new dimension. */
-Tensor *tensor_stack(TensorList tensors, int dim);
+/* Parts of `size` along `dim`. The last may be smaller. */
+TensorList tensor_split(Tensor *x, int64_t size, int dim);
+/* Parts of the sizes given, which add up to that of `dim`. */
+TensorList tensor_split_with_sizes(Tensor *x, Shape sizes, int dim);
+/* At most `chunks` parts of one size along `dim`. The last may be smaller. */
+TensorList tensor_chunk(Tensor *x, int64_t chunks, int dim);
+/* Each position along `dim`, without that dimension. */
+TensorList tensor_unbind(Tensor *x, int dim);
 
 TAPER_END_API
 
 #ifndef __cplusplus
-#define tensor_to(x, ...) TAPER_CALL(tensor_to(x, TAPER_OPTIONS(ToOptions, __VA_ARGS__)))
-#define tensor_copy_(x, source) TAPER_IN_PLACE(tensor_copy_, x, source)
 #define tensor_flatten(x, ...)                                                                     \
     TAPER_CALL(tensor_flatten(x, TAPER_OPTIONS(FlattenOptions, __VA_ARGS__)))
-/* clang-format off */
-#define IX(x)                                                                                      \
-    TAPER_CALL(({                                                                                  \
-        __auto_type taper_index = (x);                                                             \
-        _Generic(taper_index, Tensor *: index_tensor, const Tensor *: index_tensor,                \
-                 void *: index_tensor, default: index_int)(taper_index);                           \
-    }))
-#define tensor_index(x, ...)                                                                       \
-    TAPER_CALL(({                                                                                  \
-        TensorIndex taper_indices[] = {__VA_ARGS__};                                               \
-        tensor_index(x, taper_indices, TAPER_LENGTH(taper_indices));                               \
-    }))
-#define tensor_index_put_(x, value, ...)                                                           \
-    TAPER_CALL(({                                                                                  \
-        TensorIndex taper_put_indices[] = {__VA_ARGS__};                                           \
-        TAPER_IN_PLACE(tensor_index_put_, x, value, taper_put_indices,                             \
-                       TAPER_LENGTH(taper_put_indices));                                           \
-    }))
-/* clang-format on */
+#define tensor_squeeze(x, ...)                                                                     \
+    TAPER_CALL(tensor_squeeze(x, TAPER_OPTIONS(SqueezeOptions, __VA_ARGS__)))
+#define tensor_squeeze_(x, ...)                                                                    \
+    TAPER_CALL(tensor_squeeze_(x, TAPER_OPTIONS(SqueezeOptions, __VA_ARGS__)))
+#define tensor_meshgrid(vectors, ...)                                                              \
+    TAPER_CALL(tensor_meshgrid(vectors, TAPER_OPTIONS(MeshgridOptions, __VA_ARGS__)))
+#define tensor_as_strided(x, shape, strides, ...)                                                  \
+    TAPER_CALL(tensor_as_strided(x, shape, strides, TAPER_OPTIONS(AsStridedOptions, __VA_ARGS__)))
+#define tensor_diagonal(x, ...)                                                                    \
+    TAPER_CALL(tensor_diagonal(x, TAPER_OPTIONS(DiagonalOptions, __VA_ARGS__)))
 #endif
 
 #endif

@@ -3,8 +3,12 @@
 #include "engine/cpu/kernels.h"
 
 #include "engine/cpu/kernels/elementwise.h"
+#include "engine/cpu/kernels/fold.h"
+
+#if !ELEMENT_IS_COMPLEX
 #include "engine/cpu/kernels/multiply.h"
 #include "engine/cpu/kernels/transpose.h"
+#endif
 
 #if ELEMENT_IS_FLOAT
 #include "engine/cpu/kernels/pooling.h"
@@ -13,19 +17,20 @@
 #endif
 
 #define MAP_ENTRY(name, ...) .map[MAP_##name] = map_##name,
-#define REDUCE_ENTRIES(name, ...)                                                                  \
-    .start_totals[REDUCE_##name] = start_##name, .fold[REDUCE_##name] = fold_##name,               \
-    .fold_columns[REDUCE_##name] = fold_columns_##name,
+#define REDUCE_ENTRY(name, ...)                                                                    \
+    .reduce[REDUCE_##name] = {start_##name, merge_##name, fold_##name, fold_columns_##name,        \
+                              scan_##name},
 
 /* clang-format off */
 const Kernels KERNELS = {
-    FOR_EACH_NUMERIC_MAP(MAP_ENTRY)
-    FOR_EACH_REDUCTION(REDUCE_ENTRIES)
+    FOR_EACH_OWN_MAP(MAP_ENTRY, MAP_ENTRY)
+    FOR_EACH_OWN_REDUCTION(REDUCE_ENTRY)
+#if !ELEMENT_IS_COMPLEX
     .transpose = transpose,
     .multiply = multiply,
     .tile_columns = TILE_COLUMNS,
+#endif
 #if ELEMENT_IS_FLOAT
-    FOR_EACH_FLOAT_MAP(MAP_ENTRY)
     .max_pool = max_pool,
     .max_unpool = max_unpool,
     .softmax_sums = softmax_sums,

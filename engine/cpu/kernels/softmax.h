@@ -3,6 +3,7 @@
 #define TAPER_KERNELS_SOFTMAX_H
 
 #include "engine/cpu/kernels/elementwise.h"
+#include "engine/cpu/kernels/fold.h"
 #include "engine/cpu/kernels/vector.h"
 
 /* It may pass over a NaN, which then spoils the sum instead. */
@@ -23,7 +24,7 @@ static Element largest_of(const Element *x, int64_t count) {
 /* Adds exp(x - largest) to `sum`, leaving the terms in `out`. */
 static ALWAYS_INLINE void add_exponentials(Total *sum, Element *out, const Element *x,
                                            int64_t count, Element largest) {
-    SIMD for (int64_t i = 0; i < count; i++) out[i] = math_exp(x[i] - largest);
+    SIMD for (int64_t i = 0; i < count; i++) out[i] = inline_exp(x[i] - largest);
     fold_SUM(sum, out, count);
 }
 

@@ -5,16 +5,21 @@
 
 #include "engine/cpu/kernels/element.h"
 
+/* VECTOR_ABI is the letter for the instruction set in the names of vector functions. */
 #if defined(ISA_avx512)
+#define VECTOR_ABI 'e'
 #define VECTOR_BYTES 64
 #define VECTOR_REGISTERS 32
 #elif defined(ISA_avx2)
+#define VECTOR_ABI 'd'
 #define VECTOR_BYTES 32
 #define VECTOR_REGISTERS 16
 #elif defined(ISA_neon)
+#define VECTOR_ABI 'n'
 #define VECTOR_BYTES 16
 #define VECTOR_REGISTERS 32
 #else
+#define VECTOR_ABI 0
 #define VECTOR_BYTES 16
 #define VECTOR_REGISTERS 16
 #endif

@@ -1,0 +1,163 @@
+/* Elementwise ops that choose among their operands. The gradient goes to the one chosen. */
+#include <float.h>
+
+#include "autograd/ops/pointwise.h"
+
+DEFINE_DEFAULTS(NanToNumOptions, taper_nan_to_num_options)
+
+/* The gradient of the first of two operands where `first` is true, and of the second elsewhere. */
+static Tensor *share_by(Tensor *first, const Backward *b, bool is_first) {
+    return is_first ? tensor_where(first, b->grad, 0) : tensor_where(first, 0, b->grad);
+}
+
+/* ---- where and masked_fill ---- */
+
+static Tensor *where_backward(const Backward *b, int input) {
+    return share_by(b->input[0], b, input == 1);
+}
+
+static const Pointwise where_op = {
+    {"tensor_where", "WhereBackward0", where_backward, {0, INPUT(0), INPUT(0)}},
+    MAP_WHERE,
+    TYPES_SELECT};
+
+Tensor *(tensor_where)(Tensor *condition, Tensor *a, Tensor *b, OutOptions options) {
+    return pointwise(__func__, &where_op,
+                     (PointwiseCall){{condition, a, b}, 3, 1, options.out, .in_place = false});
+}
+
+Tensor *(tensor_masked_fill)(Tensor *x, Tensor *mask, Tensor *value) {
+    COMPOSITE_OP;
+    if (!PRESENT(x, mask, value) || !check_single(__func__, value) ||
+        !check_number_fits(__func__, value, x->dtype))
+        return NULL;
+    return COMPOSED("MaskedFillBackward0", tensor_where(mask, tensor_type(value, x->dtype), x));
+}
+
+Tensor *(tensor_masked_fill_)(Tensor *x, Tensor *mask, Tensor *value) {
+    COMPOSITE_OP;
+    return overwrite(__func__, x, (tensor_masked_fill)(x, mask, value));
+}
+
+/* ---- The larger and the smaller ---- */
+
+/* A tie is shared. */
+static Tensor *extreme_backward(const Backward *b, Tensor *loses) {
+    return tensor_where(
+        loses, 0,
+        tensor_where(tensor_eq(b->input[0], b->input[1]), tensor_div(b->grad, 2), b->grad));
+}
+
+static Tensor *maximum_backward(const Backward *b, int input) {
+    return extreme_backward(b, tensor_lt(b->input[input], b->input[1 - input]));
+}
+
+static Tensor *minimum_backward(const Backward *b, int input) {
+    return extreme_backward(b, tensor_gt(b->input[input], b->input[1 - input]));
+}
+
+static Tensor *fmax_backward(const Backward *b, int input) {
+    return share_by(
+        tensor_logical_or(tensor_ge(b->input[0], b->input[1]), tensor_isnan(b->input[1])), b,
+        input == 0);
+}
+
+static Tensor *fmin_backward(const Backward *b, int input) {
+    return share_by(
+        tensor_logical_or(tensor_le(b->input[0], b->input[1]), tensor_isnan(b->input[1])), b,
+        input == 0);
+}
+
+#define CHOICE(name, grad_fn, formula)                                                             \
+    { {"tensor_" #name, grad_fn, name##_backward, {BOTH, BOTH}}, formula, TYPES_PROMOTE }
+
+static const Pointwise maximum_op = CHOICE(maximum, "MaximumBackward0", MAP_MAXIMUM);
+static const Pointwise minimum_op = CHOICE(minimum, "MinimumBackward0", MAP_MINIMUM);
+static const Pointwise fmax_op = CHOICE(fmax, "FmaxBackward0", MAP_FMAX);
+static const Pointwise fmin_op = CHOICE(fmin, "FminBackward0", MAP_FMIN);
+
+DEFINE_BINARY(maximum)
+DEFINE_BINARY(minimum)
+DEFINE_BINARY(fmax)
+DEFINE_BINARY(fmin)
+
+/* ---- clamp, in which x wins a tie ---- */
+
+static Tensor *clamp_min_backward(const Backward *b, int input) {
+    Tensor *x = b->input[0], *min = b->input[1];
+    return tensor_where(input == 0 ? tensor_ge(x, min) : tensor_lt(x, min), b->grad, 0);
+}
+
+static Tensor *clamp_max_backward(const Backward *b, int input) {
+    Tensor *x = b->input[0], *max = b->input[1];
+    return tensor_where(input == 0 ? tensor_le(x, max) : tensor_gt(x, max), b->grad, 0);
+}
+
+static const Pointwise clamp_min_op = CHOICE(clamp_min, "ClampMinBackward0", MAP_MAXIMUM);
+static const Pointwise clamp_max_op = CHOICE(clamp_max, "ClampMaxBackward0", MAP_MINIMUM);
+
+DEFINE_BINARY_AND_IN_PLACE(clamp_min)
+DEFINE_BINARY_AND_IN_PLACE(clamp_max)
+
+static Tensor *clamp_backward(const Backward *b, int input) {
+    Tensor *x = b->input[0], *min = b->input[1], *max = b->input[2];
+    Tensor *chosen = input == 0   ? tensor_logical_and(tensor_ge(x, min), tensor_le(x, max))
+                     : input == 1 ? tensor_logical_and(tensor_lt(x, min), tensor_lt(min, max))
+                                  : tensor_logical_or(tensor_gt(x, max), tensor_lt(max, min));
+    return tensor_where(chosen, b->grad, 0);
+}
+
+static const Pointwise clamp_op = {{"tensor_clamp",
+                                    "ClampBackward1",
+                                    clamp_backward,
+                                    {BOTH | INPUT(2), BOTH | INPUT(2), BOTH | INPUT(2)}},
+                                   MAP_CLAMP,
+                                   TYPES_PROMOTE};
+
+static Tensor *clamp(const char *caller, PointwiseCall call) {
+    bool has_min = call.inputs[1] != TENSOR_NONE, has_max = call.inputs[2] != TENSOR_NONE;
+    if (has_min && has_max) return pointwise(caller, &clamp_op, call);
+    if (!has_min && !has_max) return FAIL_IN(caller, "min and max cannot both be TENSOR_NONE");
+    call.inputs[1] = call.inputs[has_min ? 1 : 2];
+    call.count = 2;
+    return pointwise(caller, has_min ? &clamp_min_op : &clamp_max_op, call);
+}
+
+Tensor *(tensor_clamp)(Tensor *x, Tensor *min, Tensor *max, OutOptions options) {
+    return clamp(__func__, (PointwiseCall){{x, min, max}, 3, 1, options.out, .in_place = false});
+}
+
+Tensor *(tensor_clamp_)(Tensor *x, Tensor *min, Tensor *max) {
+    return clamp(__func__, (PointwiseCall){{x, min, max}, 3, 1, TENSOR_NONE, .in_place = true});
+}
+
+/* ---- nan_to_num ---- */
+
+static double finite_in(DType dtype, double value) {
+    double largest = dtype == DTYPE_F16    ? 65504
+                     : dtype == DTYPE_BF16 ? 0x1.fep127
+                     : dtype == DTYPE_F32  ? FLT_MAX
+                                           : DBL_MAX;
+    return isinf(value) ? copysign(largest, value) : value;
+}
+
+static Tensor *made_finite(Tensor *x, NanToNumOptions options) {
+    if (!x) return NULL;
+    Tensor *result = tensor_masked_fill(x, tensor_isnan(x), options.nan);
+    result = tensor_masked_fill(result, tensor_isposinf(x), finite_in(x->dtype, options.posinf));
+    return tensor_masked_fill(result, tensor_isneginf(x), finite_in(x->dtype, options.neginf));
+}
+
+Tensor *(tensor_nan_to_num)(Tensor *x, NanToNumOptions options) {
+    COMPOSITE_OP;
+    if (!PRESENT(x)) return NULL;
+    return COMPOSED("NanToNumBackward0", dtype_is_complex(x->dtype)
+                                             ? tensor_complex(made_finite(tensor_real(x), options),
+                                                              made_finite(tensor_imag(x), options))
+                                             : made_finite(x, options));
+}
+
+Tensor *(tensor_nan_to_num_)(Tensor *x, NanToNumOptions options) {
+    COMPOSITE_OP;
+    return overwrite(__func__, x, (tensor_nan_to_num)(x, options));
+}

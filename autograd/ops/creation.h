@@ -1,0 +1,14 @@
+/* What the functions that make tensors share. */
+#ifndef TAPER_AUTOGRAD_OPS_CREATION_H
+#define TAPER_AUTOGRAD_OPS_CREATION_H
+
+#include "autograd/ops/internal.h"
+
+/* A tensor as the options ask, whose values are not set and which needs no gradient yet. */
+Tensor *create(const char *caller, Shape shape, TensorOptions options, DType fallback);
+/* The same, with what is left out taken from x. */
+Tensor *create_like(const char *caller, const Tensor *x, TensorOptions options);
+/* Once x has its values, makes it a leaf if the options ask for that. */
+Tensor *finish(Tensor *x, TensorOptions options);
+
+#endif

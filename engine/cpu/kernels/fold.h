@@ -1,0 +1,79 @@
+/* The reductions of formulas.h, each expanded into loops that the compiler vectorises. */
+#ifndef TAPER_KERNELS_FOLD_H
+#define TAPER_KERNELS_FOLD_H
+
+#include "engine/cpu/kernels.h"
+#include "engine/cpu/kernels/element.h"
+
+/* Both folds start from a fresh total and add that to the running one, which makes sums blocked.
+ * A long run is folded as STRANDS columns, so that its additions need not wait for each other. */
+enum { STRANDS = 32 };
+
+#define DEFINE_REDUCTION(name, start, term, expression)                                            \
+    static ALWAYS_INLINE Total term_##name(Total x) { return term; }                               \
+    static ALWAYS_INLINE Total combine_##name(Total a, Total b) { return expression; }             \
+                                                                                                   \
+    static void start_##name(void *totals, int64_t count) {                                        \
+        for (int64_t i = 0; i < count; i++) ((Total *)totals)[i] = start;                          \
+    }                                                                                              \
+                                                                                                   \
+    static void merge_##name(void *totals, const void *others, int64_t count) {                    \
+        for (int64_t i = 0; i < count; i++)                                                        \
+            ((Total *)totals)[i] =                                                                 \
+                combine_##name(((Total *)totals)[i], ((const Total *)others)[i]);                  \
+    }                                                                                              \
+                                                                                                   \
+    static ALWAYS_INLINE void columns_##name(Total *totals, const Element *x, int64_t count,       \
+                                             int64_t rows, int64_t row_stride) {                   \
+        Total block[STRANDS];                                                                      \
+        start_##name(block, count);                                                                \
+        for (int64_t row = 0; row < rows; row++)                                                   \
+            for (int64_t i = 0; i < count; i++)                                                    \
+                block[i] = combine_##name(block[i], term_##name(x[row * row_stride + i]));         \
+        merge_##name(totals, block, count);                                                        \
+    }                                                                                              \
+                                                                                                   \
+    static void fold_columns_##name(void *totals, const void *x, int64_t count, int64_t rows,      \
+                                    int64_t row_stride) {                                          \
+        int64_t first = 0;                                                                         \
+        for (; first + STRANDS <= count; first += STRANDS)                                         \
+            columns_##name((Total *)totals + first, (const Element *)x + first, STRANDS, rows,     \
+                           row_stride);                                                            \
+        columns_##name((Total *)totals + first, (const Element *)x + first, count - first, rows,   \
+                       row_stride);                                                                \
+    }                                                                                              \
+                                                                                                   \
+    static void fold_##name(void *total, const void *run, int64_t count) {                         \
+        const Element *x = run;                                                                    \
+        Total block = start, strands[STRANDS];                                                     \
+        int64_t rows = count / STRANDS;                                                            \
+        if (rows > 0) {                                                                            \
+            start_##name(strands, STRANDS);                                                        \
+            columns_##name(strands, x, STRANDS, rows, STRANDS);                                    \
+            for (int half = STRANDS / 2; half > 0; half /= 2)                                      \
+                merge_##name(strands, strands + half, half);                                       \
+            block = strands[0];                                                                    \
+        }                                                                                          \
+        for (int64_t i = rows * STRANDS; i < count; i++)                                           \
+            block = combine_##name(block, term_##name(x[i]));                                      \
+        merge_##name(total, &block, 1);                                                            \
+    }                                                                                              \
+                                                                                                   \
+    static void scan_##name(void *total, void *out, const void *x, int64_t count) {                \
+        Total running = *(Total *)total;                                                           \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            running = combine_##name(running, term_##name(((const Element *)x)[i]));               \
+            ((Element *)out)[i] = (Element)running;                                                \
+        }                                                                                          \
+        *(Total *)total = running;                                                                 \
+    }
+
+#if ELEMENT_IS_COMPLEX
+#define FOR_EACH_OWN_REDUCTION FOR_EACH_GENERAL_REDUCTION
+#else
+#define FOR_EACH_OWN_REDUCTION FOR_EACH_REDUCTION
+#endif
+
+FOR_EACH_OWN_REDUCTION(DEFINE_REDUCTION)
+
+#endif

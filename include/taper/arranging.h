@@ -1,0 +1,133 @@
+/* Copies with the elements in another arrangement. */
+#ifndef TAPER_ARRANGING_H
+#define TAPER_ARRANGING_H
+
+#include "tensor.h"
+
+TAPER_BEGIN_API
+
+/* ---- Joining ---- */
+
+/* Joins tensors along a dimension that they have. */
+Tensor *tensor_cat(TensorList tensors, int dim);
+/* Joins tensors of one shape along a new dimension. */
+Tensor *tensor_stack(TensorList tensors, int dim);
+/* Joins vectors end to end, and other tensors along dimension 1. */
+Tensor *tensor_hstack(TensorList tensors);
+/* Joins tensors along dimension 0, with vectors as rows. */
+Tensor *tensor_vstack(TensorList tensors);
+/* Joins tensors along dimension 1, with vectors as columns. */
+Tensor *tensor_column_stack(TensorList tensors);
+
+/* ---- Repeating ---- */
+
+/* Whole copies of x, so many along each dimension. Extra counts add leading dimensions. */
+Tensor *tensor_repeat(Tensor *x, Shape counts);
+/* The same, but leading counts may be left out. */
+Tensor *tensor_tile(Tensor *x, Shape counts);
+
+typedef struct {
+    int dim;
+    char end;
+} RepeatInterleaveOptions;
+#define RepeatInterleaveOptions_DEFAULTS .dim = DIM_NONE
+RepeatInterleaveOptions taper_repeat_interleave_options(void);
+
+/* Each slice along `.dim`, or each element, `repeats` times in a row: a number, or one for each. */
+Tensor *tensor_repeat_interleave(Tensor *x, Tensor *repeats, RepeatInterleaveOptions options);
+
+/* ---- Turning and padding ---- */
+
+/* Reverses the order along `dims`. */
+Tensor *tensor_flip(Tensor *x, Shape dims);
+
+typedef struct {
+    Shape dims;
+    char end;
+} RollOptions;
+#define RollOptions_DEFAULTS .dims = {0}
+RollOptions taper_roll_options(void);
+
+/* Shifts along each of `.dims`, or in the flattened tensor. What leaves at one end enters at the
+ * other. */
+Tensor *tensor_roll(Tensor *x, Shape shifts, RollOptions options);
+
+/* Dimensions left out are 0 and 1. */
+typedef struct {
+    int k;
+    Shape dims;
+    char end;
+} Rot90Options;
+#define Rot90Options_DEFAULTS .k = 1
+Rot90Options taper_rot90_options(void);
+
+/* Turns by `.k` right angles, from the first of two dimensions towards the second. */
+Tensor *tensor_rot90(Tensor *x, Rot90Options options);
+
+typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_REPLICATE, PAD_CIRCULAR } PadMode;
+typedef struct {
+    PadMode mode;
+    double value;
+    char end;
+} PadOptions;
+#define PadOptions_DEFAULTS .mode = PAD_CONSTANT
+PadOptions taper_pad_options(void);
+
+/* `pad` has a count before and after the last dimension, then the one before it, and so on. A
+ * negative count cuts. */
+Tensor *tensor_pad(Tensor *x, Shape pad, PadOptions options);
+
+/* ---- Matrices. Diagonal 0 is the main one, and positive ones lie above it. ---- */
+
+typedef struct {
+    int64_t diagonal;
+    char end;
+} TriangleOptions;
+#define TriangleOptions_DEFAULTS .diagonal = 0
+TriangleOptions taper_triangle_options(void);
+
+/* Zeroes the elements above `.diagonal` in the last two dimensions. */
+Tensor *tensor_tril(Tensor *x, TriangleOptions options);
+Tensor *tensor_tril_(Tensor *x, TriangleOptions options);
+/* Zeroes those below it. */
+Tensor *tensor_triu(Tensor *x, TriangleOptions options);
+Tensor *tensor_triu_(Tensor *x, TriangleOptions options);
+/* A matrix with a vector on `.diagonal`, or a copy of that diagonal of a matrix. */
+Tensor *tensor_diag(Tensor *x, TriangleOptions options);
+/* The sum of a matrix's diagonal. */
+Tensor *tensor_trace(Tensor *x);
+
+typedef struct {
+    int64_t offset;
+    int dim1, dim2;
+    char end;
+} DiagEmbedOptions;
+#define DiagEmbedOptions_DEFAULTS .dim1 = -2, .dim2 = -1
+DiagEmbedOptions taper_diag_embed_options(void);
+
+/* Matrices in `.dim1` and `.dim2`, with the last dimension of x on their diagonal `.offset`. */
+Tensor *tensor_diag_embed(Tensor *x, DiagEmbedOptions options);
+
+TAPER_END_API
+
+#ifndef __cplusplus
+#define tensor_repeat_interleave(x, repeats, ...)                                                  \
+    TAPER_CALL(tensor_repeat_interleave(x, TAPER_OPERAND(repeats),                                 \
+                                        TAPER_OPTIONS(RepeatInterleaveOptions, __VA_ARGS__)))
+#define tensor_roll(x, shifts, ...)                                                                \
+    TAPER_CALL(tensor_roll(x, shifts, TAPER_OPTIONS(RollOptions, __VA_ARGS__)))
+#define tensor_rot90(x, ...) TAPER_CALL(tensor_rot90(x, TAPER_OPTIONS(Rot90Options, __VA_ARGS__)))
+#define tensor_pad(x, pad, ...)                                                                    \
+    TAPER_CALL(tensor_pad(x, pad, TAPER_OPTIONS(PadOptions, __VA_ARGS__)))
+#define tensor_tril(x, ...) TAPER_CALL(tensor_tril(x, TAPER_OPTIONS(TriangleOptions, __VA_ARGS__)))
+#define tensor_tril_(x, ...)                                                                       \
+    TAPER_CALL(tensor_tril_(x, TAPER_OPTIONS(TriangleOptions, __VA_ARGS__)))
+#define tensor_triu(x, ...) TAPER_CALL(tensor_triu(x, TAPER_OPTIONS(TriangleOptions, __VA_ARGS__)))
+#define tensor_triu_(x, ...)                                                                       \
+    TAPER_CALL(tensor_triu_(x, TAPER_OPTIONS(TriangleOptions, __VA_ARGS__)))
+#define tensor_diag(x, ...) TAPER_CALL(tensor_diag(x, TAPER_OPTIONS(TriangleOptions, __VA_ARGS__)))
+#define tensor_diag_embed(x, ...)                                                                  \
+    TAPER_CALL(tensor_diag_embed(x, TAPER_OPTIONS(DiagEmbedOptions, __VA_ARGS__)))
+#endif
+
+#endif

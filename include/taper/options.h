@@ -1,0 +1,36 @@
+/* The options and results that ops of several kinds share. */
+#ifndef TAPER_OPTIONS_H
+#define TAPER_OPTIONS_H
+
+#include "tensor.h"
+
+TAPER_BEGIN_API
+
+/* `.out` receives the result. It has the result's shape, or no elements and is then resized. */
+typedef struct {
+    Tensor *out;
+    char end;
+} OutOptions;
+#define OutOptions_DEFAULTS .out = TENSOR_NONE
+OutOptions taper_out_options(void);
+
+typedef struct {
+    bool keepdim;
+    char end;
+} KeepdimOptions;
+#define KeepdimOptions_DEFAULTS .keepdim = false
+KeepdimOptions taper_keepdim_options(void);
+
+/* Both are NULL on failure. */
+typedef struct {
+    Tensor *values, *indices;
+} ValuesIndices;
+
+TAPER_END_API
+
+#ifndef __cplusplus
+#define TAPER_BINARY(call, Options, a, b, ...)                                                     \
+    TAPER_CALL(call(TAPER_OPERAND(a), TAPER_OPERAND(b), TAPER_OPTIONS(Options, __VA_ARGS__)))
+#endif
+
+#endif

@@ -1,0 +1,136 @@
+/* Sorting, ranking and counting. Ties keep their order, and NaN sorts as the largest number. */
+#ifndef TAPER_SORTING_H
+#define TAPER_SORTING_H
+
+#include "options.h"
+
+TAPER_BEGIN_API
+
+/* Sorting is stable whatever `.stable` says. */
+typedef struct {
+    int dim;
+    bool descending, stable;
+    char end;
+} SortOptions;
+#define SortOptions_DEFAULTS .dim = -1
+SortOptions taper_sort_options(void);
+
+/* The sorted elements along `.dim`, and where they were. */
+ValuesIndices tensor_sort(Tensor *x, SortOptions options);
+/* Those positions alone. */
+Tensor *tensor_argsort(Tensor *x, SortOptions options);
+
+/* The result is sorted whatever `.sorted` says. */
+typedef struct {
+    int dim;
+    bool largest, sorted;
+    char end;
+} TopkOptions;
+#define TopkOptions_DEFAULTS .dim = -1, .largest = true, .sorted = true
+TopkOptions taper_topk_options(void);
+
+/* The k largest, or smallest, elements along `.dim`, and their positions. */
+ValuesIndices tensor_topk(Tensor *x, int64_t k, TopkOptions options);
+
+/* ---- One element of each line. If there is a NaN, it is the extreme and the median. ---- */
+
+/* The first largest element along `dim`. */
+ValuesIndices tensor_max_dim(Tensor *x, int dim, KeepdimOptions options);
+/* The first smallest element along `dim`. */
+ValuesIndices tensor_min_dim(Tensor *x, int dim, KeepdimOptions options);
+/* The middle element along `dim`, or the lower of two. */
+ValuesIndices tensor_median_dim(Tensor *x, int dim, KeepdimOptions options);
+/* The same of all elements; NaN if there are none. Ties share the gradient. */
+Tensor *tensor_median(Tensor *x);
+
+typedef struct {
+    int dim;
+    bool keepdim;
+    char end;
+} ArgOptions;
+#define ArgOptions_DEFAULTS .dim = DIM_NONE
+ArgOptions taper_arg_options(void);
+
+/* The position of the first largest element along `.dim`, or in the flattened tensor. */
+Tensor *tensor_argmax(Tensor *x, ArgOptions options);
+/* The same for the smallest. */
+Tensor *tensor_argmin(Tensor *x, ArgOptions options);
+/* The kth smallest element, from 1, along `.dim` or the last dimension. */
+ValuesIndices tensor_kthvalue(Tensor *x, int64_t k, ArgOptions options);
+/* Quantile q, from 0 to 1, along `.dim` or of all elements, interpolated linearly. */
+Tensor *tensor_quantile(Tensor *x, double q, ArgOptions options);
+
+/* ---- Searching and counting ---- */
+
+/* A value goes before its equals, or with `.right` after them. */
+typedef struct {
+    bool right;
+    char end;
+} SearchOptions;
+#define SearchOptions_DEFAULTS .right = false
+SearchOptions taper_search_options(void);
+
+/* Where each value would go in `sorted`: one vector, or a line for each line of the values. */
+Tensor *tensor_searchsorted(Tensor *sorted, Tensor *values, SearchOptions options);
+/* Where an element is among `candidates`. */
+Tensor *tensor_isin(Tensor *elements, Tensor *candidates);
+
+typedef struct {
+    int dim;
+    bool return_inverse, return_counts;
+    char end;
+} UniqueOptions;
+#define UniqueOptions_DEFAULTS .dim = DIM_NONE
+UniqueOptions taper_unique_options(void);
+/* What was not asked for is TENSOR_NONE. All are NULL on failure. */
+typedef struct {
+    Tensor *values, *inverse_indices, *counts;
+} Unique;
+
+/* The distinct elements, or the distinct slices along `.dim`, sorted; which of them each is; and
+ * how often each occurs. It has no gradient. */
+Unique tensor_unique(Tensor *x, UniqueOptions options);
+
+typedef struct {
+    Tensor *weights;
+    int64_t minlength;
+    char end;
+} BincountOptions;
+#define BincountOptions_DEFAULTS .weights = TENSOR_NONE
+BincountOptions taper_bincount_options(void);
+
+/* How often each of 0, 1, 2, ... occurs in a vector of integers, or the sum of their weights. */
+Tensor *tensor_bincount(Tensor *x, BincountOptions options);
+
+TAPER_END_API
+
+#ifndef __cplusplus
+#define tensor_sort(x, ...) TAPER_CALL(tensor_sort(x, TAPER_OPTIONS(SortOptions, __VA_ARGS__)))
+#define tensor_argsort(x, ...)                                                                     \
+    TAPER_CALL(tensor_argsort(x, TAPER_OPTIONS(SortOptions, __VA_ARGS__)))
+#define tensor_topk(x, k, ...)                                                                     \
+    TAPER_CALL(tensor_topk(x, k, TAPER_OPTIONS(TopkOptions, __VA_ARGS__)))
+#define tensor_max_dim(x, dim, ...)                                                                \
+    TAPER_CALL(tensor_max_dim(x, dim, TAPER_OPTIONS(KeepdimOptions, __VA_ARGS__)))
+#define tensor_min_dim(x, dim, ...)                                                                \
+    TAPER_CALL(tensor_min_dim(x, dim, TAPER_OPTIONS(KeepdimOptions, __VA_ARGS__)))
+#define tensor_median_dim(x, dim, ...)                                                             \
+    TAPER_CALL(tensor_median_dim(x, dim, TAPER_OPTIONS(KeepdimOptions, __VA_ARGS__)))
+#define tensor_argmax(x, ...) TAPER_CALL(tensor_argmax(x, TAPER_OPTIONS(ArgOptions, __VA_ARGS__)))
+#define tensor_argmin(x, ...) TAPER_CALL(tensor_argmin(x, TAPER_OPTIONS(ArgOptions, __VA_ARGS__)))
+#define tensor_kthvalue(x, k, ...)                                                                 \
+    TAPER_CALL(tensor_kthvalue(x, k, TAPER_OPTIONS(ArgOptions, __VA_ARGS__)))
+#define tensor_quantile(x, q, ...)                                                                 \
+    TAPER_CALL(tensor_quantile(x, q, TAPER_OPTIONS(ArgOptions, __VA_ARGS__)))
+#define tensor_searchsorted(sorted, values, ...)                                                   \
+    TAPER_CALL(tensor_searchsorted(sorted, TAPER_OPERAND(values),                                  \
+                                   TAPER_OPTIONS(SearchOptions, __VA_ARGS__)))
+#define tensor_isin(elements, candidates)                                                          \
+    TAPER_CALL(tensor_isin(TAPER_OPERAND(elements), TAPER_OPERAND(candidates)))
+#define tensor_unique(x, ...)                                                                      \
+    TAPER_CALL(tensor_unique(x, TAPER_OPTIONS(UniqueOptions, __VA_ARGS__)))
+#define tensor_bincount(x, ...)                                                                    \
+    TAPER_CALL(tensor_bincount(x, TAPER_OPTIONS(BincountOptions, __VA_ARGS__)))
+#endif
+
+#endif
