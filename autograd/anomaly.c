@@ -29,9 +29,7 @@ static bool find_nan(const char *caller, const Tensor *x, bool *found) {
     return true;
 }
 
-bool anomaly_check(const char *op, const Tensor *result, TensorList inputs) {
-    const char *composite = error_take_blame(NULL); /* Only asks which one is running. */
-    if (composite && composite != op) return true;
+bool anomaly_check_values(const char *op, const Tensor *result, TensorList inputs) {
     bool in_result = false, in_input = false;
     if (!find_nan(op, result, &in_result)) return false;
     for (int i = 0; in_result && i < inputs.count; i++) {
@@ -43,6 +41,11 @@ bool anomaly_check(const char *op, const Tensor *result, TensorList inputs) {
                            SHOW(result->shape), i);
     }
     return !in_result || FAIL_IN(op, "anomaly: the result %s has NaN", SHOW(result->shape));
+}
+
+bool anomaly_check(const char *op, const Tensor *result, TensorList inputs) {
+    const char *composite = error_take_blame(NULL); /* Only asks which one is running. */
+    return (composite && strcmp(composite, op) != 0) || anomaly_check_values(op, result, inputs);
 }
 
 bool anomaly_check_gradient(const char *caller, const Node *node, int input, const Tensor *grad) {

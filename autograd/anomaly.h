@@ -7,9 +7,10 @@
 /* Callers test this first, so that the mode costs no more while it is off. */
 extern _Thread_local bool detects_anomalies;
 
-/* Fails if an op's result has a NaN. The inputs, as far as they are known, are for the message. A
- * composite op may make a NaN and mask it, so it is judged by its own result and not by its parts.
- */
+/* Fails if an op's result has a NaN. The inputs, as far as they are known, are for the message. */
+bool anomaly_check_values(const char *op, const Tensor *result, TensorList inputs);
+/* The same, unless the op is a part of a composite one. That may make a NaN and mask it, so it is
+ * judged by what it returns or writes. */
 bool anomaly_check(const char *op, const Tensor *result, TensorList inputs);
 /* Fails if the gradient that a node gave for an input has a NaN. */
 bool anomaly_check_gradient(const char *caller, const Node *node, int input, const Tensor *grad);

@@ -125,8 +125,9 @@ bool check_writable(const char *caller, const Tensor *target, Tensor *const *sou
             history->base ? "a view of " : "");
     if (history->is_untracked_view &&
         (history->source_required_grad || is_recording(sources, count)))
-        return FAIL_IN(caller, "a view made under NO_GRAD cannot be changed in place outside it; "
-                               "make and change it in the same mode");
+        return FAIL_IN(caller,
+                       "a view made under NO_GRAD or by autograd_apply cannot be changed in "
+                       "place while gradients are recorded; use NO_GRAD, or change a clone");
     return true;
 }
 

@@ -20,8 +20,7 @@ static Tensor *first_gradient(const Pass *pass, const Tensor *x, Tensor *grad) {
 
 static bool can_add_in_place(const Pass *pass, const Tensor *sum, const Tensor *grad) {
     return !pass->create_graph && !requires_grad(sum) && !layout_repeats(&sum->layout) &&
-           sum->storage != grad->storage && shapes_match(&sum->shape, &grad->shape) &&
-           dtype_kind(sum->dtype) == KIND_FLOAT;
+           sum->storage != grad->storage && shapes_match(&sum->shape, &grad->shape);
 }
 
 static bool prepare(const Pass *pass, const Step *step, Delivery *delivery) {

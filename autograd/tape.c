@@ -51,13 +51,10 @@ Tensor *record(const Operation *operation, Tensor *result, const Call *call) {
 }
 
 Tensor *name_origin(Tensor *result, const char *grad_fn, uint64_t composite_start) {
-    if (result && position_of(result) > composite_start) node_of(result)->grad_fn = grad_fn;
+    if (!result || (detects_anomalies && !anomaly_check_values(grad_fn, result, (TensorList){0})))
+        return NULL;
+    if (position_of(result) > composite_start) node_of(result)->grad_fn = grad_fn;
     return result;
-}
-
-Tensor *end_composite(const char *op, Tensor *result) {
-    if (result && detects_anomalies && !anomaly_check(op, result, (TensorList){0})) return NULL;
-    return tensor_escape(result);
 }
 
 /* ---- Views ---- */
@@ -132,7 +129,7 @@ Tensor *record_write(const Operation *operation, Tensor *target, const Call *cal
     tensor_mark_written(target);
     if (needs_node(target, call) && !rewrite_history(target, node_for(operation, target, call)))
         return NULL;
-    bool ok = !detects_anomalies || anomaly_check(operation->name, target, inputs_of(call));
+    bool ok = !detects_anomalies || anomaly_check_values(operation->name, target, inputs_of(call));
     return ok ? target : NULL;
 }
 

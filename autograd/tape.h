@@ -73,10 +73,9 @@ TensorList record_views(const Operation *operation, const Layout *layouts, int c
     TAPER_GUARD(const char *, error_restore_blame) = error_take_blame(__func__);                   \
     __attribute__((unused)) const uint64_t composite_start = tape_position()
 /* Ends one: lets the result escape, to be printed with PyTorch's `grad_fn` for the whole op. */
-#define COMPOSED(grad_fn, result)                                                                  \
-    end_composite(__func__, name_origin(result, grad_fn, composite_start))
+#define COMPOSED(grad_fn, result) tensor_escape(name_origin(result, grad_fn, composite_start))
+/* Returns `result`, or NULL if anomaly mode finds a NaN in it. */
 Tensor *name_origin(Tensor *result, const char *grad_fn, uint64_t composite_start);
-Tensor *end_composite(const char *op, Tensor *result);
 
 /* ---- The pieces of the above ---- */
 

@@ -1,7 +1,7 @@
 /* The tape. Each op's own derivative is tested through the op table. */
 #include <pthread.h>
 
-#include "autograd/tape.h"
+#include "autograd/history.h"
 #include "tests/support.h"
 
 static Tensor *gradient_of_sum(Tensor *y, Tensor *x) {
@@ -24,6 +24,7 @@ TEST(a_deep_chain_needs_no_stack) { run_on_small_stack(run_deep_chain); }
 
 TEST(kinks_have_pytorchs_gradients) {
     Tensor *zero = LEAF("[0.]"), *tied = LEAF("[4., 4., 1.]"), *four = LEAF("4.");
+    EXPECT_VALUES(gradient_of_sum(tensor_norm(zero), zero), "[0]");
     EXPECT_VALUES(gradient_of_sum(tensor_abs(zero), zero), "[0]");
     EXPECT_VALUES(gradient_of_sum(tensor_relu(zero), zero), "[0]");
     EXPECT_VALUES(gradient_of_sum(tensor_pow(zero, 0), zero), "[0]");
@@ -232,6 +233,15 @@ TEST(options_are_checked_before_anything_is_freed) {
     EXPECT(tensor_grad(x) == TENSOR_NONE && tensor_backward(y, .gradient = seed));
 }
 
+TEST(a_complex_gradient_points_uphill) {
+    Tensor *z = tensor_requires_grad_(tensor_complex(T("3."), T("4.")), true);
+    Tensor *square = tensor_mul(z, tensor_conj(z));
+    EXPECT_REFUSED(tensor_backward(square), "complex64", "not one real number");
+    EXPECT_REFUSED(tensor_backward(square, .gradient = T("1.")), "both or neither");
+    EXPECT(tensor_backward(tensor_real(square)) && tensor_backward(tensor_imag(z)));
+    EXPECT_VALUES(tensor_view_as_real(tensor_grad(z)), "[6, 9]");
+}
+
 TEST(enable_grad_undoes_no_grad) {
     Tensor *x = LEAF("1.");
     NO_GRAD;
@@ -320,40 +330,23 @@ TEST(all_views_see_a_write_through_one) {
 
 /* ---- Ops with several results ---- */
 
-static int rows_backward_calls;
-
-static Tensor *rows_backward(const Backward *b, int input) {
-    (void)input;
-    rows_backward_calls++;
-    Tensor *whole = tensor_zeros(*b->shape, .dtype = DTYPE_F64);
-    for (int i = 0; i < b->grads.count; i++)
-        if (b->grads.items[i] != TENSOR_NONE && !tensor_index_put_(whole, b->grads.items[i], IX(i)))
-            return NULL;
-    return whole;
-}
-
-static TensorList three_rows(Tensor *x) {
-    static const Operation rows = {"rows", "RowsBackward", .derivative = rows_backward};
-    Layout layouts[3];
-    for (int i = 0; i < 3; i++) layouts[i] = tensor_select(x, 0, i)->layout;
-    return RECORD_VIEWS(&rows, layouts, 3, INPUTS(x));
-}
-
 TEST(several_results_share_one_derivative) {
-    Tensor *x = T("[1., 2., 3.]", .dtype = DTYPE_F64, .requires_grad = true);
-    TensorList rows = three_rows(x);
-    EXPECT_TEXT(tensor_grad_fn(rows.items[1]), "RowsBackward");
+    Tensor *x = tensor_ones(SHAPE(4), .requires_grad = true);
+    TensorList rows = tensor_unbind(x, 0);
+    EXPECT_TEXT(tensor_grad_fn(rows.items[1]), "UnbindBackward0");
+    const Node *joint = node_of(rows.items[0])->inputs[0];
+    EXPECT(joint->result_count == 4 && node_of(rows.items[3])->inputs[0] == joint);
+    Tensor *total = tensor_sum(tensor_stack((TensorList){rows.count - 1, rows.items + 1}, 0));
     EXPECT(tensor_retain_grad(rows.items[2]));
-    EXPECT(tensor_backward(tensor_mul(rows.items[0], tensor_mul(rows.items[2], rows.items[2]))));
-    EXPECT(rows_backward_calls == 1);
-    EXPECT_VALUES(tensor_grad(x), "[9, 0, 6]");
+    EXPECT(tensor_backward(tensor_add(total, rows.items[2], .alpha = 5)));
+    EXPECT_VALUES(tensor_grad(x), "[0, 1, 6, 1]");
     EXPECT_VALUES(tensor_grad(rows.items[2]), "6");
 }
 
 static TensorList write_to_a_row(TensorList inputs, void *user) {
     (void)user;
     Tensor *base = tensor_clone(inputs.items[0]);
-    TensorList rows = three_rows(base);
+    TensorList rows = tensor_unbind(base, 0);
     Tensor *before = tensor_exp(rows.items[0]);
     return TENSORS(before, tensor_mul_(rows.items[1], rows.items[2]), rows.items[0], base);
 }

@@ -1,4 +1,6 @@
 /* Ops of one's own, and the gradient check that proves them. */
+#include <complex.h>
+
 #include "tests/support.h"
 
 #define DOUBLES(literal) T(literal, .dtype = DTYPE_F64, .requires_grad = true)
@@ -113,7 +115,7 @@ TEST(an_op_may_return_its_input) {
     EXPECT_VALUES(tensor_grad(x), "[3, 2]");
 
     /* Either write would lose the op's derivative. */
-    EXPECT_REFUSED(tensor_add_(y, 1), "view", "in place");
+    EXPECT_REFUSED(tensor_add_(y, 1), "autograd_apply", "in place");
     EXPECT(tensor_add_(source, 1));
     EXPECT_REFUSED(tensor_sum(y), "autograd_apply", "changed in place");
 }
@@ -241,6 +243,39 @@ TEST(gradcheck_names_what_is_wrong) {
     EXPECT_REFUSED(autograd_gradgradcheck(apply, x, .user = &square), "the gradient of input 0");
     EXPECT_REFUSED(autograd_gradcheck(detached, x), "0 by backward");
     EXPECT_VALUES(x.items[0], "[[1, 2]]");
+}
+
+static TensorList times_i(AutogradContext *context, TensorList tensors) {
+    (void)context;
+    return TENSORS(tensor_mul(tensors.items[0], I));
+}
+
+static TensorList times_minus_i(AutogradContext *context, TensorList tensors) {
+    (void)context;
+    return TENSORS(tensor_mul(tensors.items[0], -I));
+}
+
+/* From real and complex to complex and real, with no complex derivative. */
+static TensorList mix_real_and_complex(TensorList inputs, void *user) {
+    (void)user;
+    Tensor *z = inputs.items[0], *x = inputs.items[1];
+    Tensor *w = tensor_mul(tensor_exp(tensor_conj(z)), tensor_mul(z, x));
+    return TENSORS(tensor_mul_(tensor_imag(w), x), w, tensor_abs(w));
+}
+
+TEST(gradcheck_follows_pytorchs_complex_convention) {
+    Tensor *z = tensor_rand(SHAPE(2), .dtype = DTYPE_C128, .requires_grad = true);
+    TensorList inputs = TENSORS(z, DOUBLES("[0.5, -2.]"));
+    EXPECT(autograd_gradcheck(mix_real_and_complex, inputs));
+    EXPECT(autograd_gradgradcheck(mix_real_and_complex, inputs));
+
+    AutogradFunction conjugated = {"Conjugated", times_i, times_minus_i},
+                     plain = {"Plain", times_i, times_i};
+    EXPECT(autograd_gradcheck(apply, TENSORS(z), .user = &conjugated));
+    EXPECT_REFUSED(autograd_gradcheck(apply, TENSORS(z), .user = &plain),
+                   "the imaginary part of output 0 at [0]", "the real part of input 0 at [0]");
+    EXPECT_REFUSED(tensor_backward(tensor_abs(apply_to(&conjugated, DOUBLES("1.")))), "Conjugated",
+                   "complex128", "float64");
 }
 
 TEST(gradcheck_checks_its_arguments) {

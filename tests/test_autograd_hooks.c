@@ -157,6 +157,16 @@ TEST(anomaly_mode_names_the_op_that_makes_nan) {
     EXPECT(!autograd_is_anomaly_enabled() && tensor_sqrt(x));
 }
 
+TEST(anomaly_mode_judges_a_composite_op_as_a_whole) {
+    Tensor *zero = T("[0.]"), *lowest = T("[-inf]"), *spoiled = T("[nan]");
+    DETECT_ANOMALY;
+    EXPECT(tensor_logaddexp(lowest, lowest) && tensor_logsumexp(lowest, .dim = 0));
+    EXPECT(tensor_nan_to_num(spoiled) && tensor_nansum(spoiled));
+    EXPECT_REFUSED(tensor_logaddexp(zero, spoiled), "tensor_logaddexp:", "NaN");
+    EXPECT_REFUSED(tensor_addcdiv(zero, zero, zero), "tensor_addcdiv:", "NaN");
+    EXPECT_REFUSED(tensor_addcdiv_(zero, zero, zero), "tensor_addcdiv_:", "NaN");
+}
+
 TEST(anomaly_mode_names_the_derivative_that_makes_nan) {
     Tensor *x = LEAF("[0., 1.]"), *loss = tensor_sum(tensor_mul(tensor_sqrt(tensor_mul(x, x)), 0));
     {
