@@ -50,9 +50,17 @@ Tensor *record(const Operation *operation, Tensor *result, const Call *call) {
     return set_origin(operation, result, call);
 }
 
+static Tensor *unless_anomalous(const char *op, Tensor *result) {
+    if (!result || !detects_anomalies) return result;
+    return anomaly_check_values(op, result, (TensorList){0}) ? result : NULL;
+}
+
+Tensor *end_composite(const char *op, Tensor *result) {
+    return tensor_escape(unless_anomalous(op, result));
+}
+
 Tensor *name_origin(Tensor *result, const char *grad_fn, uint64_t composite_start) {
-    if (!result || (detects_anomalies && !anomaly_check_values(grad_fn, result, (TensorList){0})))
-        return NULL;
+    if (!unless_anomalous(grad_fn, result)) return NULL;
     if (position_of(result) > composite_start) node_of(result)->grad_fn = grad_fn;
     return result;
 }

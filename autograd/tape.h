@@ -76,6 +76,8 @@ TensorList record_views(const Operation *operation, const Layout *layouts, int c
 #define COMPOSED(grad_fn, result) tensor_escape(name_origin(result, grad_fn, composite_start))
 /* Returns `result`, or NULL if anomaly mode finds a NaN in it. */
 Tensor *name_origin(Tensor *result, const char *grad_fn, uint64_t composite_start);
+/* Ends one whose result keeps the `grad_fn` of its last part. */
+Tensor *end_composite(const char *op, Tensor *result);
 
 /* ---- The pieces of the above ---- */
 
