@@ -35,6 +35,7 @@ OP(tensor_cross_entropy, tensor_cross_entropy(x[0], x[1], .reduction = REDUCTION
 OP(tensor_cross_entropy, tensor_cross_entropy(x[0], x[1], .reduction = REDUCTION_SUM, .label_smoothing = 0.2), FLOATS, LOGITS, NULL)
 OP(tensor_cross_entropy, tensor_cross_entropy(x[0], x[1], .weight = x[2], .label_smoothing = 0.1, .ignore_index = 1), FLOATS,
    "9x5 5#9 +5; 2x3x4 3#2x4 +3", "4x5 5#4 +4")
+OP(tensor_cross_entropy, tensor_cross_entropy(x[0], x[1], .weight = x[2], .label_smoothing = 0.1), FLOATS, "5 +5 +5; 2x3x4 +2x3x4 +3", "4x5 4x4 +5")
 POINTWISE(tensor_binary_cross_entropy_with_logits, tensor_binary_cross_entropy_with_logits(x[0], x[1], .reduction = REDUCTION_NONE),
           b * log1p(exp(-a)) + (1 - b) * log1p(exp(a)), FLOATS, "() <(); 0 <0; 2x3 <2x3; 257x301 <257x301", "2x3 3")
 OP(tensor_binary_cross_entropy_with_logits, tensor_binary_cross_entropy_with_logits(x[0], x[1], .weight = x[2], .pos_weight = x[2]), FLOATS,

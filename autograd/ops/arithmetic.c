@@ -146,26 +146,50 @@ Tensor *(tensor_lerp_)(Tensor *a, Tensor *b, Tensor *weight) {
 
 /* ---- addcmul and addcdiv ---- */
 
+typedef Tensor *(*Binary)(Tensor *a, Tensor *b, OutOptions options);
+
+/* x + value * op(a, b). In 16 bits, the term is not rounded before it is added. */
+static Tensor *add_term(Tensor *x, Binary op, Tensor *a, Tensor *b, double value) {
+    if (!PRESENT(x, a, b)) return NULL;
+    DType dtype = result_dtype((Tensor *[]){x, a, b}, 3);
+    if (dtype_kind(dtype) != KIND_FLOAT)
+        return tensor_add(x, op(a, b, taper_out_options()), .alpha = value);
+    Tensor *term = op(tensor_type(a, dtype_for_compute(dtype)),
+                      tensor_type(b, dtype_for_compute(dtype)), taper_out_options());
+    return tensor_type(tensor_add(widened(x), term, .alpha = value), dtype);
+}
+
+static Tensor *add_term_(const char *caller, Tensor *x, Binary op, Tensor *a, Tensor *b,
+                         AddcmulOptions options) {
+    if (options.out != TENSOR_NONE) return FAIL_IN(caller, "an in-place op takes no .out");
+    return PRESENT_IN(caller, x, a, b)
+               ? overwrite(caller, x,
+                           add_term(x, op, apart_from(x, a), apart_from(x, b), options.value))
+               : NULL;
+}
+
 Tensor *(tensor_addcmul)(Tensor *x, Tensor *a, Tensor *b, AddcmulOptions options) {
     COMPOSITE_OP;
-    return COMPOSED_INTO("AddcmulBackward0",
-                         tensor_add(x, tensor_mul(a, b), .alpha = options.value), options.out);
+    return COMPOSED_INTO("AddcmulBackward0", add_term(x, tensor_mul, a, b, options.value),
+                         options.out);
 }
 
 Tensor *(tensor_addcmul_)(Tensor *x, Tensor *a, Tensor *b, AddcmulOptions options) {
     COMPOSITE_OP;
-    return tensor_add_(x, tensor_mul(apart_from(x, a), apart_from(x, b)), .alpha = options.value,
-                       .out = options.out);
+    return add_term_(__func__, x, tensor_mul, a, b, options);
+}
+
+static Tensor *quotient(Tensor *a, Tensor *b, OutOptions options) {
+    return tensor_div(a, b, .out = options.out);
 }
 
 Tensor *(tensor_addcdiv)(Tensor *x, Tensor *a, Tensor *b, AddcmulOptions options) {
     COMPOSITE_OP;
-    return COMPOSED_INTO("AddcdivBackward0",
-                         tensor_add(x, tensor_div(a, b), .alpha = options.value), options.out);
+    return COMPOSED_INTO("AddcdivBackward0", add_term(x, quotient, a, b, options.value),
+                         options.out);
 }
 
 Tensor *(tensor_addcdiv_)(Tensor *x, Tensor *a, Tensor *b, AddcmulOptions options) {
     COMPOSITE_OP;
-    return tensor_add_(x, tensor_div(apart_from(x, a), apart_from(x, b)), .alpha = options.value,
-                       .out = options.out);
+    return add_term_(__func__, x, quotient, a, b, options);
 }

@@ -5,15 +5,11 @@
 
 DEFINE_DEFAULTS(NanToNumOptions, taper_nan_to_num_options)
 
-/* The gradient of the first of two operands where `first` is true, and of the second elsewhere. */
-static Tensor *share_by(Tensor *first, const Backward *b, bool is_first) {
-    return is_first ? tensor_where(first, b->grad, 0) : tensor_where(first, 0, b->grad);
-}
-
 /* ---- where and masked_fill ---- */
 
 static Tensor *where_backward(const Backward *b, int input) {
-    return share_by(b->input[0], b, input == 1);
+    return input == 1 ? tensor_where(b->input[0], b->grad, 0)
+                      : tensor_where(b->input[0], 0, b->grad);
 }
 
 static const Pointwise where_op = {
@@ -41,70 +37,68 @@ Tensor *(tensor_masked_fill_)(Tensor *x, Tensor *mask, Tensor *value) {
 
 /* ---- The larger and the smaller ---- */
 
-/* A tie is shared. */
-static Tensor *extreme_backward(const Backward *b, Tensor *loses) {
-    return tensor_where(
-        loses, 0,
-        tensor_where(tensor_eq(b->input[0], b->input[1]), tensor_div(b->grad, 2), b->grad));
+/* An operand's gradient: none where it loses, and half where it ties. */
+static Tensor *share(const Backward *b, Tensor *loses, Tensor *ties) {
+    return tensor_where(loses, 0, tensor_where(ties, tensor_div(b->grad, 2), b->grad));
 }
 
 static Tensor *maximum_backward(const Backward *b, int input) {
-    return extreme_backward(b, tensor_lt(b->input[input], b->input[1 - input]));
+    Tensor *own = b->input[input], *other = b->input[1 - input];
+    return share(b, tensor_lt(own, other), tensor_eq(own, other));
 }
 
 static Tensor *minimum_backward(const Backward *b, int input) {
-    return extreme_backward(b, tensor_gt(b->input[input], b->input[1 - input]));
+    Tensor *own = b->input[input], *other = b->input[1 - input];
+    return share(b, tensor_gt(own, other), tensor_eq(own, other));
 }
 
-static Tensor *fmax_backward(const Backward *b, int input) {
-    return share_by(
-        tensor_logical_or(tensor_ge(b->input[0], b->input[1]), tensor_isnan(b->input[1])), b,
-        input == 0);
-}
+#define CHOICE(name, Name, derivative, formula)                                                    \
+    { {"tensor_" #name, #Name "Backward0", derivative, {BOTH, BOTH}}, formula, TYPES_PROMOTE }
 
-static Tensor *fmin_backward(const Backward *b, int input) {
-    return share_by(
-        tensor_logical_or(tensor_le(b->input[0], b->input[1]), tensor_isnan(b->input[1])), b,
-        input == 0);
-}
-
-#define CHOICE(name, grad_fn, formula)                                                             \
-    { {"tensor_" #name, grad_fn, name##_backward, {BOTH, BOTH}}, formula, TYPES_PROMOTE }
-
-static const Pointwise maximum_op = CHOICE(maximum, "MaximumBackward0", MAP_MAXIMUM);
-static const Pointwise minimum_op = CHOICE(minimum, "MinimumBackward0", MAP_MINIMUM);
-static const Pointwise fmax_op = CHOICE(fmax, "FmaxBackward0", MAP_FMAX);
-static const Pointwise fmin_op = CHOICE(fmin, "FminBackward0", MAP_FMIN);
+static const Pointwise maximum_op = CHOICE(maximum, Maximum, maximum_backward, MAP_MAXIMUM);
+static const Pointwise minimum_op = CHOICE(minimum, Minimum, minimum_backward, MAP_MINIMUM);
+static const Pointwise fmax_op = CHOICE(fmax, Fmax, maximum_backward, MAP_FMAX);
+static const Pointwise fmin_op = CHOICE(fmin, Fmin, minimum_backward, MAP_FMIN);
 
 DEFINE_BINARY(maximum)
 DEFINE_BINARY(minimum)
 DEFINE_BINARY(fmax)
 DEFINE_BINARY(fmin)
 
-/* ---- clamp, in which x wins a tie ---- */
+/* ---- clamp. As in PyTorch, a bound that is a number takes all of a tie, and a tensor half. ----
+ */
 
 static Tensor *clamp_min_backward(const Backward *b, int input) {
     Tensor *x = b->input[0], *min = b->input[1];
-    return tensor_where(input == 0 ? tensor_ge(x, min) : tensor_lt(x, min), b->grad, 0);
+    return min->is_number ? tensor_where(tensor_gt(x, min), b->grad, 0)
+                          : maximum_backward(b, input);
 }
 
 static Tensor *clamp_max_backward(const Backward *b, int input) {
     Tensor *x = b->input[0], *max = b->input[1];
-    return tensor_where(input == 0 ? tensor_le(x, max) : tensor_gt(x, max), b->grad, 0);
+    return max->is_number ? tensor_where(tensor_lt(x, max), b->grad, 0)
+                          : minimum_backward(b, input);
 }
 
-static const Pointwise clamp_min_op = CHOICE(clamp_min, "ClampMinBackward0", MAP_MAXIMUM);
-static const Pointwise clamp_max_op = CHOICE(clamp_max, "ClampMaxBackward0", MAP_MINIMUM);
+static const Pointwise clamp_min_op = CHOICE(clamp_min, ClampMin, clamp_min_backward, MAP_MAXIMUM);
+static const Pointwise clamp_max_op = CHOICE(clamp_max, ClampMax, clamp_max_backward, MAP_MINIMUM);
 
 DEFINE_BINARY_AND_IN_PLACE(clamp_min)
 DEFINE_BINARY_AND_IN_PLACE(clamp_max)
 
 static Tensor *clamp_backward(const Backward *b, int input) {
     Tensor *x = b->input[0], *min = b->input[1], *max = b->input[2];
-    Tensor *chosen = input == 0   ? tensor_logical_and(tensor_ge(x, min), tensor_le(x, max))
-                     : input == 1 ? tensor_logical_and(tensor_lt(x, min), tensor_lt(min, max))
-                                  : tensor_logical_or(tensor_gt(x, max), tensor_lt(max, min));
-    return tensor_where(chosen, b->grad, 0);
+    if (min->is_number && max->is_number)
+        return tensor_where(tensor_logical_and(tensor_gt(x, min), tensor_lt(x, max)), b->grad, 0);
+    /* Bounds that have crossed give max, and x alone has bounds that meet at it. */
+    Tensor *crossed = tensor_gt(min, max),
+           *gives_max = tensor_logical_or(tensor_gt(x, max), crossed), *below = tensor_lt(x, min);
+    Tensor *ties = tensor_logical_and(
+        tensor_lt(min, max), input == 0 ? tensor_logical_or(tensor_eq(x, min), tensor_eq(x, max))
+                                        : tensor_eq(x, b->input[input]));
+    if (input == 0) return share(b, tensor_logical_or(below, gives_max), ties);
+    Tensor *wins = input == 1 ? tensor_logical_and(below, tensor_logical_not(crossed)) : gives_max;
+    return share(b, tensor_logical_not(tensor_logical_or(wins, ties)), ties);
 }
 
 static const Pointwise clamp_op = {{"tensor_clamp",

@@ -112,7 +112,11 @@ Tensor *(tensor_diff)(Tensor *x, DiffOptions options) {
     int dim = options.dim;
     if (!tensor_has_dim(__func__, x, &dim)) return NULL;
     if (options.n < 0) return FAIL(".n cannot be negative, but is %d", options.n);
-    if (options.n == 0 || x->shape.size[dim] == 0) return tensor_escape(tensor_clone(x));
+    if (options.n > 0 && options.prepend != TENSOR_NONE)
+        x = tensor_cat(TENSORS(options.prepend, x), dim);
+    if (options.n > 0 && options.append != TENSOR_NONE)
+        x = tensor_cat(TENSORS(x, options.append), dim);
+    if (!x || options.n == 0 || x->shape.size[dim] == 0) return tensor_escape(tensor_clone(x));
     for (int i = 0; x && i < options.n && x->shape.size[dim] > 0; i++) {
         int64_t length = x->shape.size[dim] - 1;
         Tensor *later = tensor_narrow(x, dim, 1, length),

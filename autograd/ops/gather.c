@@ -64,7 +64,9 @@ Tensor *(tensor_gather)(Tensor *x, int dim, Tensor *index, OutOptions options) {
 
 Tensor *tensor_take_along_dim(Tensor *x, Tensor *index, int dim) {
     COMPOSITE_OP;
-    if (!PRESENT(index) || !tensor_has_dim(__func__, x, &dim)) return NULL;
+    if (!PRESENT(x, index)) return NULL;
+    if (dim == DIM_NONE) return tensor_escape(tensor_take(x, tensor_flatten(index)));
+    if (!tensor_has_dim(__func__, x, &dim)) return NULL;
     Shape shape = x->shape, other = index->shape;
     other.size[dim] = shape.size[dim];
     if (other.ndim != shape.ndim || !shape_broadcast(&shape, &other))

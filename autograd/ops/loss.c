@@ -10,6 +10,12 @@ static bool check_reduction(const char *caller, Reduction reduction) {
            FAIL_IN(caller, "%d is not a reduction", (int)reduction);
 }
 
+static Tensor *reduced(Tensor *losses, Reduction reduction) {
+    return reduction == REDUCTION_NONE  ? losses
+           : reduction == REDUCTION_SUM ? tensor_sum(losses)
+                                        : tensor_mean(losses);
+}
+
 /* ---- Among many classes ---- */
 
 static const Operation cross_entropy_op;
@@ -78,23 +84,41 @@ static Tensor *weighted_loss(Tensor *logits, Tensor *targets, const CrossEntropy
     return tensor_type(losses, dtype);
 }
 
+static bool are_probabilities(const Tensor *logits, const Tensor *targets) {
+    return dtype_kind(targets->dtype) == KIND_FLOAT &&
+           shapes_match(&logits->shape, &targets->shape);
+}
+
+static Tensor *soft_loss(Tensor *logits, Tensor *targets, const CrossEntropyOptions *options) {
+    int dim = logits->shape.ndim > 1;
+    double smoothing = options->label_smoothing;
+    Tensor *wanted = tensor_add(tensor_mul(widened(targets), 1 - smoothing),
+                                smoothing / (double)logits->shape.size[dim]);
+    Tensor *terms =
+        tensor_movedim(tensor_mul(tensor_log_softmax(widened(logits), dim), wanted), dim, -1);
+    if (options->weight != TENSOR_NONE) terms = tensor_mul(terms, options->weight);
+    return tensor_type_as(reduced(tensor_neg(tensor_sum(terms, .dim = -1)), options->reduction),
+                          logits);
+}
+
 static bool check_arguments(const char *caller, const Tensor *logits, const Tensor *targets,
                             const CrossEntropyOptions *options) {
     if (!PRESENT_IN(caller, logits, targets,
                     options->weight == TENSOR_NONE ? logits : options->weight) ||
         !check_float(caller, logits))
         return false;
-    if (targets->dtype != DTYPE_I64 && targets->dtype != DTYPE_U8)
-        return FAIL_IN(
-            caller,
-            "the targets must be int64 class numbers, but are %s; convert them with tensor_type",
-            dtype_name(targets->dtype));
+    bool is_soft = are_probabilities(logits, targets);
+    if (!is_soft && targets->dtype != DTYPE_I64 && targets->dtype != DTYPE_U8)
+        return FAIL_IN(caller,
+                       "the targets must be int64 class numbers, or probabilities in the shape of "
+                       "the logits, but are %s %s; convert them with tensor_type",
+                       dtype_name(targets->dtype), SHOW(targets->shape));
     if (logits->shape.ndim == 0)
         return FAIL_IN(caller, "the logits need a dimension of classes, but are 0-d");
     int class_dim = logits->shape.ndim > 1;
     Shape expected = shape_join(shape_slice(&logits->shape, 0, class_dim),
                                 shape_slice(&logits->shape, class_dim + 1, logits->shape.ndim));
-    if (!shapes_match(&expected, &targets->shape))
+    if (!is_soft && !shapes_match(&expected, &targets->shape))
         return FAIL_IN(caller, "the logits %s need targets %s, but got %s", SHOW(logits->shape),
                        SHOW(expected), SHOW(targets->shape));
     if (options->weight != TENSOR_NONE &&
@@ -121,6 +145,8 @@ static Tensor *as_rows(Tensor *logits, int64_t rows) {
 Tensor *(tensor_cross_entropy)(Tensor *logits, Tensor *targets, CrossEntropyOptions options) {
     if (!check_arguments(__func__, logits, targets, &options)) return NULL;
     TENSOR_SCOPE;
+    if (are_probabilities(logits, targets))
+        return tensor_escape(soft_loss(logits, targets, &options));
     Tensor *rows = as_rows(logits, numel_of(targets)),
            *classes = tensor_type(tensor_flatten(targets), DTYPE_I64);
     if (!rows || !classes) return NULL;
@@ -153,7 +179,6 @@ Tensor *(tensor_binary_cross_entropy_with_logits)(Tensor *logits, Tensor *target
     if (!losses) return NULL;
     if (!shapes_match(&losses->shape, &logits->shape))
         return FAIL("the weights must broadcast to the logits' shape %s", SHOW(logits->shape));
-    if (options.reduction != REDUCTION_NONE)
-        losses = options.reduction == REDUCTION_MEAN ? tensor_mean(losses) : tensor_sum(losses);
-    return COMPOSED("BinaryCrossEntropyWithLogitsBackward0", tensor_type_as(losses, logits));
+    return COMPOSED("BinaryCrossEntropyWithLogitsBackward0",
+                    tensor_type_as(reduced(losses, options.reduction), logits));
 }

@@ -146,7 +146,11 @@ Tensor *(tensor_uniform_)(Tensor *x, double low, double high, GeneratorOptions o
 
 Tensor *(tensor_normal_)(Tensor *x, double mean, double std, GeneratorOptions options) {
     COMPOSITE_OP;
-    Tensor *centre = tensor_wrap_float(mean), *spread = tensor_wrap_float(std);
+    if (!PRESENT(x)) return NULL;
+    /* PyTorch centres both parts of a complex number on the mean. */
+    Tensor *centre = tensor_is_complex(x) ? tensor_wrap_complex(__builtin_complex(mean, mean))
+                                          : tensor_wrap_float(mean),
+           *spread = tensor_wrap_float(std);
     return spread ? overwrite(__func__, x,
                               draw_normal_as(__func__, stand_in(__func__, x, DTYPE_AUTO), centre,
                                              spread, options.generator))

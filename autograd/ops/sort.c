@@ -6,6 +6,7 @@ DEFINE_DEFAULTS(SortOptions, taper_sort_options)
 DEFINE_DEFAULTS(TopkOptions, taper_topk_options)
 DEFINE_DEFAULTS(KeepdimOptions, taper_keepdim_options)
 DEFINE_DEFAULTS(ArgOptions, taper_arg_options)
+DEFINE_DEFAULTS(QuantileOptions, taper_quantile_options)
 
 /* The lines of a tensor along one dimension. A 0-d tensor is one line of one element. */
 typedef struct {
@@ -134,12 +135,6 @@ static ValuesIndices at_ranks(const Ranking *r, ValuesIndices order, Tensor *ran
         r->one_each);
 }
 
-/* `rank` for each line, but for one with a NaN, that of its first NaN. */
-static Tensor *rank_unless_nan(const Ranking *r, int64_t rank) {
-    Tensor *nans = tensor_sum(tensor_isnan(r->x), .dim = r->dim, .keepdim = true);
-    return tensor_where(tensor_eq(nans, 0), rank, tensor_sub(r->length, nans));
-}
-
 ValuesIndices(tensor_kthvalue)(Tensor *x, int64_t k, ArgOptions options) {
     COMPOSITE_OP;
     Ranking r;
@@ -158,8 +153,10 @@ ValuesIndices(tensor_median_dim)(Tensor *x, int dim, KeepdimOptions options) {
     Ranking r;
     if (!find_lines(__func__, x, dim, options.keepdim, &r) || !check_not_empty(&r))
         return (ValuesIndices){0};
-    ValuesIndices found =
-        at_ranks(&r, sorted(&r, r.length, false, false), rank_unless_nan(&r, (r.length - 1) / 2));
+    Tensor *nans = tensor_sum(tensor_isnan(r.x), .dim = r.dim, .keepdim = true);
+    Tensor *ranks =
+        tensor_where(tensor_eq(nans, 0), (r.length - 1) / 2, tensor_sub(r.length, nans));
+    ValuesIndices found = at_ranks(&r, sorted(&r, r.length, false, false), ranks);
     return COMPOSED_PAIR("MedianBackward1", found.values, found.indices);
 }
 
@@ -175,16 +172,37 @@ Tensor *tensor_median(Tensor *x) {
     return COMPOSED("MedianBackward0", record_chosen(median, x, &plan));
 }
 
-Tensor *(tensor_quantile)(Tensor *x, double q, ArgOptions options) {
+/* The elements at `ranks`, which may lie between two, along the last dimension. */
+static Tensor *interpolate(Tensor *lines, Tensor *ranks, QuantileInterpolation interpolation) {
+    Tensor *lower = tensor_floor(ranks), *higher = tensor_ceil(ranks);
+    Tensor *first = interpolation == QUANTILE_HIGHER    ? higher
+                    : interpolation == QUANTILE_NEAREST ? tensor_round(ranks)
+                                                        : lower;
+    Tensor *below = tensor_gather(lines, -1, tensor_long(first));
+    if (interpolation != QUANTILE_LINEAR && interpolation != QUANTILE_MIDPOINT) return below;
+    Tensor *weight = interpolation == QUANTILE_LINEAR
+                         ? tensor_type_as(tensor_sub(ranks, lower), lines)
+                         : tensor_wrap_float(0.5);
+    return tensor_lerp(below, tensor_gather(lines, -1, tensor_long(higher)), weight);
+}
+
+Tensor *(tensor_quantile)(Tensor *x, Tensor *q, QuantileOptions options) {
     COMPOSITE_OP;
     Ranking r;
-    if (!find_lines_or_all(__func__, x, options, &r) || !check_float(__func__, x) ||
-        !check_not_empty(&r))
+    if (!PRESENT(q) ||
+        !find_lines_or_all(__func__, x, (ArgOptions){options.dim, .keepdim = options.keepdim},
+                           &r) ||
+        !check_float(__func__, x) || !check_not_empty(&r) || !check_ndim(__func__, q, 0, 1))
         return NULL;
-    if (!(q >= 0 && q <= 1)) return FAIL("q must be from 0 to 1, but is %g", q);
-    double rank = q * (double)(r.length - 1);
-    ValuesIndices order = sorted(&r, r.length, false, false);
-    Tensor *below = at_ranks(&r, order, rank_unless_nan(&r, (int64_t)rank)).values;
-    Tensor *above = at_ranks(&r, order, rank_unless_nan(&r, (int64_t)ceil(rank))).values;
-    return COMPOSED("SqueezeBackward4", tensor_lerp(below, above, rank - floor(rank)));
+    if ((unsigned)options.interpolation > QUANTILE_NEAREST)
+        return FAIL("%d is not an interpolation", (int)options.interpolation);
+    Tensor *fractions = tensor_to(tensor_flatten(q), .dtype = DTYPE_F64, .device = device_of(x));
+    if (!holds(tensor_logical_and(tensor_ge(fractions, 0), tensor_le(fractions, 1))))
+        return FAIL("q must be from 0 to 1");
+    Tensor *lines = tensor_movedim(sorted(&r, r.length, false, false).values, r.dim, -1);
+    Tensor *ends_in_nan = tensor_isnan(tensor_narrow(lines, -1, -1, 1));
+    Tensor *ranks = tensor_where(ends_in_nan, r.length - 1, tensor_mul(fractions, r.length - 1));
+    Tensor *quantiles = tensor_movedim(interpolate(lines, ranks, options.interpolation), -1, 0);
+    return COMPOSED("SqueezeBackward4",
+                    reshape_result(quantiles, shape_join(q->shape, r.one_each)));
 }

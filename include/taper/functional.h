@@ -89,7 +89,8 @@ typedef struct {
 CrossEntropyOptions taper_cross_entropy_options(void);
 
 /* The cross-entropy of logits, [C], [N, C] or [N, C, ...], against int64 class numbers that have
- * the same shape less C. `.weight` [C] weighs the classes. */
+ * the same shape less C, or against probabilities of the same shape. `.weight` [C] weighs the
+ * classes. */
 Tensor *tensor_cross_entropy(Tensor *logits, Tensor *targets, CrossEntropyOptions options);
 
 /* `.weight` scales each loss, and `.pos_weight` the part of it that a target of 1 gives. */

@@ -45,7 +45,7 @@ Tensor *tensor_index_accumulate_(Tensor *x, Tensor *value, const TensorIndex *in
 
 /* For dim 0, result[i][j] = x[index[i][j]][j]. */
 Tensor *tensor_gather(Tensor *x, int dim, Tensor *index, OutOptions options);
-/* The same, but x and the index broadcast. */
+/* The same, but x and the index broadcast. With DIM_NONE, both are flattened. */
 Tensor *tensor_take_along_dim(Tensor *x, Tensor *index, int dim);
 /* For dim 0, x[index[i][j]][j] = source[i][j]. The source may be a number. */
 Tensor *tensor_scatter(Tensor *x, int dim, Tensor *index, Tensor *source);

@@ -102,12 +102,14 @@ ValuesIndices tensor_cummin(Tensor *x, int dim);
 
 typedef struct {
     int n, dim;
+    Tensor *prepend, *append;
     char end;
 } DiffOptions;
-#define DiffOptions_DEFAULTS .n = 1, .dim = -1
+#define DiffOptions_DEFAULTS .n = 1, .dim = -1, .prepend = TENSOR_NONE, .append = TENSOR_NONE
 DiffOptions taper_diff_options(void);
 
-/* The differences of neighbours along `.dim`, taken `.n` times. */
+/* The differences of neighbours along `.dim`, taken `.n` times, once `.prepend` and `.append` have
+ * been joined to x. */
 Tensor *tensor_diff(Tensor *x, DiffOptions options);
 
 TAPER_END_API

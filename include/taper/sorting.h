@@ -57,8 +57,26 @@ Tensor *tensor_argmax(Tensor *x, ArgOptions options);
 Tensor *tensor_argmin(Tensor *x, ArgOptions options);
 /* The kth smallest element, from 1, along `.dim` or the last dimension. */
 ValuesIndices tensor_kthvalue(Tensor *x, int64_t k, ArgOptions options);
-/* Quantile q, from 0 to 1, along `.dim` or of all elements, interpolated linearly. */
-Tensor *tensor_quantile(Tensor *x, double q, ArgOptions options);
+
+/* What a quantile between two elements is. */
+typedef enum {
+    QUANTILE_LINEAR,
+    QUANTILE_LOWER,
+    QUANTILE_HIGHER,
+    QUANTILE_MIDPOINT,
+    QUANTILE_NEAREST
+} QuantileInterpolation;
+typedef struct {
+    int dim;
+    bool keepdim;
+    QuantileInterpolation interpolation;
+    char end;
+} QuantileOptions;
+#define QuantileOptions_DEFAULTS .dim = DIM_NONE
+QuantileOptions taper_quantile_options(void);
+
+/* Quantile q, from 0 to 1, along `.dim` or of all elements. A vector q adds a first dimension. */
+Tensor *tensor_quantile(Tensor *x, Tensor *q, QuantileOptions options);
 
 /* ---- Searching and counting ---- */
 
@@ -121,7 +139,7 @@ TAPER_END_API
 #define tensor_kthvalue(x, k, ...)                                                                 \
     TAPER_CALL(tensor_kthvalue(x, k, TAPER_OPTIONS(ArgOptions, __VA_ARGS__)))
 #define tensor_quantile(x, q, ...)                                                                 \
-    TAPER_CALL(tensor_quantile(x, q, TAPER_OPTIONS(ArgOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_quantile(x, TAPER_OPERAND(q), TAPER_OPTIONS(QuantileOptions, __VA_ARGS__)))
 #define tensor_searchsorted(sorted, values, ...)                                                   \
     TAPER_CALL(tensor_searchsorted(sorted, TAPER_OPERAND(values),                                  \
                                    TAPER_OPTIONS(SearchOptions, __VA_ARGS__)))

@@ -1,0 +1,42 @@
+"""The deliberate differences that the samples run into. docs/from-pytorch.md lists each one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+
+def picks_equal_elements(name: str, args: Any, kwargs: Any, mismatch: Any) -> bool:
+    """Whether two results are both positions of the same values."""
+    if mismatch.part != "values" or mismatch.actual.dtype != torch.int64:
+        return False
+    x, dims = args[0].detach(), args[2 if name in ("topk", "kthvalue") else 1 :]
+    dim = kwargs.get("dim", dims[0] if dims else -1)
+    ours, theirs = (
+        x.gather(dim, index if index.ndim == x.ndim else index.unsqueeze(dim))
+        for index in (mismatch.actual, mismatch.expected)
+    )
+    return bool(((ours == theirs) | (ours.isnan() & theirs.isnan())).all())
+
+
+def excuse(name: str, args: Any, kwargs: Any, mismatch: Any) -> str | None:
+    """The words in docs/from-pytorch.md for the difference that explains a mismatch, if one does."""
+    refusal = str(mismatch) if mismatch.part == "refusal" else ""
+    if name in ("sort", "argsort", "topk", "kthvalue") and not kwargs.get("stable") and picks_equal_elements(name, args, kwargs, mismatch):
+        return "Ties keep their order"
+    if name == "nn.functional.dropout" and mismatch.part == "values" and 0 < kwargs["p"] < 1 and kwargs["training"]:
+        return "Dropout has a generator of its own"
+    if name == "arange" and mismatch.part == "values" and not mismatch.actual.is_floating_point() and any(bound % 1 for bound in args):
+        return "`arange` counts before it casts"
+    if name == "squeeze.multiple" and args[1:] == ((),):
+        return "An empty list of dimensions is one left out"
+    if name.startswith("as_strided") and "does not lie within the tensor" in refusal:
+        return "`as_strided` stays within its tensor"
+    if "parts of complex numbers" in refusal and args[0].dtype == torch.float16:
+        return "There is no complex32"
+    if name in ("nn.functional.conv2d", "nn.functional.max_pool2d") and not args[0].is_floating_point() and "expected a floating-point" in refusal:
+        return "Convolution and pooling take floats only"
+    if name == "logaddexp" and "complex" in refusal:
+        return "`logaddexp` takes no complex numbers"
+    return None
