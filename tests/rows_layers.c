@@ -12,8 +12,8 @@ POINTWISE(tensor_relu, tensor_relu(x[0]), fmax(a, 0), NUMBERS, UNARY, NULL)
 POINTWISE(tensor_relu_, tensor_relu_(COPY), fmax(a, 0), NUMBERS, UNARY, NULL)
 
 /* ---- Linear layers ---- */
-OP(tensor_linear, tensor_linear(x[0], x[1]), NUMBERS, "3 2x3; 0x3 2x3; 2x2x3 4x3", "2x3 3x2; () 1x1; 3 3")
-OP(tensor_linear, tensor_linear(x[0], x[1], .bias = x[2]), NUMBERS, "2x3 4x3 4; 2x0 3x0 3; 67x301 83x301 83", "2x3 4x3 3")
+OP(tensor_linear, tensor_linear(x[0], x[1]), ANY_NUMBER, "3 2x3; 0x3 2x3; 2x2x3 4x3", "2x3 3x2; () 1x1; 3 3")
+OP(tensor_linear, tensor_linear(x[0], x[1], .bias = x[2]), ANY_NUMBER, "2x3 4x3 4; 2x0 3x0 3; 67x301 83x301 83", "2x3 4x3 3")
 OP(tensor_linear, tensor_linear(x[0], x[1], .bias = x[2], .activation = ACTIVATION_RELU), NUMBERS, "2x2x3 4x3 4; 7x300 19x300 19", NULL)
 
 /* ---- Images ---- */

@@ -20,6 +20,7 @@ enum { BUILD_SERIAL, BUILD_PTHREADS, BUILD_OPENMP };     /* openblas_get_paralle
 enum { MAX_CALLERS = 64 };
 
 static struct {
+    void *library; /* NULL if it is not there. */
     void (*sgemm)(int, int, int, int, int, int, float, const float *, int, const float *, int,
                   float, float *, int);
     void (*dgemm)(int, int, int, int, int, int, double, const double *, int, const double *, int,
@@ -73,16 +74,21 @@ static void load(void) {
     if (blas.build == BUILD_PTHREADS) blas.set_threads(1); /* One count for the whole process. */
     admit_callers();
     pthread_atfork(NULL, NULL, admit_callers);
+    blas.library = library;
     blas.config = get_config();
     blas.vector_bytes = core_vector_bytes(get_core());
 }
 
-/* An OpenBLAS that is older than the CPU falls back to narrow kernels, which ours outrun. */
-static bool is_worth_calling(void) {
+static bool is_there(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-    return blas.vector_bytes >= isa_vector_bytes();
+    return blas.library;
 }
+
+void *blas_symbol(const char *name) { return is_there() ? dlsym(blas.library, name) : NULL; }
+
+/* An OpenBLAS that is older than the CPU falls back to narrow kernels, which ours outrun. */
+static bool is_worth_calling(void) { return is_there() && blas.vector_bytes >= isa_vector_bytes(); }
 
 const char *taper_blas_description(void) {
     static _Thread_local char text[256];
@@ -93,6 +99,21 @@ const char *taper_blas_description(void) {
              is_used ? "used for large products"
                      : "not used, as its kernels are narrower than taper's");
     return text;
+}
+
+/* ---- Calling ---- */
+
+int blas_enter(void) {
+    while (sem_wait(&blas.callers) != 0) continue; /* A signal interrupted the wait. */
+    /* OpenMP's count belongs to the calling thread, which may be the user's. */
+    int own_count = blas.build == BUILD_OPENMP ? blas.get_threads() : 1;
+    if (own_count != 1) blas.set_threads(1);
+    return own_count;
+}
+
+void blas_leave(const int *own_count) {
+    if (*own_count != 1) blas.set_threads(*own_count);
+    sem_post(&blas.callers);
 }
 
 /* ---- Multiplying ---- */
@@ -140,13 +161,8 @@ static void multiply_tile(const Tiling *t, int64_t tile) {
 
 static void multiply_tiles(void *context, int64_t begin, int64_t end) {
     FLUSH_DENORMALS;
-    while (sem_wait(&blas.callers) != 0) continue; /* A signal interrupted the wait. */
-    /* OpenMP's count belongs to the calling thread, which may be the user's. */
-    int own_count = blas.build == BUILD_OPENMP ? blas.get_threads() : 1;
-    if (own_count != 1) blas.set_threads(1);
+    CALLING_BLAS;
     for (int64_t tile = begin; tile < end; tile++) multiply_tile(context, tile);
-    if (own_count != 1) blas.set_threads(own_count);
-    sem_post(&blas.callers);
 }
 
 bool blas_multiply(const Product *p) {

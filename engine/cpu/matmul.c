@@ -37,8 +37,7 @@ static const Tensor *staged_matrix(const char *caller, const Tensor *x) {
                : staged_input(caller, x, layout_dense(&x->layout));
 }
 
-bool cpu_matmul(const char *caller, const Matmul *matmul) {
-    TENSOR_SCOPE;
+static bool multiply_real(const char *caller, const Matmul *matmul) {
     Matmul m = *matmul;
     m.a = staged_matrix(caller, m.a);
     m.b = staged_matrix(caller, m.b);
@@ -51,4 +50,59 @@ bool cpu_matmul(const char *caller, const Matmul *matmul) {
     bool done =
         blas_multiply(&product) ? finish_separately(caller, &m) : product_run(caller, &product);
     return done && unstage(caller, matmul->out, m.out);
+}
+
+/* ---- Complex numbers ---- */
+
+/* The real parts of x, or with `part` 1 the imaginary ones. */
+static Tensor part_of(const Tensor *x, int part) {
+    Tensor real = tensor_borrow(x, x->layout);
+    real.dtype = dtype_real(x->dtype);
+    real.offset = 2 * x->offset + part;
+    for (int d = 0; d < x->shape.ndim; d++) real.stride[d] *= 2;
+    return real;
+}
+
+/* x, whose last dimension is contiguous, as twice as many real numbers. */
+static Tensor interleaved(const Tensor *x) {
+    Tensor real = part_of(x, 0);
+    real.shape.size[x->shape.ndim - 1] *= 2;
+    real.stride[x->shape.ndim - 1] = 1;
+    return real;
+}
+
+/* Each row of b, followed by i times that row. */
+static Tensor *with_rotated_rows(const char *caller, const Tensor *b) {
+    int row = b->shape.ndim - 2;
+    int64_t rows = b->shape.size[row];
+    Shape shape = b->shape;
+    shape.size[row] *= 2;
+    Tensor *both = tensor_new(caller, shape, b->dtype, DEVICE_CPU);
+    if (!both) return NULL;
+    Tensor plain = tensor_borrow(both, layout_slice(&both->layout, row, 0, rows, 2));
+    Tensor rotated = tensor_borrow(both, layout_slice(&both->layout, row, 1, rows, 2));
+    Tensor from[] = {part_of(b, 0), part_of(b, 1)};
+    Tensor to[] = {part_of(&rotated, 0), part_of(&rotated, 1)};
+    bool done =
+        compute_copy(caller, &plain, b) && compute_copy(caller, &to[1], &from[0]) &&
+        compute_map(caller, MAP_NEG, &to[0], (const Tensor *[]){&from[1]}, 1, to[0].dtype, 1);
+    return done ? both : NULL;
+}
+
+/* (x + iy) b = x b + y (ib). So one real product does it: A read as [m, 2k], times the rows b and
+ * ib read as [2k, 2n]. It takes no more multiplications than the complex one. */
+static bool multiply_complex(const char *caller, const Matmul *m) {
+    const Tensor *a = m->a, *bias = m->bias, *b = with_rotated_rows(caller, m->b);
+    if (a->stride[a->shape.ndim - 1] != 1) a = on_host(caller, a, a->dtype);
+    if (!a || !b || (bias && !(bias = on_host(caller, bias, bias->dtype)))) return false;
+    Tensor real[] = {interleaved(m->out), interleaved(a), interleaved(b),
+                     bias ? interleaved(bias) : (Tensor){0}};
+    return multiply_real(
+        caller, &(Matmul){&real[0], &real[1], &real[2], bias ? &real[3] : NULL, ACTIVATION_NONE});
+}
+
+bool cpu_matmul(const char *caller, const Matmul *matmul) {
+    TENSOR_SCOPE;
+    return dtype_is_complex(matmul->out->dtype) ? multiply_complex(caller, matmul)
+                                                : multiply_real(caller, matmul);
 }

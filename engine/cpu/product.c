@@ -6,7 +6,6 @@
 #include "engine/pool.h"
 
 enum {
-    BLOCK_COLUMNS = 256,
     BLOCK_WORK = 1 << 19, /* Multiplications that are worth handing to another thread. */
     BLOCKS_PER_THREAD = 6,
     MAX_SLICES = 32,

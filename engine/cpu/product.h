@@ -47,8 +47,9 @@ typedef struct {
     Activation activation;
 } Product;
 
-/* The kernel keeps TILE_ROWS rows of C in registers, and takes at most BLOCK_ROWS in one call. */
-enum { TILE_ROWS = 6, BLOCK_ROWS = 32 * TILE_ROWS };
+/* The kernel keeps TILE_ROWS rows of C in registers, and takes at most BLOCK_ROWS by BLOCK_COLUMNS
+ * in one call. */
+enum { TILE_ROWS = 6, BLOCK_ROWS = 32 * TILE_ROWS, BLOCK_COLUMNS = 256 };
 
 /* A thread's part of a product: `begin` and `end` of rows, columns and depth. */
 typedef struct {

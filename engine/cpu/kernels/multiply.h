@@ -5,6 +5,7 @@
 #define TAPER_KERNELS_MULTIPLY_H
 
 #include "engine/cpu/denormals.h"
+#include "engine/cpu/kernels/multiply_vector.h"
 #include "engine/cpu/kernels/transpose.h"
 #include "engine/cpu/product.h"
 
@@ -129,8 +130,7 @@ static bool is_evenly_spaced(const Axis *axis) {
            (size[0] == 1 || stride[0] == size[1] * size[2] * stride[2]);
 }
 
-static void multiply(const Product *product, const ProductBlock *block) {
-    FLUSH_DENORMALS;
+static void multiply_matrices(const Product *product, const ProductBlock *block) {
     _Alignas(VECTOR_BYTES) Element buffer[PANEL_DEPTH * TILE_COLUMNS];
     int64_t b_rows[PANEL_DEPTH];
     const Element *b = (const Element *)product->b.data + block->batch * product->b.batch_stride;
@@ -164,6 +164,12 @@ static void multiply(const Product *product, const ProductBlock *block) {
             multiply_panel(&p);
         }
     }
+}
+
+static void multiply(const Product *product, const ProductBlock *block) {
+    FLUSH_DENORMALS;
+    if (has_vector_operand(product)) multiply_vectors(product, block);
+    else multiply_matrices(product, block);
 }
 
 #endif
