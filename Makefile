@@ -3,7 +3,8 @@
 # make test        installs what is missing, and runs the tests
 # make sanitize    the tests again, under AddressSanitizer and UndefinedBehaviorSanitizer
 # make lint        formatting, clang-tidy, warnings as errors; `make format` mends the formatting
-# make bench       taper beside PyTorch; PYTHON= names an interpreter that has it
+# make parity      compares results with PyTorch's; PYTHON= names an interpreter that has it
+# make bench       times taper beside PyTorch, likewise
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -11,7 +12,7 @@ OBJCOPY ?= objcopy
 MAKEFLAGS += --no-print-directory
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all quickstart test run-tests sanitize lint format bench clean FORCE
+.PHONY: all quickstart test run-tests sanitize lint format bench parity clean FORCE
 
 # Builds use every core, but goals such as `make clean test` go one after another.
 ifeq ($(MAKELEVEL),0)
@@ -29,7 +30,7 @@ show = $(if $(V),,@echo '  $(1) $@';) mkdir -p $(@D);
 LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,engine engine/cpu autograd autograd/ops nn optim data models))
 COMMAND_SOURCES := $(wildcard train/*.c)
 TEST_SOURCES := $(wildcard tests/*.c)
-EXAMPLE_SOURCES := $(wildcard examples/*.c examples/tutorials/*.c)
+EXAMPLE_SOURCES := $(wildcard examples/*.c examples/tutorials/*.c bench/*.c)
 KERNEL_SOURCE := engine/cpu/kernels/kernels.c
 RECIPES := $(sort $(wildcard train/recipes/*.yaml))
 
@@ -175,11 +176,20 @@ tidy = clang-tidy --quiet $(1) -- $(BASE_FLAGS) $(2) -fno-caret-diagnostics
 format:
 	@clang-format -i $(filter-out $(BUILD)/%,$(C_FILES))
 
-# ---- Benchmarks ----
+# ---- Beside PyTorch ----
 
 TORCH_ENV := .env-torch
-bench:
+TORCH_PYTHON = TAPER_LIBRARY='$(abspath $(BUILD))/libtaper.so' $(or $(PYTHON),$(TORCH_ENV)/bin/python) -B
+.PHONY: torch-env
+torch-env:
 	@scripts/packages.sh install build data bench
-	@$(MAKE) all
+	@$(MAKE) all $(BUILD)/bench/ops
 	@$(if $(PYTHON),,scripts/torch-env.sh "$(CURDIR)/$(TORCH_ENV)")
-	$(or $(PYTHON),$(TORCH_ENV)/bin/python) bench/compare.py $(BUILD)/taper
+
+bench: torch-env
+	$(TORCH_PYTHON) bench/compare.py $(BUILD)/taper
+	$(TORCH_PYTHON) bench/ops.py $(BUILD)/bench/ops
+
+parity: torch-env
+	$(TORCH_PYTHON) -m unittest discover -s parity
+	$(TORCH_PYTHON) parity/op_db.py

@@ -147,7 +147,7 @@ bool check_fits(const char *caller, const Tensor *target, DType dtype, const Sha
 }
 
 Tensor *safe_to_read(const char *caller, Tensor *source, const Tensor *target) {
-    if (source->storage != target->storage || numel_of(target) == 0) return source;
+    if (!may_share_memory(source, target) || numel_of(target) == 0) return source;
     const char *read = data_of(source), *written = data_of(target);
     bool apart = read + layout_span(&source->layout) * dtype_size(source->dtype) <= written ||
                  written + layout_span(&target->layout) * dtype_size(target->dtype) <= read;
@@ -167,7 +167,7 @@ Tensor *safe_to_read(const char *caller, Tensor *source, const Tensor *target) {
 
 Tensor *apart_from(const Tensor *target, Tensor *source) {
     if (!PRESENT(target, source)) return NULL;
-    return source->storage == target->storage ? tensor_clone(source) : source;
+    return may_share_memory(source, target) ? tensor_clone(source) : source;
 }
 
 bool check_out(const char *caller, const Tensor *out, Tensor *const *inputs, int count) {

@@ -61,7 +61,7 @@ static Number format_number(const Printer *p, Scalar value, int part) {
         snprintf(number.text, sizeof number, "%" PRIu64, (uint64_t)value.integer);
     else if (!isfinite(real))
         snprintf(number.text, sizeof number, "%s", isnan(real) ? "nan" : real < 0 ? "-inf" : "inf");
-    else if (p->options.sci_mode < 0 ? style->is_scientific : p->options.sci_mode)
+    else if (style->is_scientific)
         snprintf(number.text, sizeof number, "%.*e", p->options.precision, real);
     else if (style->has_fraction)
         snprintf(number.text, sizeof number, "%.*f", p->options.precision, real);
@@ -80,8 +80,9 @@ static void note_range(Printer *p, Scalar value, int part) {
     style->smallest = fmin(style->smallest, magnitude);
     style->largest = fmax(style->largest, magnitude);
     style->has_fraction |= magnitude != ceil(magnitude);
-    style->is_scientific =
+    bool is_wide =
         style->largest / style->smallest > 1000 || style->largest > 1e8 || style->smallest < 1e-4;
+    style->is_scientific = p->options.sci_mode < 0 ? is_wide : p->options.sci_mode;
 }
 
 static void note_width(Printer *p, Scalar value, int part) {

@@ -65,6 +65,13 @@ static inline void tensor_mark_written(Tensor *x) {
     atomic_fetch_add_explicit(&x->storage->version, 1, memory_order_relaxed);
 }
 
+/* Memory that was borrowed twice has two storages. */
+static inline bool may_share_memory(const Tensor *a, const Tensor *b) {
+    const Storage *s = a->storage, *t = b->storage;
+    return s == t || ((uintptr_t)s->data < (uintptr_t)t->data + t->capacity &&
+                      (uintptr_t)t->data < (uintptr_t)s->data + s->capacity);
+}
+
 /* Whether nothing but the caller's one reference can see the elements of x. */
 static inline bool tensor_is_unshared(const Tensor *x) {
     return x->references == 1 && x->storage->references == 1 && !x->storage->is_borrowed;

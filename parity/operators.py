@@ -71,8 +71,9 @@ def max_pool2d(t: Functions, x: Any, kernel_size: Any, return_indices: bool, **k
 
 def index_of(entry: Any) -> Any:
     if isinstance(entry, slice):
-        end = 2**63 - 1
-        return call("index_slice", entry.start or 0, end if entry.stop is None else entry.stop, entry.step or 1)
+        step, end = entry.step or 1, 2**63 - 1
+        start = entry.start if entry.start is not None else 0 if step > 0 else end
+        return call("index_slice", start, end if entry.stop is None else entry.stop, step)
     if entry is None or entry is Ellipsis:
         return call("index_newaxis" if entry is None else "index_ellipsis")
     if isinstance(entry, list):  # It lives until the scope of the whole sample ends.

@@ -271,5 +271,13 @@ class Files(Case):
             npy_load(bytes(self.path))
 
 
+class Tutorial(unittest.TestCase):
+    def test_it_runs_and_its_assertions_hold(self) -> None:
+        script = Path(__file__).parents[1] / "examples/tutorials/numpy_bridge.py"
+        output = subprocess.check_output([sys.executable, "-B", script], text=True)
+        self.assertIn("[2. 2. 2.] tensor([2., 2., 2.])", output)
+        self.assertIn("detach", output.splitlines()[5])
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -59,6 +59,73 @@ TEST(long_sums_stay_exact) {
         "[25000000, 25000000]");
 }
 
+TEST(logsumexp_survives_extremes) {
+    EXPECT_VALUES(tensor_logsumexp(T("[[-inf, -inf], [inf, 0], [-inf, 1000]]"), .dim = 1),
+                  "[-inf, inf, 1000]");
+    EXPECT_VALUES(tensor_logsumexp(T("[]")), "-inf");
+    EXPECT_VALUES(tensor_logaddexp(T("[-inf, inf, 1000]"), T("[-inf, inf, -inf]")),
+                  "[-inf, inf, 1000]");
+    EXPECT_NEAR(tensor_item(tensor_binary_cross_entropy_with_logits(T("20."), T("1."))), exp(-20),
+                1e-15);
+}
+
+TEST(variance_does_not_cancel) {
+    EXPECT_VALUES(tensor_var(T("[50000., 50001., 50002.]")), "1");
+    EXPECT_VALUES(tensor_var(T("[16777216., 16777218.]")), "2"); /* The mean is no float32. */
+    EXPECT_VALUES(tensor_var(T("[300, -300]", .dtype = DTYPE_F16), .correction = -1), "60000");
+    EXPECT_VALUES(tensor_std(T("[1.]")), "nan");
+}
+
+static Tensor *gradient_of(Tensor *y, Tensor *x) {
+    return tensor_list_at(autograd_grad(TENSORS(tensor_sum(y)), TENSORS(x)), 0);
+}
+
+TEST(gradients_at_zero_are_finite) {
+    Tensor *zeros = LEAF("[0., 0.]"), *x = LEAF("[2., 0., 3.]");
+    EXPECT_VALUES(gradient_of(tensor_norm(zeros), zeros), "[0, 0]");
+    EXPECT_VALUES(gradient_of(tensor_norm(zeros, .p = 0.5), zeros), "[0, 0]");
+    EXPECT_VALUES(gradient_of(tensor_std(zeros), zeros), "[0, 0]");
+    EXPECT_VALUES(gradient_of(tensor_atan2(zeros, 0), zeros), "[0, 0]");
+    EXPECT_VALUES(gradient_of(tensor_prod(x), x), "[0, 6, 0]");
+    EXPECT_VALUES(gradient_of(tensor_cumprod(x, 0), x), "[1, 8, 0]");
+}
+
+TEST(ties_share_a_gradient_as_in_pytorch) {
+    Tensor *x = LEAF("[1., 2., 2., 3.]"), *two = T("[2.]");
+    EXPECT_VALUES(gradient_of(tensor_median(x), x), "[0, 0.5, 0.5, 0]");
+    EXPECT_VALUES(gradient_of(tensor_fmax(x, two), x), "[0, 0.5, 0.5, 1]");
+    EXPECT_VALUES(gradient_of(tensor_clamp(x, two, T("[3.]")), x), "[0, 0.5, 0.5, 0.5]");
+    EXPECT_VALUES(gradient_of(tensor_clamp(x, 1, 3), x), "[0, 1, 1, 0]");
+    EXPECT_VALUES(gradient_of(tensor_clamp_min(x, 2), x), "[0, 0, 0, 1]");
+}
+
+TEST(sixteen_bits_are_rounded_once) {
+    Tensor *x = T("[1.0078125]", .dtype = DTYPE_BF16);
+    EXPECT_VALUES(tensor_addcmul(T("[-1.015625]", .dtype = DTYPE_BF16), x, x),
+                  "[0.00006103515625]");
+    x = tensor_requires_grad_(x, true);
+    EXPECT_VALUES(gradient_of(tensor_take(x, tensor_zeros(SHAPE(4096), .dtype = DTYPE_I64)), x),
+                  "[4096]");
+}
+
+TEST(integers_divide_as_in_python) {
+    Tensor *a = T("[7, -7, -9223372036854775808]"), *b = T("[-2, 2, -1]");
+    EXPECT_VALUES(tensor_floor_divide(a, b), "[-4, -4, -9223372036854775808]");
+    EXPECT_VALUES(tensor_remainder(a, b), "[-1, 1, 0]");
+    EXPECT_VALUES(tensor_fmod(a, b), "[1, -1, 0]");
+    EXPECT_VALUES(tensor_floor_divide(T("1.", .dtype = DTYPE_F64), 0.1), "9");
+}
+
+TEST(nan_sorts_last) {
+    Tensor *x = T("[2, nan, -inf, 0., -0., 2]");
+    EXPECT_VALUES(tensor_argsort(x), "[2, 3, 4, 0, 5, 1]");
+    EXPECT_VALUES(tensor_argsort(x, .descending = true), "[1, 0, 5, 3, 4, 2]");
+    EXPECT_VALUES(tensor_argmin(x), "1");
+    EXPECT_VALUES(tensor_median(x), "nan");
+    EXPECT_VALUES(tensor_nansum(tensor_nan_to_num(x, .nan = NAN, .neginf = 3)), "7");
+    EXPECT_VALUES(tensor_isin(T("[2., nan, 5.]"), x), "[1, 0, 0]");
+}
+
 TEST(nan_propagates) {
     Tensor *x = T("[1, nan, 3, nan]");
     EXPECT_VALUES(tensor_max(x), "nan");

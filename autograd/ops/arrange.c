@@ -21,6 +21,11 @@ Tensor *tensor_repeat(Tensor *x, Shape counts) {
                     SHOW(counts));
     Tensor *result = x;
     while (result && result->shape.ndim < counts.ndim) result = tensor_unsqueeze(result, 0);
+    Shape whole = counts;
+    for (int d = 0; result && d < whole.ndim; d++)
+        if (__builtin_mul_overflow(counts.size[d], result->shape.size[d], &whole.size[d]))
+            whole.size[d] = INT64_MAX;
+    if (!shape_check(__func__, &whole)) return NULL;
     for (int d = counts.ndim - 1; result && d >= 0; d--) {
         if (counts.size[d] == 1) continue;
         Shape front = shape_join(shape_slice(&result->shape, 0, d), SHAPE(counts.size[d]));

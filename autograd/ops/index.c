@@ -71,7 +71,7 @@ static Tensor *apply_slice(Selection *s, int dim, const TensorIndex *slice) {
 /* Returns the dimension for the next index. */
 static int note_tensor(Selection *s, Tensor *index, int dim) {
     if (index->shape.ndim == 0 && !is_mask(index)) {
-        s->view = select_view(s->caller, s->view, dim, tensor_item_int(index));
+        s->view = select_view(s->caller, s->view, dim, tensor_item_int(as_int64(index, index)));
         return dim;
     }
     if (index->shape.ndim == 0) { /* x[True] adds a dimension, and masks that. */
@@ -132,9 +132,9 @@ static bool gather_dims(Selection *s) {
 
 /* An index as int64 on the view's device: for a mask, the positions at which it is true. */
 static Tensor *as_integers(const Selection *s, Tensor *index) {
-    Tensor *moved = tensor_to(index, .dtype = is_mask(index) ? DTYPE_BOOL : DTYPE_I64,
-                              .device = device_of(s->view));
-    return is_mask(index) ? mask_positions(s->caller, moved) : moved;
+    if (!is_mask(index)) return as_int64(index, s->view);
+    return mask_positions(s->caller,
+                          tensor_to(index, .dtype = DTYPE_BOOL, .device = device_of(s->view)));
 }
 
 static bool find_positions(Selection *s) {

@@ -71,14 +71,18 @@ bool locate(const char *caller, Tensor *positions, const Tensor *index, int64_t 
     return backend_of(index)->locate(caller, &iterator, -size, size);
 }
 
+Tensor *as_int64(Tensor *index, const Tensor *table) {
+    /* The largest uint64 must not turn into -1. */
+    if (index->dtype == DTYPE_U64) index = tensor_clamp_max(index, INT64_MAX);
+    return tensor_to(index, .dtype = DTYPE_I64, .device = device_of(table));
+}
+
 Tensor *as_positions(const char *caller, Tensor *index, const Tensor *table, int64_t size,
                      bool wraps) {
     if (!PRESENT_IN(caller, index)) return NULL;
     if (dtype_kind(index->dtype) != KIND_INTEGER && numel_of(index) > 0)
         return FAIL_IN(caller, "an index must be of integers, but is %s", dtype_name(index->dtype));
-    /* The largest uint64 must not turn into -1. */
-    wraps = wraps && !dtype_is_unsigned(index->dtype);
-    if (!(index = tensor_to(index, .dtype = DTYPE_I64, .device = device_of(table)))) return NULL;
+    if (!(index = as_int64(index, table))) return NULL;
     if (wraps) {
         Tensor *positions = tensor_zeros_like(index);
         return locate(caller, positions, index, size) ? positions : NULL;

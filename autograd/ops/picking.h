@@ -21,6 +21,8 @@ static inline DimRange elements_along(int dim) { return (DimRange){dim, dim + 1,
 Tensor *mask_positions(const char *caller, Tensor *mask);
 /* positions = positions * size + index, for an int64 index from -size to size - 1. */
 bool locate(const char *caller, Tensor *positions, const Tensor *index, int64_t size);
+/* An index as int64, on the device of `table`. */
+Tensor *as_int64(Tensor *index, const Tensor *table);
 /* A tensor of integers from 0 to size - 1 as positions in `table`. If it `wraps`, negative ones
  * count from the end. */
 Tensor *as_positions(const char *caller, Tensor *index, const Tensor *table, int64_t size,

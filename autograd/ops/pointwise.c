@@ -125,7 +125,7 @@ static Tensor *compute_into(const char *caller, const Pointwise *op, PointwiseCa
     for (int i = 0; i < call.count; i++) {
         Tensor *x = safe_to_read(caller, call.inputs[i], target);
         /* The derivative needs the value from before the write. */
-        if (x && saved & INPUT(i) && x->storage == target->storage) x = tensor_clone(x);
+        if (x && saved & INPUT(i) && may_share_memory(x, target)) x = tensor_clone(x);
         if (!(call.inputs[i] = x)) return NULL;
     }
     return record_write(&op->operation, apply_formula(caller, op, &call, common->dtype, target),

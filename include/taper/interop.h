@@ -1,10 +1,8 @@
 /* Sharing memory with other programs and libraries.
  *
- * taper sees only the writes that it makes itself, and knows that two tensors share memory only if
- * one is a view of the other, or both are of a third. Two tensors that were each made from the same
- * outside memory are strangers to it: an op that reads one and writes the other does not report an
- * overlap, and backward does not notice that a tensor it saved was changed through the other, or by
- * the memory's owner. So wrap memory once, and take views of that tensor. */
+ * taper sees only the writes that it makes itself. Backward does not notice that a tensor it saved
+ * was changed by the memory's owner, or through a second tensor that was made from the same outside
+ * memory. So wrap memory once, and take views of that tensor. */
 #ifndef TAPER_INTEROP_H
 #define TAPER_INTEROP_H
 
