@@ -11,7 +11,7 @@
 
 /* `order` holds the row numbers, shuffled. */
 typedef struct {
-    Tensor *a, *b, *mask, *order;
+    Tensor *a, *b, *mask, *order, *row;
 } Inputs;
 
 /* clang-format off */
@@ -39,6 +39,7 @@ typedef struct {
     X(sort,         tensor_sort(x->a).values)                         \
     X(cat,          tensor_cat(TENSORS(x->a, x->a), 1))               \
     X(index_select, tensor_index_select(x->a, 0, x->order))           \
+    X(mv,           tensor_mv(x->a, x->row))                          \
     X(matmul,       tensor_matmul(x->a, x->b))
 /* clang-format on */
 
@@ -60,8 +61,8 @@ static Inputs make_inputs(int64_t rows, int64_t columns, const char *layout) {
     Tensor *b = tensor_rand(SHAPE(!strcmp(layout, "broadcast") ? 1 : rows, columns),
                             .requires_grad = records);
     Tensor *mask = tensor_lt(tensor_rand_like(a), 0.5);
-    return (Inputs){!strcmp(layout, "transposed") ? tensor_t(a) : a, b, mask,
-                    tensor_randperm(rows)};
+    return (Inputs){!strcmp(layout, "transposed") ? tensor_t(a) : a, b, mask, tensor_randperm(rows),
+                    tensor_rand(SHAPE(columns))};
 }
 
 static double now(void) {

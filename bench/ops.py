@@ -36,6 +36,7 @@ OTHERS = {
     "sort": "a.sort()",
     "cat": "torch.cat((a, a), 1)",
     "index_select": "a.index_select(0, order)",
+    "mv": "a.mv(row)",
     "matmul": "a @ b",
 }
 STATEMENTS = BINARY | OTHERS
@@ -72,6 +73,7 @@ def time_torch(op: str, inputs: Inputs, seconds: float) -> float:
         "b": torch.rand(1 if layout == "broadcast" else rows, columns, requires_grad=a.requires_grad),
         "mask": torch.rand_like(a) < 0.5,
         "order": torch.randperm(rows),
+        "row": torch.rand(columns),
     }
     timer, calls = timeit.Timer(STATEMENTS[op], globals=names), 1
     timer.timeit(1)

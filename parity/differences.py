@@ -37,6 +37,8 @@ def excuse(name: str, args: Any, kwargs: Any, mismatch: Any) -> str | None:
         return "There is no complex32"
     if name in ("nn.functional.conv2d", "nn.functional.max_pool2d") and not args[0].is_floating_point() and "expected a floating-point" in refusal:
         return "Convolution and pooling take floats only"
+    if name == "addbmm" and "tensor_addbmm_: the result has the shape" in refusal:
+        return "A tensor that has elements is never resized"
     if name == "logaddexp" and "complex" in refusal:
         return "`logaddexp` takes no complex numbers"
     return None

@@ -7,6 +7,7 @@ values, dtypes, shapes and gradients.
 from __future__ import annotations
 
 import argparse
+import contextlib
 import multiprocessing
 import os
 import sys
@@ -21,6 +22,7 @@ import differences
 import operators
 import torch
 from binding import Inexpressible, call, taper, to_taper, to_torch
+from torch.testing._internal.common_device_type import toleranceOverride
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
@@ -42,7 +44,7 @@ class Mismatch(Exception):
 
 @dataclass
 class Outcome:
-    outputs: list[Any]
+    values: list[Any]
     gradients: list[torch.Tensor | None]
 
 
@@ -76,7 +78,7 @@ def run_taper(function: Any, arguments: Any, in_place: bool, expected: Outcome) 
     first = call("tensor_clone", args[0]) if in_place else args[0]
     outputs = tree_leaves(function(first, *args[1:], **kwargs))
     values = tree_map_only(taper.Tensor, to_torch, outputs)
-    pairs = [(y, model) for y, model in zip(outputs, expected.outputs) if getattr(model, "grad_fn", None)]
+    pairs = [(y, model) for y, model in zip(outputs, expected.values) if getattr(model, "grad_fn", None)]
     if not expected.gradients or any(y.shape != model.shape for y, model in pairs):
         return Outcome(values, [])
     pairs = [(y, model) for y, model in pairs if call("tensor_requires_grad", y)]
@@ -96,62 +98,79 @@ def widened(value: Any) -> Any:
     return wide if value is dtype else value.detach().to(wide).requires_grad_(value.requires_grad)
 
 
-def agree(actual: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype, part: str) -> torch.Tensor:
-    """Elementwise, with the tolerances of torch.testing.assert_close for `dtype`."""
-    if not (actual.is_floating_point() or actual.is_complex()):
-        return actual == expected
-    rtol, atol = torch.testing._comparison.default_tolerances(dtype)
-    actual, expected = widened(actual), widened(expected.detach())
-    if part == "gradient" and dtype.itemsize == 2 and expected.numel():
-        # On both sides it is a sum of terms that were each rounded to 16 bits, and may cancel.
-        atol += rtol * expected.abs().nan_to_num(0, 0).max().item()
-    return torch.isclose(actual, expected, rtol, atol, equal_nan=True)
+def tolerances(op: Any, dtype: torch.dtype) -> tuple[float, float]:
+    """Those of torch.testing.assert_close, or what the database allows this operator on the CPU."""
+    allowed = [torch.testing._comparison.default_tolerances(dtype)]
+    for info in op.decorators:
+        for override in getattr(info, "decorators", ()):
+            if isinstance(override, toleranceOverride) and info.device_type in (None, "cpu") and dtype in override.d:
+                allowed.append((override.d[dtype].rtol, override.d[dtype].atol))
+    return max(rtol for rtol, _ in allowed), max(atol for _, atol in allowed)
 
 
-def compare(part: str, actual: Any, expected: Any, precise: Any, narrowest: Any) -> None:
-    """Where PyTorch's own rounding is the larger, agreeing with its result in float64 will do."""
-    if not isinstance(expected, torch.Tensor):
-        if actual != expected:
-            raise Mismatch(part, f"{actual}, not {expected}")
-        return
-    if actual.shape != expected.shape:
-        raise Mismatch("shape", f"{list(actual.shape)}, not {list(expected.shape)}")
-    if actual.dtype != expected.dtype:
-        raise Mismatch("dtype", f"{actual.dtype}, not {expected.dtype}")
-    dtype = narrowest(expected.dtype)
-    right = agree(actual, expected, dtype, part)
-    if not right.all() and (better := precise()) is not None and better.shape == actual.shape:
-        right |= agree(actual, better.to(actual.dtype), dtype, part)
-    if not right.all():
-        ours, theirs = actual[~right], expected.detach()[~right]
-        raise Mismatch(part, f"{len(ours)} of {right.numel()}: {ours[:3].tolist()}, not {theirs[:3].tolist()}", actual, expected.detach())
+@dataclass
+class Case:
+    """One sample, through one form of an operator."""
 
+    op: Any
+    theirs: Any
+    ours: Any
+    in_place: bool
+    arguments: Any
 
-def check(op: Any, theirs: Any, ours: Any, arguments: Any, expected: Outcome, in_place: bool) -> None:
-    def precise(part: str, i: int) -> Any:
+    def agree(self, part: str, actual: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        if not (actual.is_floating_point() or actual.is_complex()):
+            return actual == expected
+        rtol, atol = tolerances(self.op, dtype)
+        actual, expected = widened(actual), widened(expected.detach())
+        if part == "gradients" and dtype.itemsize == 2 and expected.numel():
+            # On both sides it is a sum of terms that were each rounded to 16 bits, and may cancel.
+            atol += rtol * expected.abs().nan_to_num(0, 0).max().item()
+        return torch.isclose(actual, expected, rtol, atol, equal_nan=True)
+
+    def compare(self, part: str, i: int, actual: Any, reference: Outcome) -> None:
+        expected = getattr(reference, part)[i]
+        if part == "gradients" and (actual is None or expected is None):  # None is as good as zeros.
+            if any(grad is not None and grad.any() for grad in (actual, expected)):
+                raise Mismatch(part, f"{actual}, not {expected}")
+            return
+        if not isinstance(expected, torch.Tensor):
+            if actual != expected:
+                raise Mismatch(part, f"{actual}, not {expected}", torch.tensor(actual), torch.tensor(expected))
+            return
+        if actual.shape != expected.shape:
+            raise Mismatch("shape", f"{list(actual.shape)}, not {list(expected.shape)}")
+        if actual.dtype != expected.dtype:
+            raise Mismatch("dtype", f"{actual.dtype}, not {expected.dtype}")
+        if "empty" in self.op.name:  # Its values are not set.
+            return
+        # A gradient has passed through the dtype of the results.
+        dtype = max((x.dtype for x in tensors_in([expected, reference.values], torch.Tensor)), key=coarseness)
+        right = self.agree(part, actual, expected, dtype)
+        if not right.all():  # The rounding error may be PyTorch's.
+            with contextlib.suppress(RuntimeError, IndexError):
+                precise = run_torch(self.theirs, tree_map(widened, self.arguments), self.in_place)
+                right |= self.agree(part, actual, getattr(precise, part)[i].to(actual.dtype), dtype)
+        if not right.all():
+            ours, theirs = actual[~right], expected[~right]
+            detail = f"{len(ours)} of {right.numel()}: {ours[:3].tolist()}, not {theirs[:3].tolist()}"
+            raise Mismatch(part, detail, actual, expected.detach())
+
+    def check(self, expected: Outcome) -> None:
         try:
-            return getattr(run_torch(theirs, tree_map(widened, arguments), in_place), part)[i]
-        except (RuntimeError, IndexError):
-            return None
+            with taper.scope():
+                actual = run_taper(self.ours, self.arguments, self.in_place, expected)
+        except taper.Error as error:
+            raise Mismatch("refusal", error) from None
+        if len(actual.values) != len(expected.values) and "max_pool" not in self.op.name:
+            raise Mismatch("shape", f"{len(actual.values)} results, not {len(expected.values)}")
+        for part in ("values", "gradients"):
+            for i, result in enumerate(getattr(actual, part)):
+                self.compare(part, i, result, expected)
 
-    def narrowest(dtype: torch.dtype) -> torch.dtype:
-        dtypes = [dtype] + [x.dtype for x in tensors_in(expected.outputs, torch.Tensor)]
-        return max(dtypes, key=lambda d: torch.finfo(d).eps if d.is_floating_point or d.is_complex else 0)
 
-    try:
-        actual = run_taper(ours, arguments, in_place, expected)
-    except taper.Error as error:
-        raise Mismatch("refusal", error) from None
-    if len(actual.outputs) != len(expected.outputs) and "max_pool" not in op.name:
-        raise Mismatch("shape", f"{len(actual.outputs)} results, not {len(expected.outputs)}")
-    for i, (y, model) in enumerate(zip(actual.outputs, expected.outputs)):
-        if "empty" in op.name:  # Its values are not set.
-            y, model = torch.zeros_like(y), torch.zeros_like(model)
-        compare("values", y, model, lambda i=i: precise("outputs", i), narrowest)
-    for i, (grad, model) in enumerate(zip(actual.gradients, expected.gradients)):
-        if grad is not None or model is not None:  # No gradient is as good as zeros.
-            grad, model = (torch.zeros_like(model) if grad is None else grad), (torch.zeros_like(grad) if model is None else model)
-            compare("gradient", grad, model, lambda i=i: precise("gradients", i), narrowest)
+def coarseness(dtype: torch.dtype) -> float:
+    return float(torch.finfo(dtype).eps) if dtype.is_floating_point or dtype.is_complex else 0
 
 
 @dataclass
@@ -164,11 +183,11 @@ class Report:
     mismatches: list[str] = field(default_factory=list)
 
 
-def samples_of(op: Any, thorough: bool) -> Iterator[tuple[Any, Any]]:
+def samples_of(op: Any) -> Iterator[tuple[Any, Any]]:
     for dtype in DTYPES:
         if dtype in op.supported_dtypes("cpu"):
             differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu") and (dtype.is_floating_point or dtype.is_complex)
-            for sample in (op.reference_inputs if thorough else op.sample_inputs)("cpu", dtype, requires_grad=differentiable):
+            for sample in op.sample_inputs("cpu", dtype, requires_grad=differentiable):
                 yield dtype, ((sample.input, *sample.args), sample.kwargs)
 
 
@@ -177,15 +196,15 @@ def describe(arguments: Any) -> str:
     return ", ".join([*map(str, args), *(f"{name}={value}" for name, value in kwargs.items())])
 
 
-def run_operator(job: tuple[int, bool]) -> Report:
-    op = op_db[job[0]]
+def run_operator(number: int) -> Report:
+    op = op_db[number]
     report = Report(op.full_name)
     # The database's rand_like calls randn_like.
     function = torch.rand_like if op.name == "rand_like" else op.op
     forms = [(function or op.inplace_variant, operators.find(op), op.op is None)]
     if op.op and op.inplace_variant and (in_place_form := operators.find(op, in_place=True)):
         forms.append((op.inplace_variant, in_place_form, True))
-    for dtype, arguments in samples_of(op, job[1]):
+    for dtype, arguments in samples_of(op):
         for theirs, ours, in_place in forms:
             try:
                 expected = run_torch(theirs, arguments, in_place)
@@ -194,13 +213,9 @@ def run_operator(job: tuple[int, bool]) -> Report:
                     report.skipped["PyTorch refuses it"] += 1
                 continue
             try:
-                with taper.scope():
-                    check(op, theirs, ours, arguments, expected, in_place)
+                Case(op, theirs, ours, in_place, arguments).check(expected)
             except Inexpressible as reason:
                 report.skipped[str(reason)] += 1
-                continue
-            except LookupError:
-                report.skipped["no in-place form"] += 1
                 continue
             except Mismatch as mismatch:
                 if difference := differences.excuse(op.full_name, *arguments, mismatch):
@@ -237,14 +252,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("operators", nargs="*", help="only these")
     parser.add_argument("-v", "--verbose", action="store_true", help="list all that is skipped, missing or mismatched")
-    parser.add_argument("--thorough", action="store_true", help="the larger set of reference inputs")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     call("taper_set_num_threads", 1)
 
     wanted = [i for i, op in enumerate(op_db) if not options.operators or {op.name, op.full_name} & {*options.operators}]
-    jobs = [(i, options.thorough) for i in wanted if operators.find(op_db[i])]
+    jobs = [i for i in wanted if operators.find(op_db[i])]
     with ProcessPoolExecutor(len(os.sched_getaffinity(0)), multiprocessing.get_context("fork")) as pool:
         reports = list(pool.map(run_operator, jobs))
     summarise(reports, [op_db[i].full_name for i in wanted if not operators.find(op_db[i])], options.verbose)

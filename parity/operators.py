@@ -24,7 +24,7 @@ class Functions:
 
     def __getattr__(self, name: str) -> Call:
         if (full_name := f"tensor_{name}{self.suffix}") not in FUNCTIONS:
-            raise LookupError(full_name)
+            raise Inexpressible("no in-place form")
         return partial(call, full_name)
 
 
@@ -199,8 +199,7 @@ OTHERS = {"nn.functional.unfold", "linalg.norm", "linalg.diagonal", "linalg.pola
 
 
 def find(op: Any, in_place: bool = False) -> Call | None:
-    """The call for an operator, or None if taper lacks it. Calling an in-place form that taper
-    lacks raises LookupError."""
+    """The call for an operator, or None if taper lacks it."""
     t = Functions("_" * in_place)
     name = op.name.removeprefix("nn.functional.").removeprefix("linalg.")
     if {op.name, op.full_name} & OTHERS:

@@ -65,7 +65,8 @@ TEST(overlapping_windows_cannot_be_written) {
                    "overlapping memory");
     EXPECT_REFUSED(tensor_index_fill_(tensor_expand(x, SHAPE(2, 4)), 0, T("[0]"), 0),
                    "overlapping memory");
-    Tensor *same_memory = tensor_from_blob((float *)tensor_data(x) + 1, SHAPE(3), .dtype = DTYPE_F32);
+    Tensor *same_memory =
+        tensor_from_blob((float *)tensor_data(x) + 1, SHAPE(3), .dtype = DTYPE_F32);
     EXPECT_REFUSED(tensor_copy_(same_memory, tensor_narrow(x, 0, 0, 3)), "overlapping memory");
     EXPECT_VALUES(x, "[1, 2, 3, 4]");
     EXPECT_VALUES(tensor_mul_(tensor_unfold(x, 0, 2, 2), 2), "[[2, 4], [6, 8]]");
@@ -96,6 +97,6 @@ TEST(a_leaf_keeps_its_shape) {
 }
 
 TEST(a_missing_gpu_is_named) {
-    EXPECT_REFUSED(tensor_cuda(T("1"), .device = DEVICE_CUDA(63)), "tensor_cuda: ", "cuda:63");
+    EXPECT_REFUSED(tensor_cuda(T("1"), .device = DEVICE_CUDA(15)), "tensor_cuda: ", "cuda:15");
     EXPECT_REFUSED(tensor_cuda(T("1"), .device = DEVICE_CPU), "must be a CUDA device");
 }

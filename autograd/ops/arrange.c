@@ -124,8 +124,8 @@ static Tensor *pad_with(Tensor *x, int dim, int64_t before, int64_t after, doubl
     Shape first = x->shape, last = x->shape;
     first.size[dim] = before;
     last.size[dim] = after;
-    Tensor *fill = tensor_new_full(x, SHAPE(), value);
-    return tensor_cat(TENSORS(tensor_expand(fill, first), x, tensor_expand(fill, last)), dim);
+    Tensor *fill = tensor_new_full(x, SHAPE(), value), *front = tensor_expand(fill, first);
+    return front ? tensor_cat(TENSORS(front, x, tensor_expand(fill, last)), dim) : NULL;
 }
 
 static Tensor *pad_from_within(const char *caller, Tensor *x, int dim, int64_t before,
