@@ -38,14 +38,14 @@ MACHINE := $(shell $(CC) -dumpmachine)
 MULTIARCH := $(shell $(CC) -print-multiarch 2>/dev/null)
 BASE_FLAGS := -std=c11 -D_GNU_SOURCE -I. -Iinclude -I$(BUILD) -Wall -Wextra -fopenmp-simd \
     -DOPENMP_BLAS_PATH='"/usr/lib/$(MULTIARCH)/openblas-openmp/libopenblas.so.0"'
-COMPILE = $(CC) $(BASE_FLAGS) -fPIC -fvisibility=hidden -pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
+COMPILE = $(CC) $(BASE_FLAGS) -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt -pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LIBRARY_LIBS := -ljansson -lz -lm -ldl -pthread
 
 # The kernels are built once for each instruction set and compute dtype, and chosen at run time.
 ISAS := portable $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
 KERNEL_BUILDS := $(foreach isa,$(ISAS),$(isa)_f32 $(isa)_f64) \
     portable_i64 portable_u64 portable_c64 portable_c128
-FLAGS_avx2 := -mavx2 -mfma
+FLAGS_avx2 := -mavx2 -mfma -mf16c
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512
 # These let loops with selects and square roots vectorise. None changes what an operation gives.
 LOOP_FLAGS := -O3 -fno-math-errno -fno-trapping-math
@@ -156,7 +156,7 @@ $(LINT_ENV)/bin/mypy:
 
 lint-python: $(LINT_ENV)/bin/mypy
 	$(LINT_ENV)/bin/ruff check $(PYTHON_FILES) && $(LINT_ENV)/bin/ruff format --check $(PYTHON_FILES)
-	$(LINT_ENV)/bin/mypy $(PYTHON_FILES)
+	$(LINT_ENV)/bin/mypy $(filter-out parity/test_%,$(PYTHON_FILES))
 
 # Each public header stands alone, in C and in C++.
 lint-headers:

@@ -1,6 +1,7 @@
 #include "autograd/history.h"
 
 #include "autograd/tape.h"
+#include "engine/block.h"
 #include "engine/memory.h"
 
 /* ---- Whether ops are recorded ---- */
@@ -35,12 +36,12 @@ static void history_destroy(Tensor *x) {
     node_release(history->frozen);
     tensor_release(history->grad);
     tensor_release(history->base);
-    free(history);
+    block_free(history, sizeof *history);
 }
 
 History *history_ensure(Tensor *x) {
     if (x->attachment) return history_of(x);
-    History *history = memory_allocate(sizeof *history);
+    History *history = block_new(sizeof *history);
     if (!history) return NULL;
     *history = (History){.attachment = {history_destroy}};
     x->attachment = &history->attachment;
@@ -53,7 +54,7 @@ Tensor *history_set_node(Tensor *x, Node *node) {
     history_drop_node(x);
     history->node = node;
     history->revision++;
-    if (history->retains_grad) node->collector = x;
+    if (history->retains_grad) node_set_collector(node, x);
     return x;
 }
 
@@ -109,7 +110,7 @@ Tensor *tensor_requires_grad_(Tensor *x, bool wanted) {
     if (!history_set_node(x, frozen ? frozen : node_new(NULL, x, 0, 0))) return NULL;
     history_of(x)->frozen = NULL;
     node_describe(node_of(x), x);
-    node_of(x)->collector = x;
+    node_set_collector(node_of(x), x);
     drop_base(history_of(x)); /* Its history starts here, even if it was made as a view. */
     return x;
 }
@@ -127,7 +128,7 @@ bool tensor_retain_grad(Tensor *x) {
     if (!requires_grad(x)) return FAIL("the tensor does not require gradients");
     if (tensor_is_leaf(x)) return true;
     history_of(x)->retains_grad = true;
-    node_of(x)->collector = x;
+    node_set_collector(node_of(x), x);
     return true;
 }
 

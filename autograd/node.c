@@ -4,7 +4,7 @@
 
 #include "autograd/function.h"
 #include "autograd/hooks.h"
-#include "engine/memory.h"
+#include "engine/block.h"
 #include "engine/scope.h"
 
 static _Atomic uint64_t tape_length;
@@ -14,17 +14,25 @@ uint64_t tape_position(void) { return tape_length; }
 Node *node_new(const Operation *operation, const Tensor *output, int input_count,
                size_t state_size) {
     size_t state_offset = sizeof(Node) + input_count * sizeof(Node *);
-    Node *node = memory_allocate(state_offset + state_size);
+    Node *node = block_new(state_offset + state_size);
     if (!node) return NULL;
-    *node = (Node){
-        .references = 1,
-        .position = ++tape_length,
-        .operation = operation,
-        .grad_fn = operation ? operation->grad_fn : NULL,
-        .state = (char *)node + state_offset,
-        .input_count = input_count,
-    };
+    /* Field by field, since zeroing the whole first would slow small ops. */
+    atomic_init(&node->references, 1);
+    atomic_init(&node->collector, NULL);
+    node->size = state_offset + state_size;
+    node->position = ++tape_length;
+    node->operation = operation;
+    node->grad_fn = operation ? operation->grad_fn : NULL;
+    node->hooks = NULL;
+    node->kind = NODE_SINGLE;
+    node->is_spent = false;
+    node->state = (char *)node + state_offset;
+    node->next_doomed = NULL;
+    node->result_count = 0;
+    node->input_count = input_count;
     if (output) node_describe(node, output);
+    else node->shape.ndim = 0, node->dtype = DTYPE_AUTO, node->device = (Device){0};
+    for (int slot = 0; slot < SAVED_SLOTS; slot++) node->saved[slot].alias = NULL;
     for (int i = 0; i < input_count; i++) node->inputs[i] = NULL;
     return node;
 }
@@ -67,7 +75,7 @@ void node_release(Node *node) {
             input->next_doomed = doomed;
             doomed = input;
         }
-        free(node);
+        block_free(node, node->size);
     }
 }
 

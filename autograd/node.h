@@ -48,6 +48,7 @@ typedef struct Hooks Hooks;
 typedef struct Node Node;
 struct Node {
     References references;
+    size_t size;
     uint64_t position;          /* Later than that of each of its inputs. */
     const Operation *operation; /* NULL for a leaf. */
     const char *grad_fn;        /* The operation's, or that of a composite op that it ends. */
@@ -70,6 +71,11 @@ static inline void node_describe(Node *node, const Tensor *output) {
     node->shape = output->shape;
     node->dtype = output->dtype;
     node->device = device_of(output);
+}
+
+static inline void node_set_collector(Node *node, Tensor *x) {
+    x->is_weakly_held = true;
+    node->collector = x;
 }
 
 /* The position of the latest node. */

@@ -102,5 +102,6 @@ int main(void) {
             return fprintf(stderr, "there is no op %s\n", name), EXIT_FAILURE;
         Inputs x = make_inputs(strtol(rows, NULL, 10), strtol(columns, NULL, 10), layout);
         printf("%.1f\n", 1e9 * seconds_per_call(&ops[i], &x, strtod(seconds, NULL)));
+        fflush(stdout);
     }
 }

@@ -1,12 +1,12 @@
 #!/usr/bin/env python3
-"""Measure single ops beside PyTorch. ops.c has taper's side. The two take turns, as in compare.py."""
+"""Measure single ops beside PyTorch. ops.c has taper's side; the two take turns."""
 
 import argparse
 import statistics
 import subprocess
 import time
 import timeit
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -61,7 +61,6 @@ COLUMNS = [
     for size in (SMALL, LARGE)
     for layout in ("contiguous", "broadcast", "transposed")
 ] + [Inputs(2, 4, "autograd")]
-Case = tuple[str, Inputs]
 
 
 def time_torch(op: str, inputs: Inputs, seconds: float) -> float:
@@ -70,7 +69,9 @@ def time_torch(op: str, inputs: Inputs, seconds: float) -> float:
     names = {
         "torch": torch,
         "a": a.t() if layout == "transposed" else a,
-        "b": torch.rand(1 if layout == "broadcast" else rows, columns, requires_grad=a.requires_grad),
+        "b": torch.rand(
+            1 if layout == "broadcast" else rows, columns, requires_grad=a.requires_grad
+        ),
         "mask": torch.rand_like(a) < 0.5,
         "order": torch.randperm(rows),
         "row": torch.rand(columns),
@@ -82,39 +83,43 @@ def time_torch(op: str, inputs: Inputs, seconds: float) -> float:
     return 1e9 * statistics.median(timer.repeat(BATCHES, calls)) / calls
 
 
-def time_taper(program: str, cases: list[Case], seconds: float) -> list[float]:
-    time.sleep(0.3)  # Until PyTorch's threads stop spinning.
-    lines = "".join(f"{op} {x.rows} {x.columns} {x.layout} {seconds}\n" for op, x in cases)
-    return [*map(float, subprocess.check_output(program, input=lines, text=True).split())]
+def time_taper(program: subprocess.Popen[str], op: str, inputs: Inputs, seconds: float) -> float:
+    assert program.stdin and program.stdout
+    if inputs.rows == LARGE:
+        time.sleep(0.25)  # Until PyTorch's threads stop spinning.
+    print(op, *inputs, seconds, file=program.stdin, flush=True)
+    return float(program.stdout.readline())
 
 
-def measure(program: str, op: str, rounds: int, seconds: float) -> dict[Inputs, tuple[float, float]]:
+def measure(program: subprocess.Popen[str], rounds: int, *case: Any) -> tuple[float, float]:
     """taper's nanoseconds, and its speed-up."""
-    cases = [(op, inputs) for inputs in COLUMNS if inputs.suit(op)]
-    turns = [zip(time_taper(program, cases, seconds), [time_torch(*case, seconds) for case in cases]) for _ in range(rounds)]
-    return {
-        inputs: (statistics.median(ours for ours, _ in pairs), statistics.median(theirs / ours for ours, theirs in pairs))
-        for (_, inputs), pairs in zip(cases, zip(*turns))
-    }
+    pairs = [(time_taper(program, *case), time_torch(*case)) for _ in range(rounds)]
+    return statistics.median(ours for ours, _ in pairs), statistics.median(
+        theirs / ours for ours, theirs in pairs
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="ops.c, built")
     parser.add_argument("ops", nargs="*", default=list(STATEMENTS), help="only these")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.05, help="for each case, in each round")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.03, help="for each case, in each round")
     args = parser.parse_args()
 
     print("Speed-up over PyTorch, and taper's microseconds")
     print(" " * 12, *(f"{f'{x.rows}x{x.columns}':>16}" for x in COLUMNS))
     print(" " * 12, *(f"{x.layout:>16}" for x in COLUMNS))
-    ratios = {}
+    program = subprocess.Popen(
+        args.program, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
+    ratios: dict[str, float] = {}
     for op in args.ops:
-        row = measure(args.program, op, args.rounds, args.seconds)
+        row = {x: measure(program, args.rounds, op, x, args.seconds) for x in COLUMNS if x.suit(op)}
         cells = (f"{row[x][1]:.2f}x {row[x][0] / 1e3:7.4g}" if x in row else "" for x in COLUMNS)
         print(f"{op:<12}", *(f"{cell:>16}" for cell in cells), flush=True)
         ratios |= {f"{op}, {x.rows}x{x.columns} {x.layout}": ratio for x, (_, ratio) in row.items()}
+    program.communicate()
     slowest = min(ratios, key=lambda case: ratios[case])
     print(f"\nThe lowest is {ratios[slowest]:.2f}x: {slowest}")
 

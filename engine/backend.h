@@ -101,7 +101,7 @@ struct Backend {
     /* Reduces x along the dimensions where `out` has size 1. A float total is divided by `divisor`
      * before it is rounded. */
     bool (*reduce)(const char *caller, ReduceOp op, Tensor *out, const Tensor *x, double divisor);
-    /* The running total along `dim`, computed in the dtype of `out`. */
+    /* The running total along `dim`. The two have one dtype. */
     bool (*scan)(const char *caller, ReduceOp op, Tensor *out, const Tensor *x, int dim);
     bool (*sort)(const char *caller, const Sorting *sorting);
     /* Fills a dense tensor in memory order. */

@@ -7,6 +7,7 @@
 #include <taper/macros.h>
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+#define CACHE_LINE 64
 
 /* Defines the exported function that returns an options struct's defaults. */
 #define DEFINE_DEFAULTS(Type, function)                                                            \
@@ -23,6 +24,15 @@ static inline int64_t round_up(int64_t a, int64_t multiple) {
     return ceil_div(a, multiple) * multiple;
 }
 
+/* The address of a thread's variable. In a shared library that costs a call, which the compiler
+ * would otherwise repeat at each use. */
+#define THREAD_OWN(variable)                                                                       \
+    __extension__({                                                                                \
+        __auto_type address = &(variable);                                                         \
+        __asm__("" : "+r"(address));                                                               \
+        address;                                                                                   \
+    })
+
 /* A reference count that any thread may change. It starts at 1. */
 typedef _Atomic int64_t References;
 
@@ -31,8 +41,15 @@ static inline void references_add(References *count) {
 }
 
 /* Returns whether that was the last reference. */
-static inline bool references_drop(References *count) {
+static inline bool references_drop_atomically(References *count) {
     return atomic_fetch_sub_explicit(count, 1, memory_order_acq_rel) == 1;
+}
+
+/* The same, if only the holder of a reference can add one: a sole holder then has no race to fear.
+ */
+static inline bool references_drop(References *count) {
+    return atomic_load_explicit(count, memory_order_acquire) == 1 ||
+           references_drop_atomically(count);
 }
 
 #endif

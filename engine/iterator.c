@@ -7,23 +7,34 @@ static bool continues_last_dim(const Iterator *it, const int64_t *stride) {
     return true;
 }
 
-void iterator_init(Iterator *it, const Shape *shape, const Tensor *const *operands, int count) {
-    const Layout *layouts[MAX_OPERANDS] = {0};
+void iterator_init_flat(Iterator *it, int64_t numel, const Tensor *const *operands, int count) {
     it->count = count;
-    it->ndim = 0;
-    it->numel = shape_numel(shape);
-    it->size[0] = 1;
+    it->ndim = 1;
+    it->numel = numel;
+    it->size[0] = max_i64(numel, 1);
+    for (int i = 0; i < count; i++) {
+        const Tensor *x = operands[i];
+        it->data[i] = data_of(x);
+        it->dtype[i] = x->dtype;
+        it->device[i] = device_of(x);
+        it->stride[0][i] = x->shape.ndim == 0 && numel > 1 ? 0 : dtype_size(x->dtype);
+    }
+}
+
+void iterator_init(Iterator *it, const Shape *shape, const Tensor *const *operands, int count) {
+    iterator_init_flat(it, shape_numel(shape), operands, count);
+    const Layout *layouts[MAX_OPERANDS] = {0};
+    bool is_flat = true;
     for (int i = 0; i < count; i++) {
         layouts[i] = &operands[i]->layout;
-        it->data[i] = data_of(operands[i]);
-        it->dtype[i] = operands[i]->dtype;
-        it->device[i] = device_of(operands[i]);
-        it->stride[0][i] = dtype_size(it->dtype[i]);
+        is_flat = is_flat && (layouts[i]->shape.ndim == 0 || layout_is_plain(layouts[i], shape));
     }
+    if (is_flat || it->numel <= 1) return;
 
+    it->ndim = 0;
     int order[TENSOR_MAX_DIMS] = {0};
     layout_sort_dims(shape, layouts, count, order);
-    for (int place = shape->ndim - 1; place >= 0 && it->numel > 0; place--) {
+    for (int place = shape->ndim - 1; place >= 0; place--) {
         int d = order[place];
         if (shape->size[d] == 1) continue;
         int64_t *stride = it->stride[it->ndim];
@@ -33,7 +44,6 @@ void iterator_init(Iterator *it, const Shape *shape, const Tensor *const *operan
         if (continues_last_dim(it, stride)) it->size[it->ndim - 1] *= shape->size[d];
         else it->size[it->ndim++] = shape->size[d];
     }
-    if (it->ndim == 0) it->ndim = 1;
 }
 
 void lines_init(Lines *lines, const Tensor *const *operands, int count, int dim) {

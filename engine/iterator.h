@@ -23,6 +23,10 @@ typedef struct {
 void iterator_init(Iterator *iterator, const Shape *shape, const Tensor *const *operands,
                    int count);
 
+/* The same for operands that are known to be 0-d, or dense and laid out alike. */
+void iterator_init_flat(Iterator *iterator, int64_t numel, const Tensor *const *operands,
+                        int count);
+
 /* For kernels that take whole lines along one dimension: a loop over the lines' first elements. */
 typedef struct {
     Iterator starts;

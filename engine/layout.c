@@ -53,6 +53,11 @@ void layout_sort_dims(const Shape *shape, const Layout *const *models, int count
 }
 
 Layout layout_like(const Shape *shape, const Layout *const *models, int count) {
+    if (count > 0 && layout_is_plain(models[0], shape)) {
+        Layout same = *models[0];
+        same.offset = 0;
+        return same;
+    }
     int order[TENSOR_MAX_DIMS] = {0};
     layout_sort_dims(shape, models, count, order);
     return layout_ordered(shape, order);

@@ -27,6 +27,15 @@ Layout layout_dense(const Layout *layout);
 
 /* ---- Questions ---- */
 
+/* Whether it is layout_contiguous(shape) but for its offset: the commonest case. */
+static inline bool layout_is_plain(const Layout *layout, const Shape *shape) {
+    int64_t stride = 1;
+    for (int d = shape->ndim - 1; d >= 0 && layout->shape.ndim == shape->ndim;
+         stride *= shape->size[d--])
+        if (layout->shape.size[d] != shape->size[d] || layout->stride[d] != stride || stride == 0)
+            return false;
+    return layout->shape.ndim == shape->ndim;
+}
 bool layout_is_contiguous(const Layout *layout);
 bool layout_is_dense(const Layout *layout);
 /* Whether a stride of 0 makes several elements share one place. */

@@ -20,8 +20,7 @@ typedef struct {
 
 static _Thread_local Scopes scopes;
 
-static void release_from(size_t depth) {
-    Scopes *own = &scopes;
+static void release_from(Scopes *own, size_t depth) {
     while (own->owned.count && own->owned.items[own->owned.count - 1].depth >= depth) {
         Owned last = own->owned.items[--own->owned.count];
         last.release(last.object);
@@ -35,7 +34,7 @@ static bool has_thread_end;
 
 static void release_all(void *unused) {
     (void)unused;
-    release_from(0);
+    release_from(&scopes, 0);
     free(scopes.owned.items);
     scopes = (Scopes){0};
 }
@@ -58,15 +57,16 @@ __attribute__((destructor)) static void release_at_exit(void) { release_all(NULL
 TensorScope tensor_scope_begin(void) { return (TensorScope){++scopes.depth}; }
 
 void tensor_scope_end(TensorScope *scope) {
-    if (!scope || scope->depth == 0 || scope->depth > scopes.depth) return;
-    release_from(scope->depth);
-    scopes.depth = scope->depth - 1;
+    Scopes *own = THREAD_OWN(scopes);
+    if (!scope || scope->depth == 0 || scope->depth > own->depth) return;
+    release_from(own, scope->depth);
+    own->depth = scope->depth - 1;
     scope->depth = 0;
 }
 
 void *scope_adopt(void *object, void (*release)(void *object)) {
     if (!object) return NULL;
-    Scopes *own = &scopes;
+    Scopes *own = THREAD_OWN(scopes);
     if (own->owned.capacity == 0) release_when_thread_ends();
     if (APPEND(own->owned, (Owned){object, release, own->depth})) return object;
     release(object);
@@ -76,7 +76,7 @@ void *scope_adopt(void *object, void (*release)(void *object)) {
 /* Passes the object adopted last to the enclosing scope. It changes places with the first of the
  * innermost scope, which keeps the stack sorted. */
 static void escape_last(void) {
-    Scopes *own = &scopes;
+    Scopes *own = THREAD_OWN(scopes);
     if (own->depth == 0) return;
     Owned *items = own->owned.items;
     size_t last = own->owned.count - 1, low = 0, high = last;

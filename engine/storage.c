@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "engine/backend.h"
+#include "engine/block.h"
 #include "engine/error.h"
 #include "engine/memory.h"
 
@@ -88,7 +89,28 @@ static Storage *allocate_from_system(Cache *cache, Device device, size_t capacit
     return storage;
 }
 
+/* A few elements on the CPU lie in the storage's own block, and so pass the cache and its lock by.
+ */
+typedef struct {
+    Storage storage;
+    _Alignas(16) char data[SMALLEST_BLOCK / 2];
+} SmallStorage;
+
+static Storage *small_storage_new(size_t size) {
+    SmallStorage *small = block_new(sizeof *small);
+    if (!small) return NULL;
+    small->storage = (Storage){.references = 1,
+                               .data = small->data,
+                               .capacity = size,
+                               .device = DEVICE_CPU,
+                               .backend = device_backend(DEVICE_CPU)};
+    ASAN_POISON_MEMORY_REGION(small->data + size, sizeof small->data - size);
+    return &small->storage;
+}
+
 Storage *storage_new(const char *caller, Device device, size_t size) {
+    if (device.type == DEVICE_TYPE_CPU && size <= SMALLEST_BLOCK / 2)
+        return small_storage_new(size);
     Cache *cache = &caches[device_slot(device)];
     size_t capacity = size;
     List *fitting = &cache->classes[size_class(&capacity)];
@@ -132,6 +154,10 @@ void storage_release(Storage *storage) {
     if (storage->is_borrowed) {
         lender_repay(storage->lender);
         free(storage);
+        return;
+    }
+    if (storage->capacity < SMALLEST_BLOCK) {
+        block_free(storage, sizeof(SmallStorage));
         return;
     }
     if (storage->device.type == DEVICE_TYPE_CPU) {

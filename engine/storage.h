@@ -37,7 +37,7 @@ struct Storage {
     };
 };
 
-/* At least `size` bytes, aligned for any vector, on an available device. */
+/* At least `size` bytes, aligned for any dtype, on an available device. */
 Storage *storage_new(const char *caller, Device device, size_t size);
 /* A storage over the lender's `size` bytes. If it fails, the deleter is not called. */
 Storage *storage_borrow(Device device, void *data, size_t size, Lender lender);

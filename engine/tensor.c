@@ -1,26 +1,24 @@
 #include "engine/tensor.h"
 
+#include "engine/block.h"
 #include "engine/error.h"
-#include "engine/memory.h"
 #include "engine/scope.h"
 
-static _Atomic int64_t live_tensors;
-
-int64_t taper_live_tensors(void) { return live_tensors; }
+int64_t taper_live_tensors(void) { return block_count(); }
 
 /* ---- Making and releasing ---- */
 
 /* Takes over a reference to `storage`. */
 static Tensor *handle_new(Storage *storage, DType dtype, const Layout *layout) {
-    Tensor *x = memory_allocate(sizeof *x);
+    Tensor *x = block_new_counted(sizeof *x);
     if (!x) return storage_release(storage), NULL;
     atomic_init(&x->references, 1);
     x->storage = storage;
     x->dtype = dtype;
-    x->is_number = false;
+    x->is_number = x->is_weakly_held = false;
     x->attachment = NULL;
     x->layout = *layout;
-    atomic_fetch_add_explicit(&live_tensors, 1, memory_order_relaxed);
+
     return x;
 }
 
@@ -64,11 +62,13 @@ Tensor *tensor_keep(Tensor *x) {
 }
 
 void tensor_release(Tensor *x) {
-    if (!x || x == TENSOR_NONE || !references_drop(&x->references)) return;
+    if (!x || x == TENSOR_NONE) return;
+    if (!(x->is_weakly_held ? references_drop_atomically(&x->references)
+                            : references_drop(&x->references)))
+        return;
     if (x->attachment) x->attachment->destroy(x);
     storage_release(x->storage);
-    free(x);
-    atomic_fetch_sub_explicit(&live_tensors, 1, memory_order_relaxed);
+    block_free_counted(x, sizeof *x);
 }
 
 /* ---- Numbers ---- */

@@ -18,7 +18,8 @@ struct Tensor {
     References references;
     Storage *storage;
     DType dtype;
-    bool is_number; /* A wrapped C number, which yields to tensors in promotion. */
+    bool is_number;      /* A wrapped C number, which yields to tensors in promotion. */
+    bool is_weakly_held; /* Something without a reference may add one at any time. */
     Attachment *attachment;
     union {
         Layout layout;

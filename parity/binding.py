@@ -14,7 +14,7 @@ import torch
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "python"))
-import taper  # noqa: E402
+import taper as taper  # noqa: E402
 
 
 class Inexpressible(Exception):
@@ -34,7 +34,11 @@ FUNCTIONS = {
     name: (result.strip(), parameters)
     for result, name, parameters in re.findall(r"^(\w[\w ]*[ *])(\w+)\(([^;{]*)\);", HEADERS, re.M)
 }
-DEFAULTS = {result: name for name, (result, _) in FUNCTIONS.items() if result.endswith("Options") and name.startswith("taper_")}
+DEFAULTS = {
+    result: name
+    for name, (result, _) in FUNCTIONS.items()
+    if result.endswith("Options") and name.startswith("taper_")
+}
 MAX_DIMS = 12
 
 
@@ -111,7 +115,11 @@ def operand(value: object) -> int | None:
 def enumerator(kind: str, value: object) -> int:
     name = str(value).removeprefix("torch.").removesuffix("_format")
     for number, candidate in enumerate(ENUMS[kind]):
-        spelled = call("dtype_name", number) if kind == "DType" and number else candidate.partition("_")[2].lower()
+        spelled = (
+            call("dtype_name", number)
+            if kind == "DType" and number
+            else candidate.partition("_")[2].lower()
+        )
         if spelled == name:
             return number
     raise Inexpressible(name)
@@ -194,10 +202,18 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
 def to_taper(x: torch.Tensor) -> taper.Tensor:
     """A leaf with the values, strides and offset of x, in memory of its own."""
     if x.ndim > MAX_DIMS or x.layout != torch.strided or x.dtype == torch.complex32:
-        raise Inexpressible(f"more than {MAX_DIMS} dimensions" if x.ndim > MAX_DIMS else "complex32 or sparse")
+        raise Inexpressible(
+            f"more than {MAX_DIMS} dimensions" if x.ndim > MAX_DIMS else "complex32 or sparse"
+        )
     plain = x.detach().resolve_conj().resolve_neg()
     memory = taper.from_dlpack(plain.new_empty(0).set_(plain.untyped_storage().clone()))
-    view = call("tensor_as_strided", memory, plain.shape, plain.stride(), plain.storage_offset() * bool(plain.numel()))
+    view = call(
+        "tensor_as_strided",
+        memory,
+        plain.shape,
+        plain.stride(),
+        plain.storage_offset() * bool(plain.numel()),
+    )
     leaf: taper.Tensor = call("tensor_requires_grad_", view.detach(), x.requires_grad)
     return leaf
 

@@ -20,14 +20,29 @@ def picks_equal_elements(name: str, args: Any, kwargs: Any, mismatch: Any) -> bo
     return bool(((ours == theirs) | (ours.isnan() & theirs.isnan())).all())
 
 
-def excuse(name: str, args: Any, kwargs: Any, mismatch: Any) -> str | None:
-    """The words in docs/from-pytorch.md for the difference that explains a mismatch, if one does."""
+def excuse(name: str, arguments: Any, mismatch: Any) -> str | None:
+    """The manual's words for the difference that explains a mismatch, if one does."""
+    args, kwargs = arguments
     refusal = str(mismatch) if mismatch.part == "refusal" else ""
-    if name in ("sort", "argsort", "topk", "kthvalue") and not kwargs.get("stable") and picks_equal_elements(name, args, kwargs, mismatch):
+    if (
+        name in ("sort", "argsort", "topk", "kthvalue")
+        and not kwargs.get("stable")
+        and picks_equal_elements(name, args, kwargs, mismatch)
+    ):
         return "Ties keep their order"
-    if name == "nn.functional.dropout" and mismatch.part == "values" and 0 < kwargs["p"] < 1 and kwargs["training"]:
+    if (
+        name == "nn.functional.dropout"
+        and mismatch.part == "values"
+        and 0 < kwargs["p"] < 1
+        and kwargs["training"]
+    ):
         return "Dropout has a generator of its own"
-    if name == "arange" and mismatch.part == "values" and not mismatch.actual.is_floating_point() and any(bound % 1 for bound in args):
+    if (
+        name == "arange"
+        and mismatch.part == "values"
+        and not mismatch.actual.is_floating_point()
+        and any(bound % 1 for bound in args)
+    ):
         return "`arange` counts before it casts"
     if name == "squeeze.multiple" and args[1:] == ((),):
         return "An empty list of dimensions is one left out"
@@ -35,7 +50,11 @@ def excuse(name: str, args: Any, kwargs: Any, mismatch: Any) -> str | None:
         return "`as_strided` stays within its tensor"
     if "parts of complex numbers" in refusal and args[0].dtype == torch.float16:
         return "There is no complex32"
-    if name in ("nn.functional.conv2d", "nn.functional.max_pool2d") and not args[0].is_floating_point() and "expected a floating-point" in refusal:
+    if (
+        name in ("nn.functional.conv2d", "nn.functional.max_pool2d")
+        and not args[0].is_floating_point()
+        and "expected a floating-point" in refusal
+    ):
         return "Convolution and pooling take floats only"
     if name == "addbmm" and "tensor_addbmm_: the result has the shape" in refusal:
         return "A tensor that has elements is never resized"

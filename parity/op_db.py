@@ -21,16 +21,13 @@ from typing import Any
 import differences
 import operators
 import torch
-from binding import Inexpressible, call, taper, to_taper, to_torch
+from binding import ENUMS, ROOT, Inexpressible, call, taper, to_taper, to_torch
 from torch.testing._internal.common_device_type import toleranceOverride
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 FEWEST_OPERATORS = 180
-DTYPES = [
-    getattr(torch, name)
-    for name in "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128".split()
-]
+DTYPES = [getattr(torch, call("dtype_name", n)) for n in range(1, len(ENUMS["DType"]))]
 SEED = 42  # The database's random operators set this one.
 
 
@@ -66,7 +63,9 @@ def run_torch(function: Any, arguments: Any, in_place: bool) -> Outcome:
     outputs = tree_leaves(function(args[0].clone() if in_place else args[0], *args[1:], **kwargs))
     ys = [y for y in tensors_in(outputs, torch.Tensor) if y.grad_fn]
     try:
-        return Outcome(outputs, list(torch.autograd.grad(ys, leaves, [*map(cotangent, ys)], allow_unused=True)))
+        return Outcome(
+            outputs, list(torch.autograd.grad(ys, leaves, [*map(cotangent, ys)], allow_unused=True))
+        )
     except RuntimeError:
         return Outcome(outputs, [])
 
@@ -78,14 +77,18 @@ def run_taper(function: Any, arguments: Any, in_place: bool, expected: Outcome) 
     first = call("tensor_clone", args[0]) if in_place else args[0]
     outputs = tree_leaves(function(first, *args[1:], **kwargs))
     values = tree_map_only(taper.Tensor, to_torch, outputs)
-    pairs = [(y, model) for y, model in zip(outputs, expected.values) if getattr(model, "grad_fn", None)]
+    pairs = [
+        (y, model) for y, model in zip(outputs, expected.values) if getattr(model, "grad_fn", None)
+    ]
     if not expected.gradients or any(y.shape != model.shape for y, model in pairs):
         return Outcome(values, [])
     pairs = [(y, model) for y, model in pairs if call("tensor_requires_grad", y)]
     if not pairs:
         return Outcome(values, [None] * len(leaves))
     weights = [to_taper(cotangent(model)) for _, model in pairs]
-    gradients = call("autograd_grad", [y for y, _ in pairs], leaves, grad_outputs=weights, allow_unused=True)
+    gradients = call(
+        "autograd_grad", [y for y, _ in pairs], leaves, grad_outputs=weights, allow_unused=True
+    )
     return Outcome(values, tree_map_only(taper.Tensor, to_torch, gradients))
 
 
@@ -103,7 +106,11 @@ def tolerances(op: Any, dtype: torch.dtype) -> tuple[float, float]:
     allowed = [torch.testing._comparison.default_tolerances(dtype)]
     for info in op.decorators:
         for override in getattr(info, "decorators", ()):
-            if isinstance(override, toleranceOverride) and info.device_type in (None, "cpu") and dtype in override.d:
+            if (
+                isinstance(override, toleranceOverride)
+                and info.device_type in (None, "cpu")
+                and dtype in override.d
+            ):
                 allowed.append((override.d[dtype].rtol, override.d[dtype].atol))
     return max(rtol for rtol, _ in allowed), max(atol for _, atol in allowed)
 
@@ -118,7 +125,9 @@ class Case:
     in_place: bool
     arguments: Any
 
-    def agree(self, part: str, actual: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    def agree(
+        self, part: str, actual: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype
+    ) -> torch.Tensor:
         if not (actual.is_floating_point() or actual.is_complex()):
             return actual == expected
         rtol, atol = tolerances(self.op, dtype)
@@ -130,13 +139,17 @@ class Case:
 
     def compare(self, part: str, i: int, actual: Any, reference: Outcome) -> None:
         expected = getattr(reference, part)[i]
-        if part == "gradients" and (actual is None or expected is None):  # None is as good as zeros.
+        if part == "gradients" and (
+            actual is None or expected is None
+        ):  # None is as good as zeros.
             if any(grad is not None and grad.any() for grad in (actual, expected)):
                 raise Mismatch(part, f"{actual}, not {expected}")
             return
         if not isinstance(expected, torch.Tensor):
             if actual != expected:
-                raise Mismatch(part, f"{actual}, not {expected}", torch.tensor(actual), torch.tensor(expected))
+                raise Mismatch(
+                    part, f"{actual}, not {expected}", torch.tensor(actual), torch.tensor(expected)
+                )
             return
         if actual.shape != expected.shape:
             raise Mismatch("shape", f"{list(actual.shape)}, not {list(expected.shape)}")
@@ -145,7 +158,10 @@ class Case:
         if "empty" in self.op.name:  # Its values are not set.
             return
         # A gradient has passed through the dtype of the results.
-        dtype = max((x.dtype for x in tensors_in([expected, reference.values], torch.Tensor)), key=coarseness)
+        dtype = max(
+            (x.dtype for x in tensors_in([expected, reference.values], torch.Tensor)),
+            key=coarseness,
+        )
         right = self.agree(part, actual, expected, dtype)
         if not right.all():  # The rounding error may be PyTorch's.
             with contextlib.suppress(RuntimeError, IndexError):
@@ -153,7 +169,9 @@ class Case:
                 right |= self.agree(part, actual, getattr(precise, part)[i].to(actual.dtype), dtype)
         if not right.all():
             ours, theirs = actual[~right], expected[~right]
-            detail = f"{len(ours)} of {right.numel()}: {ours[:3].tolist()}, not {theirs[:3].tolist()}"
+            detail = (
+                f"{len(ours)} of {right.numel()}: {ours[:3].tolist()}, not {theirs[:3].tolist()}"
+            )
             raise Mismatch(part, detail, actual, expected.detach())
 
     def check(self, expected: Outcome) -> None:
@@ -186,13 +204,19 @@ class Report:
 def samples_of(op: Any) -> Iterator[tuple[Any, Any]]:
     for dtype in DTYPES:
         if dtype in op.supported_dtypes("cpu"):
-            differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu") and (dtype.is_floating_point or dtype.is_complex)
+            differentiable = (
+                op.supports_autograd
+                and dtype in op.supported_backward_dtypes("cpu")
+                and (dtype.is_floating_point or dtype.is_complex)
+            )
             for sample in op.sample_inputs("cpu", dtype, requires_grad=differentiable):
                 yield dtype, ((sample.input, *sample.args), sample.kwargs)
 
 
 def describe(arguments: Any) -> str:
-    args, kwargs = tree_map_only(torch.Tensor, lambda x: f"{str(x.dtype)[6:]}{list(x.shape)}", arguments)
+    args, kwargs = tree_map_only(
+        torch.Tensor, lambda x: f"{str(x.dtype)[6:]}{list(x.shape)}", arguments
+    )
     return ", ".join([*map(str, args), *(f"{name}={value}" for name, value in kwargs.items())])
 
 
@@ -218,10 +242,12 @@ def run_operator(number: int) -> Report:
                 report.skipped[str(reason)] += 1
                 continue
             except Mismatch as mismatch:
-                if difference := differences.excuse(op.full_name, *arguments, mismatch):
+                if difference := differences.excuse(op.full_name, arguments, mismatch):
                     report.excused[difference] += 1
                     continue
-                report.mismatches.append(f"{op.full_name}{'_' * in_place}({describe(arguments)}) in {dtype}: {mismatch}")
+                report.mismatches.append(
+                    f"{op.full_name}{'_' * in_place}({describe(arguments)}) in {dtype}: {mismatch}"
+                )
             report.compared += 1
             report.gradients += bool(expected.gradients)
     return report
@@ -239,11 +265,15 @@ def summarise(reports: list[Report], missing: list[str], verbose: bool) -> None:
     for difference, count in excused.most_common():
         print(f"{count:7} samples show a listed difference: {difference}")
     run = sum(report.compared > 0 for report in reports)
-    print(f"Operators of PyTorch {torch.__version__}: {run} run, {len(reports) - run} skipped, {len(missing)} missing")
+    print(
+        f"Operators of PyTorch {torch.__version__}: "
+        f"{run} run, {len(reports) - run} skipped, {len(missing)} missing"
+    )
     print(
         f"Samples: {sum(report.compared for report in reports)} compared "
         f"({sum(report.gradients for report in reports)} with gradients), "
-        f"{sum(report.skipped.total() for report in reports)} skipped, {excused.total()} with a listed difference, "
+        f"{sum(report.skipped.total() for report in reports)} skipped, "
+        f"{excused.total()} with a listed difference, "
         f"{sum(len(report.mismatches) for report in reports)} mismatched"
     )
 
@@ -251,18 +281,38 @@ def summarise(reports: list[Report], missing: list[str], verbose: bool) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("operators", nargs="*", help="only these")
-    parser.add_argument("-v", "--verbose", action="store_true", help="list all that is skipped, missing or mismatched")
+    parser.add_argument(
+        "-v",
+        "--verbose",
+        action="store_true",
+        help="list all that is skipped, missing or mismatched",
+    )
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     call("taper_set_num_threads", 1)
 
-    wanted = [i for i, op in enumerate(op_db) if not options.operators or {op.name, op.full_name} & {*options.operators}]
+    wanted = [
+        i
+        for i, op in enumerate(op_db)
+        if not options.operators or {op.name, op.full_name} & {*options.operators}
+    ]
     jobs = [i for i in wanted if operators.find(op_db[i])]
-    with ProcessPoolExecutor(len(os.sched_getaffinity(0)), multiprocessing.get_context("fork")) as pool:
+    with ProcessPoolExecutor(
+        len(os.sched_getaffinity(0)), multiprocessing.get_context("fork")
+    ) as pool:
         reports = list(pool.map(run_operator, jobs))
-    summarise(reports, [op_db[i].full_name for i in wanted if not operators.find(op_db[i])], options.verbose)
-    enough = sum(report.compared > 0 for report in reports) >= (1 if options.operators else FEWEST_OPERATORS)
+    summarise(
+        reports,
+        [op_db[i].full_name for i in wanted if not operators.find(op_db[i])],
+        options.verbose,
+    )
+    enough = sum(report.compared > 0 for report in reports) >= (
+        1 if options.operators else FEWEST_OPERATORS
+    )
+    manual = " ".join((ROOT / "docs/from-pytorch.md").read_text().split())
+    if unlisted := {name for report in reports for name in report.excused if name not in manual}:
+        sys.exit(f"docs/from-pytorch.md does not list {unlisted}")
     return 0 if enough and not any(report.mismatches for report in reports) else 1
 
 

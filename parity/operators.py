@@ -66,7 +66,14 @@ def conv2d(t: Functions, x: Any, weight: Any, bias: Any = None, groups: int = 1,
 def max_pool2d(t: Functions, x: Any, kernel_size: Any, return_indices: bool, **k: Any) -> Any:
     """The database always asks for indices too; the values alone are compared."""
     is_pair = isinstance(kernel_size, tuple | list)
-    return [t.max_pool2d(x, 1 if is_pair else kernel_size, kernel_hw=kernel_size if is_pair else None, **per_axis(**k))]
+    return [
+        t.max_pool2d(
+            x,
+            1 if is_pair else kernel_size,
+            kernel_hw=kernel_size if is_pair else None,
+            **per_axis(**k),
+        )
+    ]
 
 
 def index_of(entry: Any) -> Any:
@@ -79,7 +86,11 @@ def index_of(entry: Any) -> Any:
     if isinstance(entry, list):  # It lives until the scope of the whole sample ends.
         entry = declare("tensor_parse")[0](str(entry).encode(), call("taper_tensor_options"))
         return declare("index_tensor")[0](entry)
-    return call("index_int", entry) if isinstance(entry, int) else declare("index_tensor")[0](operand(entry))
+    return (
+        call("index_int", entry)
+        if isinstance(entry, int)
+        else declare("index_tensor")[0](operand(entry))
+    )
 
 
 def brackets(index: Any) -> tuple[ctypes.Array[Any], int]:
@@ -115,7 +126,11 @@ def norm(t: Functions, x: Any, p: Any = 2, dim: Any = None, keepdim: bool = Fals
 
 
 def tensordot(t: Functions, a: Any, b: Any, dims: Any) -> Any:
-    return t.tensordot(a, b, dims=dims) if isinstance(dims, int) else t.tensordot(a, b, dims=0, dims_a=dims[0], dims_b=dims[1])
+    return (
+        t.tensordot(a, b, dims=dims)
+        if isinstance(dims, int)
+        else t.tensordot(a, b, dims=0, dims_a=dims[0], dims_b=dims[1])
+    )
 
 
 def searchsorted(t: Functions, *a: Any, side: Any = None, right: bool = False, **k: Any) -> Any:
@@ -177,7 +192,9 @@ ENTRIES: dict[str, Call] = {
     "rsub": lambda t, a, b, **k: t.sub(b, a, **k),
     "searchsorted": searchsorted,
     "softmax": with_dtype("softmax"),
-    "split": lambda t, x, size, dim=0: (t.split if isinstance(size, int) else t.split_with_sizes)(x, size, dim),
+    "split": lambda t, x, size, dim=0: (t.split if isinstance(size, int) else t.split_with_sizes)(
+        x, size, dim
+    ),
     "split_with_sizes": lambda t, x, size, dim=0: t.split_with_sizes(x, size, dim),
     "stack": lambda t, tensors, dim=0: t.stack(tensors, dim),
     "std": spread("std"),
@@ -195,7 +212,16 @@ ENTRIES: dict[str, Call] = {
 }
 
 # These share a name with a function of ours that does something else.
-OTHERS = {"nn.functional.unfold", "linalg.norm", "linalg.diagonal", "linalg.polar", "norm.nuc", "item", "linspace.tensor_overload", "logspace.tensor_overload"}
+OTHERS = {
+    "nn.functional.unfold",
+    "linalg.norm",
+    "linalg.diagonal",
+    "linalg.polar",
+    "norm.nuc",
+    "item",
+    "linspace.tensor_overload",
+    "logspace.tensor_overload",
+}
 
 
 def find(op: Any, in_place: bool = False) -> Call | None:

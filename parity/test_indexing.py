@@ -14,7 +14,11 @@ def random_index(shape, choose):
     has_arrays, entries, dim = choose.random() < 0.5, [], 0
     while dim < len(shape) and choose.random() < 0.85:
         size = shape[dim]
-        kind = choose.choice(["slice", "none", "ellipsis"] + ["array", "mask"] * 2 * has_arrays + ["int"] * (not has_arrays))
+        kind = choose.choice(
+            ["slice", "none", "ellipsis"]
+            + ["array", "mask"] * 2 * has_arrays
+            + ["int"] * (not has_arrays)
+        )
         if kind == "slice":
             ends = [choose.choice([None, choose.randint(-6, 6)]) for _ in range(2)]
             entries.append(slice(*ends, choose.choice([1, 2, 3, -1, -2])))

@@ -6,7 +6,20 @@ import unittest
 import torch
 from binding import call, to_taper
 
-SHAPES = [(), (0,), (2, 0), (1,), (5,), (30,), (3, 4), (2, 25), (2, 3, 4), (1001,), (40, 40), (7, 2, 8, 9)]
+SHAPES = [
+    (),
+    (0,),
+    (2, 0),
+    (1,),
+    (5,),
+    (30,),
+    (3, 4),
+    (2, 25),
+    (2, 3, 4),
+    (1001,),
+    (40, 40),
+    (7, 2, 8, 9),
+]
 SCALES = [1e-7, 1e-3, 1, 50, 3e4, 1e9]
 DTYPES = "bool uint8 int8 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
 
@@ -15,7 +28,9 @@ def samples():
     torch.manual_seed(0)
     for name, shape, scale in itertools.product(DTYPES.split(), SHAPES, SCALES):
         dtype = getattr(torch, name)
-        x = scale * torch.randn(shape, dtype=torch.complex128 if dtype.is_complex else torch.float64)
+        x = scale * torch.randn(
+            shape, dtype=torch.complex128 if dtype.is_complex else torch.float64
+        )
         yield x.to(dtype)
         if dtype.is_floating_point:
             yield x.round().to(dtype).requires_grad_()

@@ -150,6 +150,19 @@ TEST(exp_is_accurate_over_its_whole_range) {
     }
 }
 
+TEST(tanh_is_accurate_over_its_whole_range) {
+    Tensor *x =
+        tensor_cat(TENSORS(tensor_arange(-12, 12, 0.0001), tensor_logspace(-44, 0, 10000)), 0);
+    double *inputs = values_of(x);
+    for (int isa = 0; isa_supported(isa); isa++) {
+        EXPECT(isa_select(isa_supported(isa)));
+        double *results = values_of(tensor_tanh(x));
+        for (int64_t i = 0, count = tensor_numel(x); i < count; i++)
+            EXPECT_NEAR(results[i], tanh(inputs[i]), 2 * FLT_EPSILON * fabs(tanh(inputs[i])));
+        EXPECT_VALUES(tensor_tanh(T("[-inf, inf, nan, 0]")), "[-1, 1, nan, 0]");
+    }
+}
+
 TEST(only_heavy_kernels_flush_denormals) {
     Tensor *tiny = T("[0x1p-140]");
     EXPECT_VALUES(tensor_matmul(tiny, T("[2.]")), "0");

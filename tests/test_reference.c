@@ -53,7 +53,7 @@ TEST_EACH(matmul_of_any_size, isa_count) {
 /* Any OpenBLAS is as wide as the portable kernels, so these go to it. */
 TEST(large_products_go_to_openblas) {
     EXPECT(isa_select("portable"));
-    EXPECT_MENTIONS(taper_blas_description(), "OpenBLAS", "used for large products");
+    EXPECT_MENTIONS(taper_blas_description(), "OpenBLAS", "and large products");
     Tensor *a = tensor_randn(SHAPE(515, 512)), *b = tensor_randn(SHAPE(512, 1030)),
            *bias = tensor_randn(SHAPE(1030));
     Tensor *expected = plain_matmul(a, b), *c = tensor_empty(SHAPE(515, 1030));

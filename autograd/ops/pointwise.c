@@ -132,21 +132,55 @@ static Tensor *compute_into(const char *caller, const Pointwise *op, PointwiseCa
                         &recorded);
 }
 
-Tensor *pointwise(const char *caller, const Pointwise *op, PointwiseCall call) {
-    Common common;
-    if (!list_present(caller, (TensorList){call.count, call.inputs}) ||
-        !find_common(caller, op, &call, &common))
+/* Contiguous floats of one shape and dtype, and real numbers, leave nothing to broadcast, promote
+ * or reorder. For small tensors, that would be most of the time. */
+static bool is_plain(const Pointwise *op, const PointwiseCall *call) {
+    const Tensor *first = call->inputs[0];
+    for (int i = 0; i < call->count; i++) {
+        const Tensor *x = call->inputs[i];
+        if (!x || x == TENSOR_NONE) return false;
+        if (i > 0 && x->is_number && !dtype_is_complex(x->dtype)) continue;
+        if (x->dtype != first->dtype || !layout_is_plain(&x->layout, &first->shape) ||
+            !device_equal(device_of(x), device_of(first)))
+            return false;
+    }
+    return (first->dtype == DTYPE_F32 || first->dtype == DTYPE_F64) && !first->is_number &&
+           !(op->types & TYPES_SELECT) && map_serves(op->formula, first->dtype);
+}
+
+static Tensor *compute_plain(const char *caller, const Pointwise *op, const PointwiseCall *call) {
+    const Tensor *first = call->inputs[0];
+    Tensor *result =
+        tensor_new_strided(caller, &first->layout,
+                           op->types & TYPES_COMPARE ? DTYPE_BOOL : first->dtype, device_of(first));
+    if (!result) return NULL;
+    Iterator iterator;
+    iterator_init_flat(&iterator, numel_of(first),
+                       (const Tensor *[]){result, first, call->inputs[1], call->inputs[2]},
+                       call->count + 1);
+    if (!backend_of(result)->map(caller, op->formula, &iterator, first->dtype, call->alpha))
         return NULL;
-    if (call.out == TENSOR_NONE && !call.in_place) return compute_new(caller, op, &call, &common);
+    Call recorded = as_call(call);
+    return record(&op->operation, result, &recorded);
+}
+
+Tensor *pointwise_call(const char *caller, const Pointwise *op, const PointwiseCall *call) {
+    if (call->out == TENSOR_NONE && !call->in_place && is_plain(op, call))
+        return compute_plain(caller, op, call);
+    Common common;
+    if (!list_present(caller, (TensorList){call->count, call->inputs}) ||
+        !find_common(caller, op, call, &common))
+        return NULL;
+    if (call->out == TENSOR_NONE && !call->in_place) return compute_new(caller, op, call, &common);
 
     TENSOR_SCOPE;
-    if (call.in_place) {
-        if (call.out != TENSOR_NONE) return FAIL_IN(caller, "an in-place op takes no .out");
-        if (!check_writable(caller, call.inputs[0], call.inputs, call.count)) return NULL;
-        return compute_into(caller, op, call, &common, call.inputs[0]);
+    if (call->in_place) {
+        if (call->out != TENSOR_NONE) return FAIL_IN(caller, "an in-place op takes no .out");
+        if (!check_writable(caller, call->inputs[0], call->inputs, call->count)) return NULL;
+        return compute_into(caller, op, *call, &common, call->inputs[0]);
     }
-    if (!check_out(caller, call.out, call.inputs, call.count)) return NULL;
-    if (numel_of(call.out) == 0)
-        return deliver(caller, compute_new(caller, op, &call, &common), call.out);
-    return compute_into(caller, op, call, &common, call.out);
+    if (!check_out(caller, call->out, call->inputs, call->count)) return NULL;
+    if (numel_of(call->out) == 0)
+        return deliver(caller, compute_new(caller, op, call, &common), call->out);
+    return compute_into(caller, op, *call, &common, call->out);
 }

@@ -31,7 +31,11 @@ typedef struct {
     bool in_place;
 } PointwiseCall;
 
-Tensor *pointwise(const char *caller, const Pointwise *op, PointwiseCall call);
+Tensor *pointwise_call(const char *caller, const Pointwise *op, const PointwiseCall *call);
+static ALWAYS_INLINE Tensor *pointwise(const char *caller, const Pointwise *op,
+                                       PointwiseCall call) {
+    return pointwise_call(caller, op, &call);
+}
 
 static inline Tensor *unary(const Pointwise *op, Tensor *x) {
     return pointwise(op->operation.name, op, (PointwiseCall){{x}, 1, 1, TENSOR_NONE, false});

@@ -5,7 +5,6 @@
 
 #include "engine/cpu/cpu.h"
 
-#define CACHE_LINE 64
 #define HUGE_PAGE ((size_t)2 << 20)
 
 static void *allocate(Device device, size_t size) {

@@ -87,17 +87,20 @@ static bool is_there(void) {
 
 void *blas_symbol(const char *name) { return is_there() ? dlsym(blas.library, name) : NULL; }
 
-/* An OpenBLAS that is older than the CPU falls back to narrow kernels, which ours outrun. */
-static bool is_worth_calling(void) { return is_there() && blas.vector_bytes >= isa_vector_bytes(); }
+/* With AVX-512, ours are measured faster. And an OpenBLAS that is older than the CPU falls back to
+ * narrow kernels, which ours outrun. */
+static bool is_worth_calling(void) {
+    return isa_vector_bytes() < 64 && is_there() && blas.vector_bytes >= isa_vector_bytes();
+}
 
 const char *taper_blas_description(void) {
     static _Thread_local char text[256];
     bool is_used = is_worth_calling();
-    if (!blas.config)
+    if (!is_there())
         return "none: libopenblas.so.0 was not found, so taper's kernels do all products";
     snprintf(text, sizeof text, "%s; %s", blas.config,
-             is_used ? "used for large products"
-                     : "not used, as its kernels are narrower than taper's");
+             is_used ? "used for factorisations and large products"
+                     : "used for factorisations; taper's products are faster on this CPU");
     return text;
 }
 

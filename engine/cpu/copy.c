@@ -8,16 +8,6 @@
 
 static ALWAYS_INLINE void cast_pair(DType to_dtype, Strip to, DType from_dtype, Strip from,
                                     int64_t count) {
-    int64_t to_size = dtype_size(to_dtype), from_size = dtype_size(from_dtype);
-    bool is_common =
-        dtype_for_compute(to_dtype) == to_dtype || dtype_for_compute(from_dtype) == from_dtype;
-    if (is_common && to.stride == to_size && from.stride == from_size) {
-#pragma omp simd
-        for (int64_t i = 0; i < count; i++)
-            scalar_store(to_dtype, to.data + i * to_size,
-                         scalar_load(from_dtype, from.data + i * from_size));
-        return;
-    }
     for (int64_t i = 0; i < count; i++)
         scalar_store(to_dtype, to.data + i * to.stride,
                      scalar_load(from_dtype, from.data + i * from.stride));
@@ -67,8 +57,13 @@ static void move(Strip to, Strip from, int64_t count) {
 }
 
 void strip_copy(Strip to, Strip from, int64_t count) {
+    bool are_arrays = strip_is_array(to, to.dtype) && strip_is_array(from, from.dtype);
     if (to.dtype == from.dtype) {
         move(to, from, count);
+    } else if (are_arrays && dtype_for_compute(to.dtype) == to.dtype) {
+        kernels_for(to.dtype)->cast_from(to.data, from.dtype, from.data, count);
+    } else if (are_arrays && dtype_for_compute(from.dtype) == from.dtype) {
+        kernels_for(from.dtype)->cast_to(to.dtype, to.data, from.data, count);
     } else if (from.stride == 0 && count > 1) {
         cast(to, from, 1);
         move(to, (Strip){to.data, to.dtype, 0}, count);
@@ -124,4 +119,13 @@ bool cpu_copy(const char *caller, const Iterator *iterator) {
         parallel_for(t.rows.numel, round_up(grain_of(t.columns), 16), transpose_rows, &t);
     else parallel_for(iterator->numel, GRAIN, copy_runs, (void *)iterator);
     return true;
+}
+
+const Tensor *staged_lines(const char *caller, const Tensor *x, int dim) {
+    if (numel_of(x) <= GRAIN || x->stride[dim] * dtype_size(x->dtype) < CACHE_LINE) return x;
+    int order[TENSOR_MAX_DIMS] = {0};
+    for (int d = 0; d < x->shape.ndim; d++)
+        order[d] = d + 1 == x->shape.ndim ? dim : d + (d >= dim);
+    Layout layout = layout_ordered(&x->shape, order);
+    return copied(caller, x, &layout, x->dtype, DEVICE_CPU);
 }

@@ -67,6 +67,12 @@ static inline Strip line_strip(const Lines *lines, const Cursor *line, int opera
 }
 
 void strip_copy(Strip to, Strip from, int64_t count);
+/* `count` elements as an array of `dtype`: where they lie, or cast into `buffer`. */
+static inline const void *strip_as_array(Strip strip, int64_t count, DType dtype, void *buffer) {
+    if (strip_is_array(strip, dtype)) return strip.data;
+    strip_copy(strip_of(buffer, dtype), strip, count);
+    return buffer;
+}
 /* Element i of `values` is that of `table`, positions[i] times `step` bytes further on. */
 void strip_gather(Strip values, Strip table, Strip positions, int64_t step, int64_t count);
 
@@ -77,6 +83,10 @@ void strip_gather(Strip values, Strip table, Strip positions, int64_t step, int6
 static inline const Tensor *staged_input(const char *caller, const Tensor *x, Layout layout) {
     return conformed(caller, x, &layout, dtype_for_compute(x->dtype), DEVICE_CPU);
 }
+
+/* For a kernel that takes a line along `dim` at a time: x or, if it is large and the elements of
+ * its lines lie far apart, a copy in which they are neighbours. */
+const Tensor *staged_lines(const char *caller, const Tensor *x, int dim);
 
 /* Where to compute the dense tensor `out`. */
 static inline Tensor *staged_output(const char *caller, const Tensor *out) {

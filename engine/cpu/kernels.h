@@ -44,8 +44,13 @@ typedef struct {
 typedef struct {
     void (*map[MAP_OPS])(void *out, const void *const *inputs, int64_t count, double alpha);
     ReduceKernels reduce[REDUCE_OPS];
+    void (*cast_from)(void *elements, DType dtype, const void *from, int64_t count);
+    void (*cast_to)(DType dtype, void *to, const void *elements, int64_t count);
 
     /* These are for integers and floats. */
+
+    /* The position of the first element that is the same as a total, or `count`. */
+    int64_t (*find)(const void *total, const void *x, int64_t count);
 
     /* out[i * out_stride + j] = x[j * x_stride + i], for i < rows and j < columns. */
     void (*transpose)(void *out, int64_t out_stride, const void *x, int64_t x_stride, int64_t rows,

@@ -36,8 +36,10 @@ static void choose_blocks(Plan *plan) {
     const Product *p = &plan->product;
     int64_t tile_columns = kernels_for(p->dtype)->tile_columns;
     int64_t wanted = (int64_t)BLOCKS_PER_THREAD * taper_get_num_threads();
-    plan->block_rows = round_up(ceil_div(plan->rows, ceil_div(plan->rows, BLOCK_ROWS)), TILE_ROWS);
-    plan->block_columns = min_i64(p->columns, BLOCK_COLUMNS);
+    bool is_vector = has_vector_operand(p);
+    int64_t row_blocks = ceil_div(plan->rows, is_vector ? VECTOR_BLOCK : BLOCK_ROWS);
+    plan->block_rows = round_up(ceil_div(plan->rows, row_blocks), TILE_ROWS);
+    plan->block_columns = min_i64(p->columns, is_vector ? VECTOR_BLOCK : BLOCK_COLUMNS);
     for (;;) {
         plan->row_blocks = ceil_div(plan->rows, plan->block_rows);
         plan->column_blocks = ceil_div(p->columns, plan->block_columns);

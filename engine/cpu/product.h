@@ -49,7 +49,22 @@ typedef struct {
 
 /* The kernel keeps TILE_ROWS rows of C in registers, and takes at most BLOCK_ROWS by BLOCK_COLUMNS
  * in one call. */
-enum { TILE_ROWS = 6, BLOCK_ROWS = 32 * TILE_ROWS, BLOCK_COLUMNS = 256 };
+enum { TILE_ROWS = 6, BLOCK_ROWS = 32 * TILE_ROWS, BLOCK_COLUMNS = 512 };
+
+static inline bool axis_is_plain(const Axis *axis) {
+    return axis->size[0] == 1 && axis->size[1] == 1;
+}
+
+/* Two columns are what a complex vector becomes. A shallow product is mostly stores, which the
+ * tiles do well. */
+static inline bool has_vector_operand(const Product *p) {
+    return (p->columns <= 2 || p->a.rows.size[2] == 1) && p->a.depth.size[2] >= 32 &&
+           axis_is_plain(&p->a.rows) && axis_is_plain(&p->a.depth) && axis_is_plain(&p->b.depth) &&
+           axis_is_plain(&p->c.rows);
+}
+
+/* Such a product takes up to this many rows and columns in one call. */
+enum { VECTOR_BLOCK = 1024 };
 
 /* A thread's part of a product: `begin` and `end` of rows, columns and depth. */
 typedef struct {

@@ -22,9 +22,7 @@ typedef struct {
 /* Takes a run of elements into one total. */
 static void fold_run(const Reducer *r, void *total, Strip x, int64_t length) {
     Chunk buffer;
-    bool is_direct = strip_is_array(x, r->dtype);
-    if (!is_direct) strip_copy(strip_of(&buffer, r->dtype), x, length);
-    r->kernels->fold(total, is_direct ? x.data : buffer.bytes, length);
+    r->kernels->fold(total, strip_as_array(x, length, r->dtype, &buffer), length);
 }
 
 /* Takes `rows` rows, of which `row` is the first, into a total for each column. */

@@ -34,9 +34,12 @@ static void scan_lines(void *context, int64_t begin, int64_t end) {
 }
 
 bool cpu_scan(const char *caller, ReduceOp op, Tensor *out, const Tensor *x, int dim) {
-    (void)caller;
+    TENSOR_SCOPE;
+    const Tensor *lines = staged_lines(caller, x, dim);
+    if (!lines) return false;
+    const Tensor *totals = lines == x || out->stride[dim] == 1 ? out : lines;
     Scan scan = {.op = op};
-    lines_init(&scan.lines, (const Tensor *[]){out, x}, 2, dim);
+    lines_init(&scan.lines, (const Tensor *[]){totals, lines}, 2, dim);
     parallel_for(scan.lines.starts.numel, grain_of(scan.lines.length), scan_lines, &scan);
-    return true;
+    return unstage(caller, out, totals);
 }

@@ -92,6 +92,28 @@ static void sort_line(const Sorter *s, Item *items, Strip x) {
     sort_items(s, items, count);
 }
 
+/* The first of the sorted order is an extreme, which two vectorised passes find. */
+static int64_t find_first(const Sorter *s, Strip x) {
+    DType dtype = dtype_for_compute(x.dtype);
+    const Kernels *kernels = kernels_for(dtype);
+    const ReduceKernels *extreme =
+        &kernels->reduce[s->sorting->descending ? REDUCE_MAX : REDUCE_MIN];
+    int64_t length = s->lines.length, piece = strip_is_array(x, dtype) ? length : CHUNK, found = 0;
+    Chunk buffer;
+    double total;
+    extreme->start(&total, 1);
+    for (int64_t first = 0; first < length; first += piece) {
+        int64_t count = min_i64(piece, length - first);
+        extreme->fold(&total, strip_as_array(strip_from(x, first), count, dtype, &buffer), count);
+    }
+    for (int64_t first = 0; found == first && first < length; first += piece) {
+        int64_t count = min_i64(piece, length - first);
+        found += kernels->find(&total, strip_as_array(strip_from(x, first), count, dtype, &buffer),
+                               count);
+    }
+    return found;
+}
+
 static void sort_lines(void *context, int64_t begin, int64_t end) {
     Sorter *s = context;
     Item few[SHORT_LINE],
@@ -100,7 +122,8 @@ static void sort_lines(void *context, int64_t begin, int64_t end) {
     FOR_EACH_RUN(line, &s->lines.starts, begin, items ? end : begin, 1) {
         Strip x = line_strip(&s->lines, &line, 0),
               order = {(char *)&items->index, DTYPE_I64, sizeof *items};
-        sort_line(s, items, x);
+        if (s->wanted == 1 && s->sorting->nan_first) items->index = find_first(s, x);
+        else sort_line(s, items, x);
         strip_gather(line_strip(&s->lines, &line, 1), (Strip){x.data, x.dtype, 0}, order, x.stride,
                      s->wanted);
         strip_copy(line_strip(&s->lines, &line, 2), order, s->wanted);
@@ -110,9 +133,11 @@ static void sort_lines(void *context, int64_t begin, int64_t end) {
 
 bool cpu_sort(const char *caller, const Sorting *sorting) {
     if (numel_of(sorting->values) == 0) return true;
+    TENSOR_SCOPE;
+    const Tensor *x = staged_lines(caller, sorting->x, sorting->dim);
+    if (!x) return false;
     Sorter s = {sorting, .wanted = sorting->values->shape.size[sorting->dim]};
-    lines_init(&s.lines, (const Tensor *[]){sorting->x, sorting->values, sorting->indices}, 3,
-               sorting->dim);
+    lines_init(&s.lines, (const Tensor *[]){x, sorting->values, sorting->indices}, 3, sorting->dim);
     s.room = min_i64(2 * s.wanted, s.lines.length);
     parallel_for(s.lines.starts.numel, grain_of(s.lines.length * SORT_COST), sort_lines, &s);
     return !s.is_out_of_memory || FAIL_IN(caller, "out of memory");

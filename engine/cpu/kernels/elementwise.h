@@ -24,6 +24,9 @@
         }                                                                                          \
     }
 
+/* In elements. A long formula keeps the CPU from reaching its next loads and stores by itself. */
+enum { PREFETCH_AHEAD = 256 };
+
 /* A loop over vectors. The last may be short, so an element's result does not depend on its place.
  */
 #define DEFINE_VECTOR_MAP(name, input_count, expression)                                           \
@@ -32,6 +35,8 @@
         for (int64_t i = 0; i < count; i += LANES) {                                               \
             Vector a = vector_load(as + i, count - i), b = vector_load(bs + i, count - i);         \
             (void)b, (void)scale;                                                                  \
+            __builtin_prefetch(as + i + PREFETCH_AHEAD);                                           \
+            __builtin_prefetch((Element *)result + i + PREFETCH_AHEAD, 1);                         \
             vector_store((Element *)result + i, expression, count - i);                            \
         }                                                                                          \
     }

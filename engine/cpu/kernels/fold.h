@@ -72,6 +72,21 @@ enum { STRANDS = 32 };
 #define FOR_EACH_OWN_REDUCTION FOR_EACH_GENERAL_REDUCTION
 #else
 #define FOR_EACH_OWN_REDUCTION FOR_EACH_REDUCTION
+
+static int64_t find(const void *total, const void *run, int64_t count) {
+    const Element *x = run, wanted = (Element) * (const Total *)total;
+    int64_t first = 0;
+    /* A total is NaN if any element is, so a NaN here is the one wanted. */
+    for (; first + STRANDS <= count; first += STRANDS) {
+        Bits hits = 0;
+#pragma omp simd reduction(| : hits)
+        for (int i = 0; i < STRANDS; i++)
+            hits |= (x[first + i] == wanted) | math_isnan(x[first + i]);
+        if (hits) break;
+    }
+    while (first < count && x[first] != wanted && !math_isnan(x[first])) first++;
+    return first;
+}
 #endif
 
 FOR_EACH_OWN_REDUCTION(DEFINE_REDUCTION)

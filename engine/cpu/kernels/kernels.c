@@ -2,6 +2,7 @@
  * dtype, defining ISA_<name>, ELEMENT_<dtype> and the table's name, KERNELS. */
 #include "engine/cpu/kernels.h"
 
+#include "engine/cpu/kernels/cast.h"
 #include "engine/cpu/kernels/elementwise.h"
 #include "engine/cpu/kernels/fold.h"
 
@@ -25,7 +26,10 @@
 const Kernels KERNELS = {
     FOR_EACH_OWN_MAP(MAP_ENTRY, MAP_ENTRY)
     FOR_EACH_OWN_REDUCTION(REDUCE_ENTRY)
+    .cast_from = cast_from,
+    .cast_to = cast_to,
 #if !ELEMENT_IS_COMPLEX
+    .find = find,
     .transpose = transpose,
     .multiply = multiply,
     .tile_columns = TILE_COLUMNS,

@@ -54,28 +54,4 @@ static inline Element math_erfinv(Element y) {
     return math_copysign((Element)x, y);
 }
 
-/* expf without branches or calls, so that loops over it vectorise. It is good to 1 ulp. */
-static ALWAYS_INLINE float inline_expf(float x) {
-    const float shifter = 0x1.8p23F; /* Adding it leaves a whole number, in the lowest bits. */
-    x = x > 89 ? 89 : x;
-    x = x < -104 ? -104 : x;
-    /* x = n log 2 + r, with log 2 in two parts, the first of which multiplies exactly. */
-    float shifted = x * 1.44269504F + shifter, n = shifted - shifter;
-    float r = x - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F;
-    float series = 1.0F / 5040;
-    series = series * r + 1.0F / 720;
-    series = series * r + 1.0F / 120;
-    series = series * r + 1.0F / 24;
-    series = series * r + 1.0F / 6;
-    series = series * r + 0.5F;
-    series = series * r * r + r + 1;
-    /* 2^n as two factors, so that the result may overflow, or be denormal. */
-    int32_t power = (int32_t)(float_bits(shifted) - float_bits(shifter)), half = power >> 1;
-    return series * bits_float((uint32_t)(half + 127) << 23) *
-           bits_float((uint32_t)(power - half + 127) << 23);
-}
-
-/* For the fused kernels' own loops. */
-#define inline_exp(x) _Generic(x, float : inline_expf, double : exp)(x)
-
 #endif

@@ -32,24 +32,59 @@ DEFINE_MATH_1(exp2)  DEFINE_MATH_1(expm1)
 DEFINE_MATH_1(log)   DEFINE_MATH_1(log2)  DEFINE_MATH_1(log10) DEFINE_MATH_1(log1p)
 DEFINE_MATH_1(sin)   DEFINE_MATH_1(cos)   DEFINE_MATH_1(tan)
 DEFINE_MATH_1(asin)  DEFINE_MATH_1(acos)  DEFINE_MATH_1(atan)
-DEFINE_MATH_1(sinh)  DEFINE_MATH_1(cosh)  DEFINE_MATH_1(tanh)
+DEFINE_MATH_1(sinh)  DEFINE_MATH_1(cosh)
 DEFINE_MATH_1(asinh) DEFINE_MATH_1(acosh) DEFINE_MATH_1(atanh)
 DEFINE_MATH_1(erf)   DEFINE_MATH_1(erfc)
 DEFINE_MATH_2(pow)   DEFINE_MATH_2(atan2) DEFINE_MATH_2(hypot)
 /* clang-format on */
 
 #if ELEMENT_SIZE == 4
-    /* Ours is as fast, and closer. */
-    static ALWAYS_INLINE Vector math_exp(Vector x) {
-    Element lanes[LANES];
-    memcpy(lanes, &x, sizeof x);
-#pragma omp simd
-    for (int i = 0; i < LANES; i++) lanes[i] = inline_expf(lanes[i]);
-    memcpy(&x, lanes, sizeof x);
-    return x;
+    /* The commonest two are our own, and inline: exp is good to 1 ulp, and tanh to 2. */
+
+    /* exp(x) = 2^n (1 + rest) */
+    typedef struct {
+    Vector n, rest;
+} Exponential;
+
+static ALWAYS_INLINE Exponential exponential_of(Vector x) {
+    const Vector shifter = vector_of(0x1.8p23F); /* Adding it leaves a whole number. */
+    /* x = n log 2 + r, with log 2 in two parts, the first of which multiplies exactly. */
+    Vector n = (x * 1.44269504F + shifter) - shifter;
+    Vector r = x - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F;
+    Vector series = r * (1.0F / 5040) + 1.0F / 720;
+    series = series * r + 1.0F / 120;
+    series = series * r + 1.0F / 24;
+    series = series * r + 1.0F / 6;
+    series = series * r + 0.5F;
+    return (Exponential){n, series * r * r + r};
+}
+
+static ALWAYS_INLINE Vector times_power_of_two(Vector x, Vector n) {
+#if defined(ISA_avx512)
+    return _mm512_scalef_ps(x, n);
+#else
+    /* As two factors, so that the result may overflow, or be denormal. */
+    Mask power = (Mask)(n + 0x1.8p23F) - (Mask)vector_of(0x1.8p23F), half = power >> 1;
+    return x * (Vector)((half + 127) << 23) * (Vector)((power - half + 127) << 23);
+#endif
+}
+
+static ALWAYS_INLINE Vector math_exp(Vector x) {
+    x = vector_select(x > 89, vector_of(89), x);
+    Exponential e = exponential_of(vector_select(x < -104, vector_of(-104), x));
+    return times_power_of_two(e.rest + 1, e.n);
+}
+
+/* t / (t + 2), where t = exp(2 |x|) - 1. */
+static ALWAYS_INLINE Vector math_tanh(Vector x) {
+    Mask sign = (Mask)x & INT32_MIN;
+    Vector size = (Vector)((Mask)x ^ sign);
+    Exponential e = exponential_of(2 * vector_select(size > 10, vector_of(10), size));
+    Vector power = times_power_of_two(vector_of(1), e.n), t = power * e.rest + (power - 1);
+    return (Vector)((Mask)(t / (t + 2)) | sign);
 }
 #else
-                        DEFINE_MATH_1(exp)
+                        DEFINE_MATH_1(exp) DEFINE_MATH_1(tanh)
 #endif
 
 #endif

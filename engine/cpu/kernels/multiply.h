@@ -19,6 +19,8 @@ typedef struct {
     Element *c;
     int64_t rows, columns, depth, b_stride;
     bool adds_to_c, applies_relu;
+    const Element *next_b; /* The next panel before it is packed, if it is worth fetching early. */
+    int64_t next_b_stride;
     int64_t a_rows[BLOCK_ROWS], c_rows[BLOCK_ROWS], a_depth[PANEL_DEPTH];
 } Panel;
 
@@ -39,6 +41,18 @@ static ALWAYS_INLINE void store_tile(const Panel *p, int64_t first_row, int vect
     }
 }
 
+/* Asks for what would otherwise be waited for: this tile of C, and its share of the next panel. */
+static ALWAYS_INLINE void fetch_ahead(const Panel *p, int64_t first_row, int vectors) {
+    enum { SHARE = PANEL_DEPTH / (BLOCK_ROWS / TILE_ROWS), LINE = CACHE_LINE / sizeof(Element) };
+    for (int64_t i = first_row; i < min_i64(first_row + TILE_ROWS, p->rows); i++)
+        for (int j = 0; j < vectors * LANES; j += LINE)
+            __builtin_prefetch(p->c + p->c_rows[i] + j, 1, 2);
+    int64_t first = first_row / TILE_ROWS * SHARE;
+    for (int64_t k = first; p->next_b && k < min_i64(first + SHARE, p->depth); k++)
+        for (int j = 0; j < TILE_COLUMNS; j += LINE)
+            __builtin_prefetch(p->next_b + k * p->next_b_stride + j, 0, 2);
+}
+
 static ALWAYS_INLINE void multiply_tiles(const Panel *p, int vectors) {
     Vector start[TILE_VECTORS];
     UNROLLED for (int64_t v = 0; v < vectors; v++) start[v] =
@@ -47,6 +61,7 @@ static ALWAYS_INLINE void multiply_tiles(const Panel *p, int vectors) {
     for (int64_t first_row = 0; first_row < p->rows; first_row += TILE_ROWS) {
         const Element *a[TILE_ROWS], *b = p->b;
         Vector sums[TILE_ROWS][TILE_VECTORS];
+        if (p->depth > PANEL_DEPTH / 2) fetch_ahead(p, first_row, vectors);
         UNROLLED for (int i = 0; i < TILE_ROWS; i++) {
             a[i] = p->a + p->a_rows[first_row + i];
             UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = start[v];
@@ -161,6 +176,14 @@ static void multiply_matrices(const Product *product, const ProductBlock *block)
                 bias && pass == 0 ? bias + block->batch * product->bias.batch_stride + j : NULL;
             pack(&p, buffer, b + j * product->b.column_stride, b_rows, product->b.column_stride,
                  is_evenly_spaced(&product->b.depth));
+            bool is_last = j + TILE_COLUMNS >= block->columns[1];
+            p.next_b_stride = product->b.depth.stride[2];
+            p.next_b = product->b.column_stride != 1 || !axis_is_plain(&product->b.depth) ||
+                               p.depth == 0 || (is_last && pass == passes - 1)
+                           ? NULL
+                           : b + b_rows[0] +
+                                 (is_last ? block->columns[0] + pass_depth * p.next_b_stride
+                                          : j + TILE_COLUMNS);
             multiply_panel(&p);
         }
     }

@@ -40,21 +40,30 @@ static Element dot_product(const Element *a, const Element *b, int64_t count) {
 }
 
 /* Adds x[k] times column k to `totals`, for contiguous columns. */
-static void add_columns(Element *totals, const Element *matrix, const Element *x, int64_t rows,
-                        int64_t depth, int64_t depth_stride) {
-    enum { TOGETHER = 8 };
-    for (int64_t first = 0; first < depth; first += TOGETHER)
-        for (int64_t i = 0; i < rows; i += LANES) {
-            Vector sum = vector_of(0);
-            for (int64_t k = first; k < min_i64(first + TOGETHER, depth); k++)
-                sum += vector_of(x[k]) * vector_load(matrix + k * depth_stride + i, rows - i);
-            vector_store(totals + i, vector_load(totals + i, LANES) + sum, LANES);
+static ALWAYS_INLINE void add_few_columns(Element *totals, const Element *matrix, const Element *x,
+                                          int64_t rows, int64_t depth, int64_t depth_stride) {
+    for (int64_t i = 0; i < rows; i += LANES) {
+        Vector sum = vector_of(0);
+        for (int64_t k = 0; k < depth; k++) {
+
+            sum += vector_of(x[k]) * vector_load(matrix + k * depth_stride + i, rows - i);
         }
+        vector_store(totals + i, vector_load(totals + i, LANES) + sum, LANES);
+    }
+}
+
+static void add_columns(Element *restrict totals, const Element *matrix, const Element *x,
+                        int64_t rows, int64_t depth, int64_t depth_stride) {
+    enum { TOGETHER = 8 };
+    int64_t k = 0;
+    for (; k + TOGETHER <= depth; k += TOGETHER)
+        add_few_columns(totals, matrix + k * depth_stride, x + k, rows, TOGETHER, depth_stride);
+    add_few_columns(totals, matrix + k * depth_stride, x + k, rows, depth - k, depth_stride);
 }
 
 static void multiply_vector(const MatrixVector *m, bool by_columns, Activation activation) {
-    _Static_assert(BLOCK_ROWS <= BLOCK_COLUMNS, "either side of a block fits the totals");
-    Element totals[BLOCK_COLUMNS], x_buffer[PASS_DEPTH], row_buffer[PASS_DEPTH];
+    /* A block is rounded up to whole tiles, and that to whole vectors. */
+    Element totals[VECTOR_BLOCK + TILE_ROWS + LANES], x_buffer[PASS_DEPTH], row_buffer[PASS_DEPTH];
     for (int64_t i = 0; i < round_up(m->rows, LANES); i++)
         totals[i] = m->bias && i < m->rows ? m->bias[i * m->bias_stride] : 0;
     for (int64_t first = 0; first < m->depth; first += PASS_DEPTH) {
@@ -71,16 +80,6 @@ static void multiply_vector(const MatrixVector *m, bool by_columns, Activation a
     for (int64_t i = 0; i < m->rows; i++)
         m->y[i * m->y_stride] =
             activation == ACTIVATION_RELU && math_is_negative(totals[i]) ? 0 : totals[i];
-}
-
-static bool is_plain(const Axis *axis) { return axis->size[0] == 1 && axis->size[1] == 1; }
-
-/* Two columns are what a complex vector becomes. A shallow product is mostly stores, which the
- * tiles do well. */
-static bool has_vector_operand(const Product *p) {
-    return (p->columns <= 2 || p->a.rows.size[2] == 1) && p->a.depth.size[2] >= 2L * LANES &&
-           is_plain(&p->a.rows) && is_plain(&p->a.depth) && is_plain(&p->b.depth) &&
-           is_plain(&p->c.rows);
 }
 
 /* The choices here look at the whole product, so that its cut into blocks changes no bit. */

@@ -24,7 +24,8 @@ static Element largest_of(const Element *x, int64_t count) {
 /* Adds exp(x - largest) to `sum`, leaving the terms in `out`. */
 static ALWAYS_INLINE void add_exponentials(Total *sum, Element *out, const Element *x,
                                            int64_t count, Element largest) {
-    SIMD for (int64_t i = 0; i < count; i++) out[i] = inline_exp(x[i] - largest);
+    for (int64_t i = 0; i < count; i += LANES)
+        vector_store(out + i, math_exp(vector_load(x + i, count - i) - largest), count - i);
     fold_SUM(sum, out, count);
 }
 

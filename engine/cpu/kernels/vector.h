@@ -1,5 +1,5 @@
-/* Vectors of the instruction set's width, through the compilers' vector extension. This is the
- * only file that knows one instruction set from another. */
+/* Vectors of the instruction set's width, through the compilers' vector extension. Few
+ * other lines know one instruction set from another. */
 #ifndef TAPER_KERNELS_VECTOR_H
 #define TAPER_KERNELS_VECTOR_H
 

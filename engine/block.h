@@ -1,0 +1,19 @@
+/* Small blocks of memory that come and go with every op, such as tensors' handles. Each thread
+ * keeps those that it frees for its own next requests, which then need no lock. */
+#ifndef TAPER_ENGINE_BLOCK_H
+#define TAPER_ENGINE_BLOCK_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* NULL, with the error set, when out of memory. */
+void *block_new(size_t size);
+/* On any thread, with the size that was asked for. */
+void block_free(void *block, size_t size);
+
+/* The same for blocks of one size, whose number is wanted. */
+void *block_new_counted(size_t size);
+void block_free_counted(void *block, size_t size);
+int64_t block_count(void);
+
+#endif
