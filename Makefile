@@ -100,6 +100,8 @@ $(EXAMPLES): $(BUILD)/%: %.c $(BUILD)/libtaper.so
 
 -include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(COMMAND_OBJECTS) $(TEST_OBJECTS))
 
+include cuda/cuda.mk
+
 quickstart:
 	@scripts/packages.sh install build data
 	@$(MAKE) all
@@ -135,7 +137,8 @@ sanitize:
 # ---- Lint ----
 
 PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(EXAMPLE_SOURCES)
-C_FILES = $(PRODUCT_SOURCES) $(TEST_SOURCES) $(KERNEL_SOURCE) $(wildcard */*.h */*/*.h */*/*/*.h)
+C_FILES = $(PRODUCT_SOURCES) $(TEST_SOURCES) $(KERNEL_SOURCE) \
+    $(wildcard */*.h */*/*.h */*/*/*.h cuda/*.c cuda/kernels/*.cu* tests/*/*.c tests/*/*.c[pu]*)
 LINT_ENV := .env-lint
 PYTHON_FILES = $(wildcard bench/*.py python/*.py parity/*.py examples/tutorials/*.py)
 TIDY := $(addprefix tidy/,$(PRODUCT_SOURCES) $(TEST_SOURCES))

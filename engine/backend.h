@@ -94,7 +94,7 @@ struct Backend {
     /* The most that the allocator may keep for reuse. */
     size_t (*cache_limit)(Device device);
 
-    /* Casts operand 1 into operand 0. Either may be on the CPU. */
+    /* Casts operand 1 into operand 0. It is on the same device, or is one value on the CPU. */
     bool (*copy)(const char *caller, const Iterator *iterator);
     /* Operand 0 = op(the others), computed in `dtype`. An input may be a 0-d CPU tensor. */
     bool (*map)(const char *caller, MapOp op, const Iterator *iterator, DType dtype, double alpha);

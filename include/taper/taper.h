@@ -11,6 +11,7 @@
 #include "checkpoint.h"
 #include "creation.h"
 #include "data.h"
+#include "devices.h"
 #include "functional.h"
 #include "interop.h"
 #include "io.h"

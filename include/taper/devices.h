@@ -1,0 +1,49 @@
+/* GPUs: waiting for them, their memory, and replaying their work. docs/gpu.md is the guide. */
+#ifndef TAPER_DEVICES_H
+#define TAPER_DEVICES_H
+
+#include "tensor.h"
+
+TAPER_BEGIN_API
+
+/* How many GPUs can be used. */
+int device_count(void);
+/* What an available device is, such as "NVIDIA H100 80GB HBM3, sm_90, 79 GiB". */
+const char *device_description(Device device);
+/* Waits for all that a device was asked to do. It fails if a kernel has met a bad index since the
+ * last wait. The CPU has nothing to wait for. */
+bool device_synchronize(Device device);
+
+/* ---- Memory ---- */
+
+/* In bytes. `reserved` is `allocated` and what is kept for reuse. `free` and `total` are those of
+ * a GPU as a whole, and 0 for the CPU. All are -1 on failure. */
+typedef struct {
+    int64_t allocated, max_allocated, reserved, free, total;
+} MemoryStats;
+
+/* The memory of a device's tensors. On the CPU, those of up to 128 bytes are not counted. */
+MemoryStats device_memory_stats(Device device);
+/* Has `max_allocated` start again from what is allocated now. */
+bool device_reset_peak_memory_stats(Device device);
+/* Whether x is in CPU memory that a GPU can copy while the program goes on. */
+bool tensor_is_pinned(const Tensor *x);
+
+/* ---- CUDA graphs ---- */
+
+typedef struct DeviceGraph DeviceGraph;
+
+/* Calls `work`, but records what it asks of a GPU instead of doing it. Run the same work once
+ * before, so that plans are built. It must not wait for the GPU, as tensor_item does, and no other
+ * thread may use that GPU meanwhile. The tensors that it makes and keeps get their values from
+ * each replay; those from before must outlive the graph, and are read and written where they lie.
+ */
+DeviceGraph *device_graph_capture(Device device, bool (*work)(void *user), void *user);
+/* Does the recorded work, with new random numbers, in one launch. */
+bool device_graph_replay(DeviceGraph *graph);
+/* Frees a graph, and the memory of its temporaries. */
+void device_graph_free(DeviceGraph *graph);
+
+TAPER_END_API
+
+#endif
