@@ -2,25 +2,28 @@
 #ifndef TAPER_ENGINE_COMMON_H
 #define TAPER_ENGINE_COMMON_H
 
-#include <stdatomic.h>
-
 #include <taper/macros.h>
 
+/* GPU kernels read this header too, as C++, and may call the functions that are marked so. */
+#ifdef __CUDACC__
+#define ALWAYS_INLINE __host__ __device__ __forceinline__
+#else
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+#endif
 #define CACHE_LINE 64
 
 /* Defines the exported function that returns an options struct's defaults. */
 #define DEFINE_DEFAULTS(Type, function)                                                            \
     Type function(void) { return (Type){Type##_DEFAULTS}; }
 
-static inline int64_t min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
-static inline int64_t clamp_i64(int64_t x, int64_t low, int64_t high) {
+static ALWAYS_INLINE int64_t min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
+static ALWAYS_INLINE int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
+static ALWAYS_INLINE int64_t clamp_i64(int64_t x, int64_t low, int64_t high) {
     return max_i64(low, min_i64(x, high));
 }
 /* For a >= 0 and b > 0. */
-static inline int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
-static inline int64_t round_up(int64_t a, int64_t multiple) {
+static ALWAYS_INLINE int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
+static ALWAYS_INLINE int64_t round_up(int64_t a, int64_t multiple) {
     return ceil_div(a, multiple) * multiple;
 }
 
@@ -32,6 +35,9 @@ static inline int64_t round_up(int64_t a, int64_t multiple) {
         __asm__("" : "+r"(address));                                                               \
         address;                                                                                   \
     })
+
+#ifndef __cplusplus
+#include <stdatomic.h>
 
 /* A reference count that any thread may change. It starts at 1. */
 typedef _Atomic int64_t References;
@@ -51,5 +57,6 @@ static inline bool references_drop(References *count) {
     return atomic_load_explicit(count, memory_order_acquire) == 1 ||
            references_drop_atomically(count);
 }
+#endif
 
 #endif

@@ -9,7 +9,7 @@
 /* In the order of promotion: an op on two kinds gives the later. */
 typedef enum { KIND_BOOL, KIND_INTEGER, KIND_FLOAT, KIND_COMPLEX } DTypeKind;
 
-/* X(dtype, name, bytes, kind) */
+/* X(dtype, name, bytes, kind), in the order of DType, which starts with DTYPE_AUTO. */
 #define FOR_EACH_DTYPE(X)                                                                          \
     X(DTYPE_BOOL, "bool", 1, KIND_BOOL)                                                            \
     X(DTYPE_U8, "uint8", 1, KIND_INTEGER)                                                          \
@@ -32,15 +32,15 @@ static inline bool dtype_is_valid(DType dtype) {
 }
 
 static ALWAYS_INLINE int64_t dtype_size(DType dtype) {
-#define SIZE(dtype, name, bytes, kind) [dtype] = (bytes),
-    static const uint8_t sizes[] = {FOR_EACH_DTYPE(SIZE)};
+#define SIZE(dtype, name, bytes, kind) bytes,
+    static const uint8_t sizes[] = {0, FOR_EACH_DTYPE(SIZE)};
 #undef SIZE
     return sizes[dtype];
 }
 
 static inline DTypeKind dtype_kind(DType dtype) {
-#define KIND(dtype, name, bytes, kind) [dtype] = (kind),
-    static const DTypeKind kinds[] = {FOR_EACH_DTYPE(KIND)};
+#define KIND(dtype, name, bytes, kind) kind,
+    static const DTypeKind kinds[] = {KIND_BOOL, FOR_EACH_DTYPE(KIND)};
 #undef KIND
     return kinds[dtype];
 }

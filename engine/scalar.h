@@ -4,24 +4,26 @@
 #define TAPER_ENGINE_SCALAR_H
 
 #include <math.h>
+#include <stdalign.h>
 #include <string.h>
 
 #include "engine/dtype.h"
 
+typedef enum { SCALAR_SIGNED, SCALAR_UNSIGNED, SCALAR_FLOAT } ScalarKind;
 typedef struct {
-    enum { SCALAR_SIGNED, SCALAR_UNSIGNED, SCALAR_FLOAT } kind;
+    ScalarKind kind;
     int64_t integer; /* The bits of a uint64_t for SCALAR_UNSIGNED. */
     double real, imaginary;
 } Scalar;
 
 static ALWAYS_INLINE Scalar scalar_int(int64_t value) {
-    return (Scalar){.kind = SCALAR_SIGNED, .integer = value};
+    return (Scalar){SCALAR_SIGNED, value, 0, 0};
 }
 static ALWAYS_INLINE Scalar scalar_uint(uint64_t value) {
-    return (Scalar){.kind = SCALAR_UNSIGNED, .integer = (int64_t)value};
+    return (Scalar){SCALAR_UNSIGNED, (int64_t)value, 0, 0};
 }
 static ALWAYS_INLINE Scalar scalar_complex(double real, double imaginary) {
-    return (Scalar){.kind = SCALAR_FLOAT, .real = real, .imaginary = imaginary};
+    return (Scalar){SCALAR_FLOAT, 0, real, imaginary};
 }
 static ALWAYS_INLINE Scalar scalar_float(double value) { return scalar_complex(value, 0); }
 
@@ -144,7 +146,7 @@ static ALWAYS_INLINE void scalar_store(DType dtype, void *at, Scalar x) {
 
 /* What is left of x once it is stored as `dtype`. */
 static inline Scalar scalar_cast(Scalar x, DType dtype) {
-    _Alignas(16) char element[16] = {0};
+    alignas(16) char element[16] = {0};
     scalar_store(dtype, element, x);
     return scalar_load(dtype, element);
 }

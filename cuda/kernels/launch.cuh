@@ -6,8 +6,10 @@
 #include "cuda/kernels/queue.h"
 
 #ifdef __CUDACC__
+/* clang-format off */
 #define LAUNCH(kernel, grid, block, shared_bytes, stream, ...)                                     \
-    ((kernel) < < < grid, block, shared_bytes, stream >>> (__VA_ARGS__), cudaGetLastError())
+    (kernel<<<grid, block, shared_bytes, stream>>>(__VA_ARGS__), cudaGetLastError())
+/* clang-format on */
 #define DYN_SHARED(Type, name)                                                                     \
     extern __shared__ __align__(16) unsigned char name##_bytes[];                                  \
     Type *name = reinterpret_cast<Type *>(name##_bytes)
