@@ -7,7 +7,7 @@ CUDA ?= $(if $(NVCC),1,0)
 PLUGIN_SOURCES := $(wildcard cuda/*.c)
 PLUGIN_KERNELS := $(wildcard cuda/kernels/*.cu)
 # These have no state, so the plug-in links a copy of its own.
-PLUGIN_SHARED := $(call objects,$(addprefix engine/,compute.c dtype.c iterator.c layout.c shape.c))
+PLUGIN_SHARED := $(call objects,$(addprefix engine/,compute.c dtype.c iterator.c layout.c memory.c shape.c))
 PLUGIN_OBJECTS := $(call objects,$(PLUGIN_SOURCES))
 PLUGIN_KERNEL_OBJECTS := $(PLUGIN_KERNELS:%.cu=$(BUILD)/objects/%.o)
 
@@ -32,7 +32,7 @@ $(PLUGIN_KERNEL_OBJECTS): $(BUILD)/objects/%.o: %.cu cuda/cuda.mk
 	$(call show,NVCC) $(NVCC) $(NVCC_FLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/libtaper_cuda.so: $(PLUGIN_OBJECTS) $(PLUGIN_KERNEL_OBJECTS) $(PLUGIN_SHARED)
-	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -shared $^ $(CUDA_LIBS) -lstdc++ -lm -pthread -o $@
+	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--version-script=cuda/exports.map $^ $(CUDA_LIBS) -lstdc++ -lm -pthread -o $@
 
 -include $(patsubst %.o,%.d,$(PLUGIN_OBJECTS) $(PLUGIN_KERNEL_OBJECTS))
 endif

@@ -7,16 +7,17 @@
 #include "data/dataset.h"
 #include "data/prefetch.h"
 #include "engine/generator.h"
+#include "engine/gpus.h"
 #include "engine/memory.h"
 #include "engine/pool.h"
-#include "engine/tensor.h"
+#include "engine/transfer.h"
 
 DEFINE_DEFAULTS(DataLoaderOptions, taper_data_loader_options)
 
 struct DataLoader {
     Dataset *dataset;
     DataLoaderOptions options;
-    Parcel current;
+    Parcel current, ahead; /* The second is on its way to a GPU. */
     bool has_failed;
 
     /* The epoch. Its threads only read these. */
@@ -25,6 +26,12 @@ struct DataLoader {
     uint64_t seed;
     int64_t delivered;
 };
+
+#define SENDER "the batch"
+
+static bool goes_to_gpu(const DataLoader *loader) {
+    return loader->options.device.type == DEVICE_TYPE_CUDA;
+}
 
 /* ---- Making a batch, on any thread ---- */
 
@@ -93,8 +100,42 @@ static TensorList make_batch(void *context, int64_t number) {
 
     Tensor **moved = scope_allocate(fields.count, sizeof(Tensor *));
     for (int i = 0; moved && i < fields.count; i++)
-        moved[i] = tensor_to(fields.items[i], .device = loader->options.device);
+        moved[i] = goes_to_gpu(loader) && !tensor_is_cuda(fields.items[i])
+                       ? tensor_pin_memory(fields.items[i])
+                       : tensor_to(fields.items[i], .device = loader->options.device);
     return tensor_list(moved, fields.count);
+}
+
+/* ---- Sending batches to a GPU, each while the one before is being used ---- */
+
+static Parcel send_next(DataLoader *loader) {
+    Parcel parcel = prefetcher_next(loader->prefetcher);
+    TENSOR_SCOPE;
+    MUTE_ERRORS;
+    for (int i = 0; i < parcel.count; i++) {
+        const Tensor *field = parcel.fields[i];
+        if (tensor_is_cuda(field)) continue;
+        Layout layout = layout_dense(&field->layout);
+        Tensor *there = tensor_new_strided(SENDER, &layout, field->dtype, loader->options.device);
+        if (tensor_assign(&parcel.fields[i], transfer_copy(SENDER, there, field, TRANSFER_BESIDE)))
+            continue;
+        gpus()->join(SENDER, loader->options.device);
+        parcel_free(&parcel);
+        parcel.error = memory_copy_text(taper_error());
+    }
+    return parcel;
+}
+
+static Parcel receive_next(DataLoader *loader) {
+    Parcel parcel = loader->delivered == 1 ? send_next(loader) : loader->ahead;
+    loader->ahead = (Parcel){0};
+    if (!gpus()->join(SENDER, loader->options.device)) {
+        parcel_free(&parcel);
+        parcel.error = memory_copy_text(taper_error());
+    }
+    if (parcel.fields && loader->delivered < dataloader_length(loader))
+        loader->ahead = send_next(loader);
+    return parcel;
 }
 
 /* ---- Epochs ---- */
@@ -120,6 +161,9 @@ void dataloader_reset(DataLoader *loader) {
     if (!PRESENT(loader)) return;
     prefetcher_stop(loader->prefetcher);
     loader->prefetcher = NULL;
+    /* Its memory may be reused only after its copy. */
+    if (loader->ahead.fields) gpus()->join(__func__, loader->options.device);
+    parcel_free(&loader->ahead);
 }
 
 bool dataloader_next(DataLoader *loader, Batch *batch) {
@@ -130,7 +174,8 @@ bool dataloader_next(DataLoader *loader, Batch *batch) {
     if (loader->has_failed || loader->delivered++ == dataloader_length(loader))
         return dataloader_reset(loader), false;
 
-    Parcel parcel = loader->current = prefetcher_next(loader->prefetcher);
+    Parcel parcel = loader->current =
+        goes_to_gpu(loader) ? receive_next(loader) : prefetcher_next(loader->prefetcher);
     if (!parcel.fields) {
         loader->has_failed = true;
         dataloader_reset(loader);
@@ -167,7 +212,7 @@ DataLoader *(dataloader_new)(Dataset *dataset, DataLoaderOptions options) {
 
 void dataloader_free(DataLoader *loader) {
     if (!loader) return;
-    prefetcher_stop(loader->prefetcher);
+    dataloader_reset(loader);
     parcel_free(&loader->current);
     tensor_release(loader->order);
     dataset_free(loader->dataset);

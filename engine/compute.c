@@ -1,11 +1,15 @@
 #include "engine/compute.h"
 
+#include "engine/transfer.h"
+
 Tensor *compute_copy(const char *caller, Tensor *out, const Tensor *source) {
     if (!out) return NULL;
+    bool is_one_value = device_of(source).type == DEVICE_TYPE_CPU && source->shape.ndim == 0;
+    if (!device_equal(device_of(out), device_of(source)) && !is_one_value)
+        return transfer_copy(caller, out, source, TRANSFER_BLOCKING);
     Iterator iterator;
     iterator_init(&iterator, &out->shape, (const Tensor *[]){out, source}, 2);
-    const Tensor *owner = device_of(out).type == DEVICE_TYPE_CPU ? source : out;
-    return backend_of(owner)->copy(caller, &iterator) ? out : NULL;
+    return backend_of(out)->copy(caller, &iterator) ? out : NULL;
 }
 
 Tensor *compute_fill(const char *caller, Tensor *out, Scalar value) {

@@ -4,6 +4,7 @@
 
 #include "engine/cpu/cpu.h"
 #include "engine/error.h"
+#include "engine/gpus.h"
 
 static const char *const gpu_names[MAX_GPUS] = {
     "cuda:0", "cuda:1", "cuda:2",  "cuda:3",  "cuda:4",  "cuda:5",  "cuda:6",  "cuda:7",
@@ -34,7 +35,10 @@ Device device_parse(const char *name) {
 }
 
 const char *device_unavailable_reason(Device device) {
-    if (device.type == DEVICE_TYPE_CUDA) return "this build has no CUDA back end";
+    if (device.type == DEVICE_TYPE_CUDA && gpus()->count == 0) return gpus()->absence;
+    if (device.type == DEVICE_TYPE_CUDA)
+        return device.index >= 0 && device.index < gpus()->count ? NULL
+                                                                 : "this machine has fewer GPUs";
     if (device.type == DEVICE_TYPE_MPS) return "taper has no MPS back end";
     bool known =
         device.index == 0 && (device.type == DEVICE_TYPE_CPU || device.type == DEVICE_TYPE_AUTO);
@@ -57,5 +61,5 @@ bool device_resolve(const char *caller, Device *device, Device fallback) {
 }
 
 const Backend *device_backend(Device device) {
-    return device.type == DEVICE_TYPE_CPU ? &cpu_backend : NULL;
+    return device.type == DEVICE_TYPE_CPU ? &cpu_backend : gpus()->backend;
 }

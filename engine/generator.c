@@ -59,11 +59,15 @@ uint64_t generator_next64(Generator *generator) {
     return high << 32 | generator_next32(generator);
 }
 
-uint64_t generator_draw_seed(Generator *generator) {
+uint64_t generator_draw_bits(Generator *generator) {
     generator = generator_lock(generator);
-    uint64_t seed = generator_next64(generator) & INT64_MAX;
+    uint64_t bits = generator_next64(generator);
     generator_unlock(generator);
-    return seed;
+    return bits;
+}
+
+uint64_t generator_draw_seed(Generator *generator) {
+    return generator_draw_bits(generator) & INT64_MAX;
 }
 
 void generator_copy_state(Generator *copy, Generator *source) {

@@ -28,6 +28,8 @@ void generator_unlock(Generator *generator);
 uint32_t generator_next32(Generator *generator);
 uint64_t generator_next64(Generator *generator);
 
+/* The next 64 bits of `generator`, or the default, which is not locked. */
+uint64_t generator_draw_bits(Generator *generator);
 /* A seed for another stream, drawn from `generator` or the default. */
 uint64_t generator_draw_seed(Generator *generator);
 /* Makes `copy` go on as `source`, or the default, would from here. */

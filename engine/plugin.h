@@ -60,7 +60,8 @@ typedef struct {
     /* Waits for all work, and reports what went wrong in it. */
     bool (*synchronize)(const char *caller, Device device);
 
-    /* Between these two, the device's work is recorded instead of done. */
+    /* Between these two, the device's work is recorded instead of done. The second fails, quietly,
+     * if the recording is not wanted. */
     Capture *(*capture_begin)(const char *caller, Device device);
     bool (*capture_end)(const char *caller, Capture *capture, bool is_wanted);
     bool (*capture_replay)(const char *caller, Capture *capture);

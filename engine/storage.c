@@ -8,7 +8,7 @@
 #include "engine/backend.h"
 #include "engine/block.h"
 #include "engine/error.h"
-#include "engine/memory.h"
+#include "engine/gpus.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -32,8 +32,15 @@ typedef struct {
     size_t peak_live_bytes;
 } Cache;
 
-static Cache caches[DEVICE_SLOTS];
+enum { PINNED_SLOT = DEVICE_SLOTS, CACHES };
+static Cache caches[CACHES];
+static int
+    holds; /* How many are on. Giving memory back waits for the GPU, which would spoil them. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static Cache *cache_for(Device device, const Backend *backend) {
+    return &caches[backend == pinned_backend() ? PINNED_SLOT : device_slot(device)];
+}
 
 /* Rounds `size` up to its class, which wastes less than a quarter. */
 static int size_class(size_t *size) {
@@ -63,6 +70,7 @@ static void cache_take(Cache *cache, Storage *storage) {
 }
 
 static void cache_trim(Cache *cache, size_t limit) {
+    if (holds > 0 && cache != &caches[device_slot(DEVICE_CPU)]) return;
     while (cache->stats.cached_bytes > limit) {
         Storage *oldest = cache->all.oldest;
         cache_take(cache, oldest);
@@ -71,10 +79,10 @@ static void cache_trim(Cache *cache, size_t limit) {
     }
 }
 
-static Storage *allocate_from_system(Cache *cache, Device device, size_t capacity) {
+static Storage *allocate_from_system(Cache *cache, Device device, const Backend *backend,
+                                     size_t capacity) {
     /* Sizes that no longer recur make way: the cache holds no more than was ever in use. */
     cache_trim(cache, cache->peak_live_bytes + CACHE_SLACK);
-    const Backend *backend = device_backend(device);
     char *data = backend->allocate(device, capacity);
     if (!data) {
         cache_trim(cache, 0);
@@ -108,20 +116,21 @@ static Storage *small_storage_new(size_t size) {
     return &small->storage;
 }
 
-Storage *storage_new(const char *caller, Device device, size_t size) {
-    if (device.type == DEVICE_TYPE_CPU && size <= SMALLEST_BLOCK / 2)
-        return small_storage_new(size);
-    Cache *cache = &caches[device_slot(device)];
+static Storage *cached_storage_new(const char *caller, Device device, const Backend *backend,
+                                   size_t size) {
+    Cache *cache = cache_for(device, backend);
     size_t capacity = size;
     List *fitting = &cache->classes[size_class(&capacity)];
 
     pthread_mutex_lock(&lock);
     Storage *storage = fitting->newest; /* The likeliest to be in the CPU's cache still. */
     if (storage) cache_take(cache, storage);
-    else storage = allocate_from_system(cache, device, capacity);
+    else storage = allocate_from_system(cache, device, backend, capacity);
     if (storage) cache->stats.live_bytes += capacity;
     if (cache->stats.live_bytes > cache->peak_live_bytes)
         cache->peak_live_bytes = cache->stats.live_bytes;
+    if (cache->stats.live_bytes > cache->stats.most_live_bytes)
+        cache->stats.most_live_bytes = cache->stats.live_bytes;
     pthread_mutex_unlock(&lock);
 
     if (!storage)
@@ -134,6 +143,67 @@ Storage *storage_new(const char *caller, Device device, size_t size) {
         ASAN_UNPOISON_MEMORY_REGION(storage->data, size);
     }
     return storage;
+}
+
+/* ---- Holds ---- */
+
+static _Thread_local Hold *own_hold;
+
+static void count_holds(int change) {
+    pthread_mutex_lock(&lock);
+    holds += change;
+    pthread_mutex_unlock(&lock);
+}
+
+Hold *hold_begin(Hold *hold) {
+    Hold *outer = own_hold;
+    own_hold = hold;
+    count_holds(1);
+    return outer;
+}
+
+void hold_end(Hold *outer) {
+    own_hold = outer;
+    count_holds(-1);
+}
+
+void hold_release(Hold *hold) {
+    for (size_t i = 0; i < hold->count; i++) {
+        hold->items[i]->is_held = false;
+        storage_release(hold->items[i]);
+    }
+    free(hold->items);
+}
+
+static Storage *held_storage_new(const char *caller, Hold *hold, Device device, size_t size) {
+    size_t capacity = size;
+    size_class(&capacity);
+    for (size_t i = hold->count; i-- > 0;) {
+        Storage *idle = hold->items[i];
+        if (idle->references == 1 && idle->capacity == capacity &&
+            device_equal(idle->device, device))
+            return references_add(&idle->references), idle;
+    }
+    Storage *storage = cached_storage_new(caller, device, device_backend(device), size);
+    if (!storage) return NULL;
+    if (!APPEND(*hold, storage)) return storage_release(storage), NULL;
+    storage->is_held = true;
+    references_add(&storage->references);
+    return storage;
+}
+
+/* ---- The interface ---- */
+
+Storage *storage_new(const char *caller, Device device, size_t size) {
+    if (device.type == DEVICE_TYPE_CPU && size <= SMALLEST_BLOCK / 2)
+        return small_storage_new(size);
+    if (device.type != DEVICE_TYPE_CPU && own_hold)
+        return held_storage_new(caller, own_hold, device, size);
+    return cached_storage_new(caller, device, device_backend(device), size);
+}
+
+Storage *storage_new_pinned(const char *caller, size_t size) {
+    return cached_storage_new(caller, DEVICE_CPU, pinned_backend(), size);
 }
 
 Storage *storage_borrow(Device device, void *data, size_t size, Lender lender) {
@@ -163,7 +233,7 @@ void storage_release(Storage *storage) {
     if (storage->device.type == DEVICE_TYPE_CPU) {
         ASAN_POISON_MEMORY_REGION(storage->data, storage->capacity);
     }
-    Cache *cache = &caches[device_slot(storage->device)];
+    Cache *cache = cache_for(storage->device, storage->backend);
     size_t limit = storage->backend->cache_limit(storage->device);
 
     pthread_mutex_lock(&lock);
@@ -182,9 +252,16 @@ AllocatorStats allocator_stats(Device device) {
     return stats;
 }
 
+void allocator_reset_peak(Device device) {
+    pthread_mutex_lock(&lock);
+    AllocatorStats *stats = &caches[device_slot(device)].stats;
+    stats->most_live_bytes = stats->live_bytes;
+    pthread_mutex_unlock(&lock);
+}
+
 void taper_empty_cache(void) {
     pthread_mutex_lock(&lock);
-    for (int slot = 0; slot < DEVICE_SLOTS; slot++) cache_trim(&caches[slot], 0);
+    for (int slot = 0; slot < CACHES; slot++) cache_trim(&caches[slot], 0);
     pthread_mutex_unlock(&lock);
 }
 

@@ -22,11 +22,22 @@ static Tensor *handle_new(Storage *storage, DType dtype, const Layout *layout) {
     return x;
 }
 
-Tensor *tensor_new_strided(const char *caller, const Layout *layout, DType dtype, Device device) {
-    Storage *storage = storage_new(caller, device, layout_span(layout) * dtype_size(dtype));
+static Tensor *tensor_over(Storage *storage, const Layout *layout, DType dtype) {
     Tensor *x = storage ? handle_new(storage, dtype, layout) : NULL;
     if (x) x->offset = 0;
     return scope_adopt_tensor(x);
+}
+
+Tensor *tensor_new_strided(const char *caller, const Layout *layout, DType dtype, Device device) {
+    return tensor_over(storage_new(caller, device, layout_span(layout) * dtype_size(dtype)), layout,
+                       dtype);
+}
+
+Tensor *tensor_new_pinned(const char *caller, const Layout *layout, DType dtype) {
+    if (!device_is_available(DEVICE_CUDA(0)))
+        return tensor_new_strided(caller, layout, dtype, DEVICE_CPU);
+    return tensor_over(storage_new_pinned(caller, layout_span(layout) * dtype_size(dtype)), layout,
+                       dtype);
 }
 
 Tensor *tensor_new(const char *caller, Shape shape, DType dtype, Device device) {

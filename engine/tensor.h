@@ -37,6 +37,8 @@ struct Tensor {
 Tensor *tensor_new(const char *caller, Shape shape, DType dtype, Device device);
 /* The same for a layout of a checked shape. */
 Tensor *tensor_new_strided(const char *caller, const Layout *layout, DType dtype, Device device);
+/* The same on the CPU, in pinned memory if there is a GPU. */
+Tensor *tensor_new_pinned(const char *caller, const Layout *layout, DType dtype);
 /* A view of the storage of x, without its attachment. */
 Tensor *tensor_alias(const Tensor *x, const Layout *layout);
 /* The same, but owned by the caller instead of the scope. */
@@ -75,7 +77,8 @@ static inline bool may_share_memory(const Tensor *a, const Tensor *b) {
 
 /* Whether nothing but the caller's one reference can see the elements of x. */
 static inline bool tensor_is_unshared(const Tensor *x) {
-    return x->references == 1 && x->storage->references == 1 && !x->storage->is_borrowed;
+    return x->references == 1 && x->storage->references == 1 + x->storage->is_held &&
+           !x->storage->is_borrowed;
 }
 
 #endif

@@ -1,6 +1,9 @@
 /* Copies: to another dtype, device or layout, or into an existing tensor. */
 
+#include <taper/devices.h>
+
 #include "autograd/ops/internal.h"
+#include "engine/transfer.h"
 
 DEFINE_DEFAULTS(ToOptions, taper_to_options)
 DEFINE_DEFAULTS(CudaOptions, taper_cuda_options)
@@ -18,6 +21,12 @@ static Tensor *convert(const char *caller, Tensor *x, ToOptions options) {
     Layout layout;
     if (!resolve_layout(caller, options.memory_format, &x->layout, &layout)) return NULL;
     if (same_kind && layout_matches(&layout, &x->layout) && !options.copy) return scope_hold(x);
+    if (options.non_blocking && !device_equal(options.device, device_of(x))) {
+        Tensor *out = options.device.type == DEVICE_TYPE_CPU
+                          ? tensor_new_pinned(caller, &layout, options.dtype)
+                          : tensor_new_strided(caller, &layout, options.dtype, options.device);
+        return RECORD(&to_op, transfer_copy(caller, out, x, TRANSFER_QUEUED), INPUTS(x));
+    }
     return RECORD(same_kind ? &clone_op : &to_op,
                   copied(caller, x, &layout, options.dtype, options.device), INPUTS(x));
 }
@@ -69,9 +78,14 @@ Tensor *tensor_cpu(Tensor *x) { return convert(__func__, x, (ToOptions){.device 
 
 Tensor *tensor_pin_memory(Tensor *x) {
     if (!PRESENT(x)) return NULL;
-    if (device_of(x).type == DEVICE_TYPE_CPU) return scope_hold(x);
-    return FAIL("only a CPU tensor can be pinned, but this one is on %s",
-                device_name(device_of(x)));
+    if (device_of(x).type != DEVICE_TYPE_CPU)
+        return FAIL("only a CPU tensor can be pinned, but this one is on %s",
+                    device_name(device_of(x)));
+    if (device_count() == 0 || tensor_is_pinned(x)) return scope_hold(x);
+    Layout layout = layout_dense(&x->layout);
+    return RECORD(&clone_op,
+                  compute_copy(__func__, tensor_new_pinned(__func__, &layout, x->dtype), x),
+                  INPUTS(x));
 }
 
 Tensor *tensor_contiguous(Tensor *x) {

@@ -22,7 +22,11 @@ static Tensor *allocate(const char *caller, const Layout *model, TensorOptions o
     if (!resolve(caller, &options, fallback) ||
         !resolve_layout(caller, options.memory_format, model, &layout))
         return NULL;
-    return tensor_new_strided(caller, &layout, options.dtype, options.device);
+    if (options.pin_memory && options.device.type != DEVICE_TYPE_CPU)
+        return FAIL_IN(caller, "only a CPU tensor can be pinned, not one on %s",
+                       device_name(options.device));
+    return options.pin_memory ? tensor_new_pinned(caller, &layout, options.dtype)
+                              : tensor_new_strided(caller, &layout, options.dtype, options.device);
 }
 
 Tensor *create(const char *caller, Shape shape, TensorOptions options, DType fallback) {
@@ -54,7 +58,7 @@ static Tensor *finish_from(const char *caller, const Tensor *values, TensorOptio
     if (!values) return NULL;
     bool is_ready = values->dtype == options.dtype &&
                     device_equal(device_of(values), options.device) &&
-                    options.memory_format == MEMORY_PRESERVE;
+                    options.memory_format == MEMORY_PRESERVE && !options.pin_memory;
     return tensor_escape(finish(
         is_ready
             ? (Tensor *)values

@@ -17,7 +17,9 @@ typedef struct {
 ToOptions taper_to_options(void);
 
 /* x on another device, in another dtype or in another memory format; x itself if nothing changes
- * and `.copy` is not set. A float cast to an integer truncates, saturates, and turns NaN into 0. */
+ * and `.copy` is not set. A float cast to an integer truncates, saturates, and turns NaN into 0.
+ * With `.non_blocking`, the call does not wait for a GPU: leave a pinned x alone, and do not read a
+ * result on the CPU, until device_synchronize. */
 Tensor *tensor_to(Tensor *x, ToOptions options);
 /* x with the dtype and device of `other`. */
 Tensor *tensor_to_like(Tensor *x, const Tensor *other);

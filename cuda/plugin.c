@@ -1,0 +1,95 @@
+/* The plug-in's tables, and the one function that it exports. */
+#include <stdio.h>
+
+#include "cuda/runtime.h"
+
+#pragma weak cuda_copy
+#pragma weak cuda_map
+#pragma weak cuda_reduce
+#pragma weak cuda_scan
+#pragma weak cuda_sort
+#pragma weak cuda_random
+#pragma weak cuda_locate
+#pragma weak cuda_mask_positions
+#pragma weak cuda_gather
+#pragma weak cuda_scatter
+#pragma weak cuda_matmul
+#pragma weak cuda_linalg
+#pragma weak cuda_convolution
+#pragma weak cuda_max_pool
+#pragma weak cuda_max_unpool
+#pragma weak cuda_softmax
+#pragma weak cuda_cross_entropy
+#pragma weak cuda_update
+
+/* The allocator gives memory back when it runs out, and otherwise keeps it. */
+static size_t cache_limit(Device device) {
+    (void)device;
+    return SIZE_MAX;
+}
+
+static const Backend cuda_backend = {
+    .allocate = cuda_allocate,
+    .release = cuda_release,
+    .cache_limit = cache_limit,
+    .copy = cuda_copy,
+    .map = cuda_map,
+    .reduce = cuda_reduce,
+    .scan = cuda_scan,
+    .sort = cuda_sort,
+    .random = cuda_random,
+    .locate = cuda_locate,
+    .mask_positions = cuda_mask_positions,
+    .gather = cuda_gather,
+    .scatter = cuda_scatter,
+    .matmul = cuda_matmul,
+    .linalg = cuda_linalg,
+    .convolution = cuda_convolution,
+    .max_pool = cuda_max_pool,
+    .max_unpool = cuda_max_unpool,
+    .softmax = cuda_softmax,
+    .cross_entropy = cuda_cross_entropy,
+    .update = cuda_update,
+};
+
+static Gpus table = {
+    .version = PLUGIN_VERSION,
+    .backend = &cuda_backend,
+    .describe = cuda_describe,
+    .allocate_pinned = cuda_allocate_pinned,
+    .release_pinned = cuda_release_pinned,
+    .memory = cuda_memory,
+    .transfer = cuda_transfer,
+    .join = cuda_join,
+    .synchronize = cuda_synchronize,
+    .capture_begin = cuda_capture_begin,
+    .capture_end = cuda_capture_end,
+    .capture_replay = cuda_capture_replay,
+    .capture_free = cuda_capture_free,
+};
+
+/* Counts the GPUs. Returns why none can be used, or NULL. */
+static const char *find_gpus(int *count) {
+    enum { OLDEST = 8 };
+    static char reason[256];
+    int found = 0, major = OLDEST;
+    cudaError_t status = cudaGetDeviceCount(&found);
+    /* Their numbers must stay CUDA's, so they end at the first that is too old. */
+    for (*count = 0; status == cudaSuccess && *count < found; ++*count) {
+        status = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, *count);
+        if (status != cudaSuccess || major < OLDEST) break;
+    }
+    if (*count > 0) return NULL;
+    if (major < OLDEST)
+        return "the first GPU is older than sm_80; choose another with CUDA_VISIBLE_DEVICES";
+    snprintf(reason, sizeof reason, "CUDA says: %s",
+             cudaGetErrorString(status == cudaSuccess ? cudaErrorNoDevice : status));
+    return reason;
+}
+
+__attribute__((visibility("default"))) const Gpus *taper_cuda_plugin(const Host *library) {
+    if (library->version != PLUGIN_VERSION) return NULL;
+    host = library;
+    table.absence = find_gpus(&table.count);
+    return &table;
+}
