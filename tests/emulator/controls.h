@@ -9,18 +9,25 @@
 /* How a kernel's blocks and threads take turns. Mixed: one way or the other for each launch. */
 typedef enum { ORDER_MIXED, ORDER_FORWARD, ORDER_BACKWARD } ThreadOrder;
 
+/* What the heuristics of cuBLASLt and cuDNN have algorithms for. */
+typedef enum { OFFER_ALL, OFFER_UNFUSED, OFFER_NOTHING } Offer;
+
 typedef struct {
-    int64_t syncs;       /* Calls that make the host wait for a GPU, or that may. */
-    int64_t allocations; /* Of device memory and of pinned memory. */
-    int64_t launches;    /* Kernels, library calls, copies and fills, unless they are captured. */
-    int64_t replays;     /* Launches of graphs. */
-    int64_t plans;       /* Searches for an algorithm of cuBLASLt, and plans of cuDNN. */
+    int64_t syncs;         /* Calls that make the host wait for a GPU, or that may. */
+    int64_t allocations;   /* Of device memory and of pinned memory. */
+    int64_t launches;      /* Kernels, library calls, copies and fills, unless they are captured. */
+    int64_t replays;       /* Launches of graphs. */
+    int64_t plans;         /* Searches for an algorithm of cuBLASLt, and plans of cuDNN. */
+    int64_t library_calls; /* Products by cuBLASLt and convolutions by cuDNN, */
+    int64_t nondeterministic_calls; /* and those of them whose sums have no fixed order. */
+    int64_t cudnn_handles;
 } Counters;
 
 /* All start as zero. */
 typedef struct {
     int64_t memory; /* The bytes that each GPU has, or 0 for 4 GiB. */
     ThreadOrder order;
+    Offer offer;
     Counters counted;
 } Controls;
 
