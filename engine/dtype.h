@@ -55,6 +55,12 @@ static inline DType dtype_for_compute(DType dtype) {
     return dtype_kind(dtype) <= KIND_INTEGER && dtype != DTYPE_U64 ? DTYPE_I64 : dtype;
 }
 
+/* The dtype in which they add up many elements of it. */
+static inline DType dtype_for_totals(DType dtype) {
+    if (dtype_kind(dtype) < KIND_FLOAT) return dtype_for_compute(dtype);
+    return dtype_kind(dtype) == KIND_FLOAT ? DTYPE_F64 : DTYPE_C128;
+}
+
 /* The dtype of a Python number of that kind. */
 DType dtype_default(DTypeKind kind);
 /* The smallest dtype that holds both. DTYPE_AUTO holds nothing. */

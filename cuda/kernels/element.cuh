@@ -14,6 +14,15 @@
 
 #define NEVER_INLINE __attribute__((noinline))
 
+/* Before a loop. An array stays in registers only if the loops that index it are unrolled. */
+#ifdef __CUDACC__
+#define UNROLLED _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+#else
+#define UNROLLED
+#define ROLLED
+#endif
+
 /* ---- Casts ---- */
 
 template <class T> __host__ __device__ inline T from_scalar(Scalar x) {
@@ -76,7 +85,7 @@ template <int N> __device__ inline void store_floats(DType dtype, void *at, Pack
 }
 
 template <class T> __device__ inline T load(DType dtype, const void *at) {
-    if constexpr (std::is_same_v<T, float>)
+    if constexpr (std::is_floating_point_v<T>)
         if (is_float_storage(dtype)) return load_floats<1>(dtype, at).at[0];
     return load_any<T>(dtype, at);
 }

@@ -1,5 +1,6 @@
 /* Random fills. But for dropout's, they use the generator's bits just as PyTorch does. */
 #include "engine/cpu/cpu.h"
+#include "engine/dropout.h"
 #include "engine/generator.h"
 #include "engine/pool.h"
 
@@ -95,32 +96,22 @@ static void fill_permutation(int64_t *order, int64_t count, Generator *generator
     }
 }
 
-/* ---- Dropout: each element's bits are a hash of its position, so threads can share the work ----
- */
+/* ---- Dropout ---- */
 
 typedef struct {
     Tensor *out;
-    double p;
+    DropoutRule rule;
     uint64_t seed;
 } Dropout;
-
-static uint32_t scramble(uint32_t bits) {
-    bits = (bits ^ bits >> 16) * 0x7feb352dU;
-    bits = (bits ^ bits >> 15) * 0x846ca68bU;
-    return bits ^ bits >> 16;
-}
 
 static void fill_dropout(void *context, int64_t begin, int64_t end) {
     enum { BATCH = 256 };
     const Dropout *dropout = context;
     DType dtype = dropout->out->dtype;
-    uint32_t threshold = (uint32_t)fmin(dropout->p * 0x1p32, UINT32_MAX);
-    double kept = dropout->p < 1 ? 1 / (1 - dropout->p) : 0, values[BATCH];
+    double values[BATCH];
     for (int64_t first = begin; first < end; first += BATCH) {
-        uint32_t low = (uint32_t)(dropout->seed + first),
-                 high = (uint32_t)((dropout->seed + first) >> 32);
-        for (uint32_t i = 0; i < BATCH; i++)
-            values[i] = scramble(scramble(low + i) ^ high) < threshold ? 0 : kept;
+        for (int i = 0; i < BATCH; i++)
+            values[i] = dropout_factor(dropout->rule, dropout->seed, first + i);
         char *out = (char *)data_of(dropout->out) + first * dtype_size(dtype);
         strip_copy(strip_of(out, dtype), strip_of(values, DTYPE_F64), min_i64(BATCH, end - first));
     }
@@ -136,7 +127,7 @@ bool cpu_random(const char *caller, Tensor *out, const Distribution *d, Generato
     case RANDOM_PERMUTATION: fill_permutation(data_of(out), numel_of(out), generator); break;
     case RANDOM_DROPOUT:
         parallel_for(numel_of(out), GRAIN, fill_dropout,
-                     &(Dropout){out, d->p, generator_next64(generator)});
+                     &(Dropout){out, dropout_rule(d->p), generator_next64(generator)});
         break;
     }
     generator_unlock(generator);

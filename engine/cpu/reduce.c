@@ -101,9 +101,9 @@ bool cpu_reduce(const char *caller, ReduceOp op, Tensor *out, const Tensor *x, d
     Reducer r = {.kernels = &kernels_for(dtype_for_compute(x->dtype))->reduce[op],
                  .divisor = divisor,
                  .dtype = dtype_for_compute(x->dtype),
+                 .total_dtype = dtype_for_totals(x->dtype),
                  .width = 1,
                  .pieces = 1};
-    r.total_dtype = dtype_kind(r.dtype) >= KIND_FLOAT ? dtype_promote(r.dtype, DTYPE_F64) : r.dtype;
     Shape reduced = x->shape;
     for (int d = 0; d < reduced.ndim; d++)
         if (out->shape.size[d] != 1) reduced.size[d] = 1;

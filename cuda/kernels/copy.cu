@@ -1,0 +1,67 @@
+#include "cuda/kernels/copy.h"
+
+#include "cuda/kernels/loop.cuh"
+
+namespace {
+
+template <class Word> __global__ void copy_words(const Loop loop, const Word constant) {
+    FOR_EACH_INDEX(position, loop.numel) {
+        auto offsets = offsets_at<2>(loop, position);
+        Word word = constant;
+        if (loop.data[1]) word = *reinterpret_cast<const Word *>(loop.data[1] + offsets.of[1]);
+        *reinterpret_cast<Word *>(loop.data[0] + offsets.of[0]) = word;
+    }
+}
+
+/* How many square tiles cover a plane's dimension 0, its dimension 1, and all the planes. */
+struct Tiles {
+    int64_t columns, rows, count;
+};
+
+/* A tile passes through shared memory, so that warps both read and write neighbouring words. */
+template <class Word> __global__ void transpose_words(const Loop loop, const Tiles tiles) {
+    __shared__ Word tile[WARP][WARP + 1];
+    int64_t width = loop.size[0].value, height = loop.size[1].value;
+    int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+    for (int64_t t = blockIdx.x; t < tiles.count; t += gridDim.x) {
+        int64_t band = t / tiles.columns, plane = band / tiles.rows;
+        int64_t left = (t - band * tiles.columns) * WARP, top = (band - plane * tiles.rows) * WARP;
+        auto corner = offsets_at<2>(loop, (plane * height + top) * width + left);
+        const char *from = loop.data[1] + corner.of[1] + lane * sizeof(Word);
+        char *to = loop.data[0] + corner.of[0] + lane * sizeof(Word);
+        UNROLLED for (int step = 0; step < WARP; step += BLOCK / WARP) {
+            int column = step + warp;
+            if (left + column < width && top + lane < height)
+                tile[column][lane] =
+                    *reinterpret_cast<const Word *>(from + column * loop.stride[0][1]);
+        }
+        __syncthreads();
+        UNROLLED for (int step = 0; step < WARP; step += BLOCK / WARP) {
+            int row = step + warp;
+            if (left + lane < width && top + row < height)
+                *reinterpret_cast<Word *>(to + row * loop.stride[1][0]) = tile[lane][row];
+        }
+        __syncthreads();
+    }
+}
+
+} // namespace
+
+LAUNCHER launch_copy(const Queue *queue, const Loop *loop, int64_t word_size,
+                     const void *constant) {
+    return with_word(word_size, [&](auto word) {
+        memcpy(&word, constant, sizeof word);
+        return LAUNCH((copy_words<decltype(word)>), grid_for_threads(queue, loop->numel), BLOCK, 0,
+                      queue->stream, *loop, word);
+    });
+}
+
+LAUNCHER launch_transpose(const Queue *queue, const Loop *loop, int64_t word_size) {
+    int64_t width = loop->size[0].value, height = loop->size[1].value;
+    Tiles tiles = {ceil_div(width, WARP), ceil_div(height, WARP), loop->numel / (width * height)};
+    tiles.count *= tiles.columns * tiles.rows;
+    return with_word(word_size, [&](auto word) {
+        return LAUNCH((transpose_words<decltype(word)>), grid_for(queue, tiles.count), BLOCK, 0,
+                      queue->stream, *loop, tiles);
+    });
+}

@@ -1,0 +1,34 @@
+/* Turning iterators into the loops that kernels take. */
+#ifndef TAPER_CUDA_LOOP_H
+#define TAPER_CUDA_LOOP_H
+
+#include "cuda/cuda.h"
+#include "cuda/kernels/loop.h"
+
+Loop loop_of(const Iterator *iterator);
+/* Lines that are not empty, in pieces of at most `per_lane` elements for each thread. A warp goes
+ * along a line if that is how the first operand lies in memory, and else across the lines. */
+LineLoop line_loop_of(const Lines *lines, int64_t per_lane);
+
+/* The least power of two that is not below n. */
+int64_t power_of_two_above(int64_t n);
+
+/* Whether an operand is one value on the CPU, which a kernel must be given as an argument. */
+static inline bool is_constant(const Iterator *iterator, int operand) {
+    return iterator->device[operand].type == DEVICE_TYPE_CPU;
+}
+
+/* Whether kernels can convert `dtype` to and from float a pack at a time. */
+static inline bool dtype_packs(DType dtype) { return dtype_for_compute(dtype) == DTYPE_F32; }
+
+/* Whether all of an operand's runs start at multiples of `bytes`, or of the widest access. */
+bool is_aligned(const Iterator *iterator, int operand, int64_t bytes);
+/* Whether its runs are made of whole and aligned packs of `width` neighbouring elements. */
+bool can_pack(const Iterator *iterator, int operand, int64_t width);
+/* Makes each step of the loop cover `width` elements. */
+void pack(Iterator *iterator, int64_t width);
+/* If the loop is one long run whose length alone may prevent packs, divides it into a head that has
+ * no such fault and a short tail. */
+bool split_tail(const Iterator *iterator, Iterator *head, Iterator *tail);
+
+#endif
