@@ -3,10 +3,11 @@
 
 DEFINE_DEFAULTS(BackwardOptions, taper_backward_options)
 
-/* Declares `pass`, and records its ops only if the options say so. Anomaly mode looks at what a
- * derivative returns, not at its ops, which may make a NaN and mask it. */
+/* Declares `pass`, turns autocast off, and records its ops only if the options say so. Anomaly mode
+ * looks at what a derivative returns, not at its ops, which may make a NaN and mask it. */
 #define BEGIN_PASS(pass, caller_name, options)                                                     \
     TAPER_GUARD(bool, autograd_restore) = autograd_set_enabled((options).create_graph);            \
+    AUTOCAST(DTYPE_AUTO);                                                                          \
     __attribute__((cleanup(pass_end)))                                                             \
     Pass pass = {.caller = (caller_name),                                                          \
                  .create_graph = (options).create_graph,                                           \

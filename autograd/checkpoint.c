@@ -28,8 +28,9 @@ struct Checkpoint {
     References references;
     TensorFunction function;
     CheckpointOptions options;
-    Generator generator; /* These two are as the first run found them. */
+    Generator generator; /* These three are as the first run found them. */
     bool records;
+    DType autocast;
     enum { FIRST_RUN, IDLE, SECOND_RUN } phase;
     ARRAY_OF(Deferred *) deferred;
     size_t replaced; /* How many tensors the second run has saved. */
@@ -119,6 +120,7 @@ static TensorList load_inputs(const Checkpoint *c, const char *caller) {
 static bool run_again(Checkpoint *c, const char *caller) {
     TENSOR_SCOPE;
     TAPER_GUARD(bool, autograd_restore) = autograd_set_enabled(c->records);
+    AUTOCAST(c->autocast);
     TensorList inputs = load_inputs(c, caller);
     if (!inputs.items) return false;
     c->phase = SECOND_RUN;
@@ -178,6 +180,7 @@ TensorList(autograd_checkpoint)(TensorFunction function, TensorList inputs,
     }
     if (options.preserve_rng_state) generator_copy_state(&c->generator, NULL);
     c->records = autograd_is_enabled();
+    c->autocast = autocast_dtype;
     TensorList outputs = run_function(c, inputs);
     drop_values(c);
     return tensor_list_escape(outputs);

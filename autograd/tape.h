@@ -12,6 +12,7 @@
 #include <taper/views.h>
 
 #include "autograd/anomaly.h"
+#include "autograd/autocast.h"
 #include "autograd/history.h"
 #include "engine/compute.h"
 #include "engine/error.h"
@@ -67,9 +68,10 @@ TensorList record_views(const Operation *operation, const Layout *layouts, int c
     record_views(operation, layouts, count, &(Call){__VA_ARGS__})
 
 /* Starts an op that is made of other ops, and so needs no derivative of its own. It opens a scope,
- * and failures within it name this function. */
+ * turns autocast off, and failures within it name this function. */
 #define COMPOSITE_OP                                                                               \
     TENSOR_SCOPE;                                                                                  \
+    PAUSE_AUTOCAST;                                                                                \
     TAPER_GUARD(const char *, error_restore_blame) = error_take_blame(__func__);                   \
     __attribute__((unused)) const uint64_t composite_start = tape_position()
 /* Ends one: lets the result escape, to be printed with PyTorch's `grad_fn` for the whole op. */

@@ -90,6 +90,7 @@ static TensorList fetch(const DataLoader *loader, Tensor *indices) {
 
 static TensorList make_batch(void *context, int64_t number) {
     NO_GRAD;
+    AUTOCAST(DTYPE_AUTO);
     const DataLoader *loader = context;
     int64_t first = number * loader->options.batch_size,
             count = min_i64(loader->options.batch_size, loader->dataset->length - first);

@@ -88,6 +88,7 @@ static Tensor *addr(const Operation *op, Tensor *x, Tensor *a, Tensor *b, Weight
     static const Operation name##_op = {                                                           \
         "tensor_" #name, grad_fn, addmm_backward, {0, INPUT(2), INPUT(1)}};                        \
     Tensor *(tensor_##name)(Tensor * x, Tensor * a, Tensor * b, AddmmOptions options) {            \
+        CAST_INPUTS(UNLESS_OUT(CAST_LOW), &x, &a, &b);                                             \
         if (!PRESENT(x, a, b)) return NULL;                                                        \
         COMPOSITE_OP;                                                                              \
         Weights w = {options.beta, options.alpha};                                                 \

@@ -114,6 +114,7 @@ static const Pointwise *choose_pow(const char *caller, Tensor *a, Tensor *b) {
 }
 
 Tensor *(tensor_pow)(Tensor *a, Tensor *b, OutOptions options) {
+    CAST_INPUTS(UNLESS_OUT(CAST_FLOAT32), &a, &b);
     const Pointwise *op = choose_pow(__func__, a, b);
     return op ? binary(op, a, b, options.out) : NULL;
 }

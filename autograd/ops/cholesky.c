@@ -29,6 +29,7 @@ static Tensor *triangular_factor(const char *caller, const Tensor *a, bool upper
 }
 
 Tensor *(tensor_cholesky)(Tensor *a, CholeskyOptions options) {
+    CAST_INPUTS(UNLESS_OUT(CAST_FLOAT32), &a);
     if (!check_factorable(__func__, a)) return NULL;
     COMPOSITE_OP;
     Tensor *triangle = RECORD(&cholesky_op, triangular_factor(__func__, a, options.upper),
@@ -63,6 +64,7 @@ static Tensor *solve_twice(Tensor *b, Tensor *triangle, bool upper) {
 }
 
 Tensor *(tensor_cholesky_solve)(Tensor *b, Tensor *factor, CholeskyOptions options) {
+    CAST_INPUTS(UNLESS_OUT(CAST_FLOAT32), &b, &factor);
     if (!check_system(__func__, factor, b, true)) return NULL;
     COMPOSITE_OP;
     Tensor *x = RECORD(&cholesky_solve_op, solve_twice(b, factor, options.upper), INPUTS(b, factor),

@@ -86,6 +86,7 @@ Tensor *tensor_complex(Tensor *real, Tensor *imag) {
 }
 
 Tensor *tensor_polar(Tensor *abs, Tensor *angle) {
+    CAST_INPUTS(CAST_FLOAT32, &abs, &angle);
     COMPOSITE_OP;
     if (!check_parts(__func__, abs, angle)) return NULL;
     return COMPOSED("PolarBackward0",

@@ -67,6 +67,7 @@ static bool check_channels(const char *caller, const Tensor *x, const Tensor *we
 }
 
 Tensor *(tensor_conv2d)(Tensor *x, Tensor *weight, TensorConv2dOptions options) {
+    CAST_INPUTS(CAST_LOW, &x, &weight, &options.bias);
     if (!PRESENT(x, weight) || !check_activation(__func__, options.activation)) return NULL;
     if (weight->shape.ndim != 4)
         return FAIL("expected a weight [out, in / groups, kH, kW], but got %s",

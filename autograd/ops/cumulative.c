@@ -58,6 +58,7 @@ static Tensor *accumulate(const Operation *op, ReduceOp formula, Tensor *x, int 
 }
 
 Tensor *(tensor_cumsum)(Tensor *x, int dim, CumulativeOptions options) {
+    CAST_INPUTS(CAST_FLOAT32, &x);
     return accumulate(&cumsum_op, REDUCE_SUM, x, dim, options.dtype);
 }
 
@@ -67,6 +68,7 @@ Tensor *tensor_cumsum_(Tensor *x, int dim) {
 }
 
 Tensor *(tensor_cumprod)(Tensor *x, int dim, CumulativeOptions options) {
+    CAST_INPUTS(CAST_FLOAT32, &x);
     return accumulate(&cumprod_op, REDUCE_PROD, x, dim, options.dtype);
 }
 

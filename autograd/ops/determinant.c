@@ -100,6 +100,7 @@ static Tensor *det_backward(const Backward *b, int input) {
 }
 
 Tensor *(tensor_det)(Tensor *a, OutOptions options) {
+    CAST_INPUTS(UNLESS_OUT(CAST_FLOAT32), &a);
     if (!check_factorable(__func__, a)) return NULL;
     COMPOSITE_OP;
     return COMPOSED_INTO(det_op.grad_fn, determinant(a, factor(__func__, LINALG_LU, a)),
@@ -125,6 +126,7 @@ static const Operation sign_op = {
     "tensor_slogdet", "LinalgSlogdetBackward0", sign_backward, {FACTORED | OUTPUT}};
 
 SignLogabsdet tensor_slogdet(Tensor *a) {
+    CAST_INPUTS(CAST_FLOAT32, &a);
     if (!check_factorable(__func__, a)) return (SignLogabsdet){0};
     COMPOSITE_OP;
     Factors lu = factor(__func__, LINALG_LU, a);
@@ -138,6 +140,7 @@ SignLogabsdet tensor_slogdet(Tensor *a) {
 }
 
 Tensor *tensor_logdet(Tensor *a) {
+    CAST_INPUTS(CAST_FLOAT32, &a);
     COMPOSITE_OP;
     SignLogabsdet parts = tensor_slogdet(a);
     if (!parts.sign) return NULL;

@@ -172,10 +172,12 @@ static bool check_sizes(const Equation *e, const Term *terms, int count) {
 Tensor *tensor_einsum(const char *equation, TensorList operands) {
     if (!PRESENT(equation) || !list_present(__func__, operands)) return NULL;
     if (operands.count == 0) return FAIL("expected at least one operand");
+    DType low = autocast_dtype;
     COMPOSITE_OP;
     Term *terms = scope_allocate(operands.count, sizeof *terms);
     if (!terms) return NULL;
-    for (int i = 0; i < operands.count; i++) terms[i].tensor = operands.items[i];
+    for (int i = 0; i < operands.count; i++)
+        if (!(terms[i].tensor = autocast_input(operands.items[i], low))) return NULL;
 
     Equation e = {__func__, equation, .at = equation};
     Labels output;

@@ -112,6 +112,7 @@ Tensor *(tensor_scatter_add_)(Tensor *x, int dim, Tensor *index, Tensor *source)
 }
 
 Tensor *(tensor_scatter_add)(Tensor *x, int dim, Tensor *index, Tensor *source) {
+    CAST_INPUTS(CAST_WIDEST, &x, &source);
     COMPOSITE_OP;
     return COMPOSED("ScatterAddBackward0",
                     tensor_scatter_add_(tensor_clone(x), dim, index, source));

@@ -143,6 +143,7 @@ static Tensor *as_rows(Tensor *logits, int64_t rows) {
 }
 
 Tensor *(tensor_cross_entropy)(Tensor *logits, Tensor *targets, CrossEntropyOptions options) {
+    CAST_INPUTS(CAST_FLOAT32, &logits, &targets, &options.weight);
     if (!check_arguments(__func__, logits, targets, &options)) return NULL;
     TENSOR_SCOPE;
     if (are_probabilities(logits, targets))
@@ -162,6 +163,7 @@ Tensor *(tensor_cross_entropy)(Tensor *logits, Tensor *targets, CrossEntropyOpti
 
 Tensor *(tensor_binary_cross_entropy_with_logits)(Tensor *logits, Tensor *targets,
                                                   BceWithLogitsOptions options) {
+    CAST_INPUTS(CAST_FLOAT32, &logits, &targets);
     COMPOSITE_OP;
     if (!PRESENT(logits, targets) || !check_float(__func__, logits) ||
         !check_float(__func__, targets) || !check_reduction(__func__, options.reduction))

@@ -131,6 +131,7 @@ static const char *matmul_grad_fn(const Tensor *a, int b_ndim) {
 }
 
 Tensor *(tensor_matmul)(Tensor *a, Tensor *b, OutOptions options) {
+    CAST_INPUTS(UNLESS_OUT(CAST_LOW), &a, &b);
     static const Operation op = PRODUCT_OP("tensor_matmul");
     if (!check_operands(__func__, a, b) || !check_depths(__func__, a, b)) return NULL;
     COMPOSITE_OP;
@@ -143,6 +144,7 @@ Tensor *(tensor_matmul)(Tensor *a, Tensor *b, OutOptions options) {
 #define DEFINE_PRODUCT(function, grad_fn, a_ndim, b_ndim, first_operand)                           \
     Tensor *(function)(Tensor * a, Tensor * b, OutOptions options) {                               \
         static const Operation op = PRODUCT_OP(#function);                                         \
+        CAST_INPUTS(UNLESS_OUT((a_ndim) == 1 ? CAST_WIDEST : CAST_LOW), &a, &b);                   \
         if (!check_ranks(__func__, a, a_ndim, b, b_ndim)) return NULL;                             \
         COMPOSITE_OP;                                                                              \
         return COMPOSED_INTO(grad_fn, product_of_any_rank(&op, first_operand, b), options.out);    \
@@ -172,6 +174,7 @@ static const char *linear_grad_fn(const Tensor *x, const TensorLinearOptions *op
 }
 
 Tensor *(tensor_linear)(Tensor *x, Tensor *weight, TensorLinearOptions options) {
+    CAST_INPUTS(CAST_LOW, &x, &weight, &options.bias);
     if (!PRESENT(x, weight) || !check_activation(__func__, options.activation)) return NULL;
     if (weight->shape.ndim != 2)
         return FAIL("expected a weight [out, in], but got %s", SHOW(weight->shape));

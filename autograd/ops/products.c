@@ -56,11 +56,13 @@ static Tensor *contract_pairs(const char *caller, Tensor *a, Tensor *b, Tensordo
 }
 
 Tensor *(tensor_tensordot)(Tensor *a, Tensor *b, TensordotOptions options) {
+    CAST_INPUTS(UNLESS_OUT(CAST_WIDEST), &a, &b);
     COMPOSITE_OP;
     return COMPOSED_INTO("ViewBackward0", contract_pairs(__func__, a, b, options), options.out);
 }
 
 Tensor *(tensor_inner)(Tensor *a, Tensor *b, OutOptions options) {
+    CAST_INPUTS(UNLESS_OUT(CAST_WIDEST), &a, &b);
     if (!PRESENT(a, b)) return NULL;
     COMPOSITE_OP;
     if (a->shape.ndim == 0 || b->shape.ndim == 0)
@@ -118,6 +120,7 @@ static int default_cross_dim(const Tensor *x) {
 }
 
 Tensor *(tensor_cross)(Tensor *a, Tensor *b, CrossOptions options) {
+    CAST_INPUTS(UNLESS_OUT(CAST_WIDEST), &a, &b);
     if (!check_operands(__func__, a, b)) return NULL;
     int dim = options.dim == DIM_NONE ? default_cross_dim(a) : options.dim;
     Shape shape = a->shape;
@@ -149,6 +152,7 @@ static Tensor *raised(Tensor *x, uint64_t n) {
 }
 
 Tensor *(tensor_matrix_power)(Tensor *x, int64_t n, OutOptions options) {
+    CAST_INPUTS(UNLESS_OUT(n > 1 ? CAST_LOW : n < 0 ? CAST_FLOAT32 : CAST_NOTHING), &x);
     if (!check_square(__func__, x)) return NULL;
     COMPOSITE_OP;
     if (n == 0) { /* Written over a copy of x, so that x gets its gradient of zero. */

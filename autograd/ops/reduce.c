@@ -98,6 +98,7 @@ static Tensor *total(const Operation *op, ReduceOp formula, Tensor *x, ReduceOpt
 }
 
 Tensor *(tensor_sum)(Tensor *x, ReduceOptions options) {
+    CAST_INPUTS(CAST_FLOAT32, &x);
     return total(names_dims(&options) ? &sum_dims_op : &sum_op, REDUCE_SUM, x, options, false);
 }
 
@@ -106,6 +107,7 @@ Tensor *(tensor_mean)(Tensor *x, ReduceOptions options) {
 }
 
 Tensor *(tensor_prod)(Tensor *x, ReduceOptions options) {
+    CAST_INPUTS(CAST_FLOAT32, &x);
     return total(names_dims(&options) ? &prod_dims_op : &prod_op, REDUCE_PROD, x, options, false);
 }
 

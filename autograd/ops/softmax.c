@@ -21,6 +21,7 @@ static const Operation log_softmax_op = {
     "tensor_log_softmax", "LogSoftmaxBackward0", log_softmax_backward, {OUTPUT}};
 
 static Tensor *normalise(const Operation *op, Tensor *x, int dim) {
+    CAST_INPUTS(CAST_FLOAT32, &x);
     if (!PRESENT_IN(op->name, x) || !check_float(op->name, x) ||
         !shape_wrap_dim(op->name, x->shape.ndim, &dim))
         return NULL;

@@ -39,6 +39,7 @@ static Tensor *solve(const char *caller, Tensor *a, Tensor *b, bool left) {
 }
 
 Tensor *(tensor_solve)(Tensor *a, Tensor *b, SolveOptions options) {
+    CAST_INPUTS(UNLESS_OUT(CAST_FLOAT32), &a, &b);
     if (!PRESENT(a, b) || !check_factorable(__func__, a)) return NULL;
     COMPOSITE_OP;
     return COMPOSED_INTO("LinalgSolveExBackward0", solve(__func__, a, b, options.left),
@@ -48,6 +49,7 @@ Tensor *(tensor_solve)(Tensor *a, Tensor *b, SolveOptions options) {
 /* ---- solve_triangular ---- */
 
 Tensor *(tensor_solve_triangular)(Tensor *a, Tensor *b, SolveTriangularOptions options) {
+    CAST_INPUTS(UNLESS_OUT(CAST_FLOAT32), &a, &b);
     if (!check_system(__func__, a, b, options.left)) return NULL;
     COMPOSITE_OP;
     LinalgMethod method = {LINALG_SOLVE_TRIANGULAR, .upper = options.upper == options.left,
@@ -73,12 +75,14 @@ static Tensor *invert(const char *caller, Tensor *a) {
 }
 
 Tensor *(tensor_inv)(Tensor *a, OutOptions options) {
+    CAST_INPUTS(UNLESS_OUT(CAST_FLOAT32), &a);
     COMPOSITE_OP;
     Tensor *inverse = RECORD(&inv_op, invert(__func__, a), INPUTS(a));
     return COMPOSED_INTO(inv_op.grad_fn, inverse, options.out);
 }
 
 Tensor *(tensor_inverse)(Tensor *a, OutOptions options) {
+    CAST_INPUTS(UNLESS_OUT(CAST_FLOAT32), &a);
     COMPOSITE_OP;
     return COMPOSED_INTO(inv_op.grad_fn, tensor_inv(a), options.out);
 }

@@ -187,6 +187,7 @@ static Tensor *interpolate(Tensor *lines, Tensor *ranks, QuantileInterpolation i
 }
 
 Tensor *(tensor_quantile)(Tensor *x, Tensor *q, QuantileOptions options) {
+    CAST_INPUTS(CAST_FLOAT32, &x, &q);
     COMPOSITE_OP;
     Ranking r;
     if (!PRESENT(q) ||

@@ -27,6 +27,7 @@ Tensor *(tensor_nanmean)(Tensor *x, ReduceOptions options) {
 /* ---- logsumexp ---- */
 
 Tensor *(tensor_logsumexp)(Tensor *x, ReduceOptions options) {
+    CAST_INPUTS(CAST_FLOAT32, &x);
     COMPOSITE_OP;
     Plan plan;
     if (!(x = begin_reduction(__func__, x, options, &plan))) return NULL;
@@ -95,6 +96,7 @@ static Tensor *norm(Tensor *x, double p, ReduceOptions over, const Plan *plan) {
 }
 
 Tensor *(tensor_norm)(Tensor *x, NormOptions options) {
+    CAST_INPUTS(CAST_FLOAT32, &x);
     COMPOSITE_OP;
     Plan plan;
     ReduceOptions over = {options.dim, options.dims, .keepdim = options.keepdim};

@@ -20,6 +20,14 @@ DEFINE_DEFAULTS(RoundOptions, taper_round_options)
     Tensor *tensor_##name##_(Tensor *x) { return WRITE_IN_PLACE(&name##_op, x); }
 #define DEFINE_FLOAT(name, Name, formula, ...)                                                     \
     DEFINE_UNARY(name, Name, formula, TYPES_FLOAT, __VA_ARGS__)
+/* One that autocast runs in float32. */
+#define DEFINE_WIDE(name, Name, formula, ...)                                                      \
+    DEFINE_OP(name, Name, formula, TYPES_FLOAT, __VA_ARGS__)                                       \
+    Tensor *tensor_##name(Tensor *x) {                                                             \
+        CAST_INPUTS(CAST_FLOAT32, &x);                                                             \
+        return unary(&name##_op, x);                                                               \
+    }                                                                                              \
+    Tensor *tensor_##name##_(Tensor *x) { return WRITE_IN_PLACE(&name##_op, x); }
 
 enum { X = INPUT(0), Y = OUTPUT };
 
@@ -52,37 +60,38 @@ DEFINE_UNARY(frac,  Frac,  MAP_FRAC,  TYPES_PROMOTE,              0,     grad)
 DEFINE_OP(round,    Round, MAP_ROUND, TYPES_NUMERIC,              0,     TENSOR_NONE)
 
 DEFINE_FLOAT(sqrt,       Sqrt,       MAP_SQRT,       Y, chain_over(grad, tensor_mul(y, 2)))
-DEFINE_FLOAT(rsqrt,      Rsqrt,      MAP_RSQRT,      Y, chain(grad, tensor_mul(tensor_pow(y, 3), -0.5)))
-DEFINE_FLOAT(reciprocal, Reciprocal, MAP_RECIPROCAL, Y, chain(tensor_neg(grad), tensor_square(y)))
-DEFINE_FLOAT(exp,        Exp,        MAP_EXP,        Y, chain(grad, y))
+DEFINE_WIDE(rsqrt,       Rsqrt,      MAP_RSQRT,      Y, chain(grad, tensor_mul(tensor_pow(y, 3), -0.5)))
+DEFINE_WIDE(reciprocal,  Reciprocal, MAP_RECIPROCAL, Y, chain(tensor_neg(grad), tensor_square(y)))
+DEFINE_WIDE(exp,         Exp,        MAP_EXP,        Y, chain(grad, y))
 DEFINE_FLOAT(exp2,       Exp2,       MAP_EXP2,       Y, chain(grad, tensor_mul(y, M_LN2)))
-DEFINE_FLOAT(expm1,      Expm1,      MAP_EXPM1,      Y, chain(grad, tensor_add(y, 1)))
-DEFINE_FLOAT(log,        Log,        MAP_LOG,        X, chain_over(grad, x))
-DEFINE_FLOAT(log2,       Log2,       MAP_LOG2,       X, chain_over(grad, tensor_mul(x, M_LN2)))
-DEFINE_FLOAT(log10,      Log10,      MAP_LOG10,      X, chain_over(grad, tensor_mul(x, M_LN10)))
-DEFINE_FLOAT(log1p,      Log1P,      MAP_LOG1P,      X, chain_over(grad, tensor_add(x, 1)))
+DEFINE_WIDE(expm1,       Expm1,      MAP_EXPM1,      Y, chain(grad, tensor_add(y, 1)))
+DEFINE_WIDE(log,         Log,        MAP_LOG,        X, chain_over(grad, x))
+DEFINE_WIDE(log2,        Log2,       MAP_LOG2,       X, chain_over(grad, tensor_mul(x, M_LN2)))
+DEFINE_WIDE(log10,       Log10,      MAP_LOG10,      X, chain_over(grad, tensor_mul(x, M_LN10)))
+DEFINE_WIDE(log1p,       Log1P,      MAP_LOG1P,      X, chain_over(grad, tensor_add(x, 1)))
 DEFINE_FLOAT(sigmoid,    Sigmoid,    MAP_SIGMOID,    Y, chain(grad, tensor_mul(y, tensor_sub(1, y))))
 DEFINE_FLOAT(sin,        Sin,        MAP_SIN,        X, chain(grad, tensor_cos(x)))
 DEFINE_FLOAT(cos,        Cos,        MAP_COS,        X, chain(tensor_neg(grad), tensor_sin(x)))
-DEFINE_FLOAT(tan,        Tan,        MAP_TAN,        Y, chain(grad, one_plus_square(y)))
-DEFINE_FLOAT(asin,       Asin,       MAP_ASIN,       X, chain(grad, tensor_rsqrt(one_minus_square(x))))
-DEFINE_FLOAT(acos,       Acos,       MAP_ACOS,       X, chain(tensor_neg(grad), tensor_rsqrt(one_minus_square(x))))
+DEFINE_WIDE(tan,         Tan,        MAP_TAN,        Y, chain(grad, one_plus_square(y)))
+DEFINE_WIDE(asin,        Asin,       MAP_ASIN,       X, chain(grad, tensor_rsqrt(one_minus_square(x))))
+DEFINE_WIDE(acos,        Acos,       MAP_ACOS,       X, chain(tensor_neg(grad), tensor_rsqrt(one_minus_square(x))))
 DEFINE_FLOAT(atan,       Atan,       MAP_ATAN,       X, chain_over(grad, one_plus_square(x)))
-DEFINE_FLOAT(sinh,       Sinh,       MAP_SINH,       X, chain(grad, tensor_cosh(x)))
-DEFINE_FLOAT(cosh,       Cosh,       MAP_COSH,       X, chain(grad, tensor_sinh(x)))
+DEFINE_WIDE(sinh,        Sinh,       MAP_SINH,       X, chain(grad, tensor_cosh(x)))
+DEFINE_WIDE(cosh,        Cosh,       MAP_COSH,       X, chain(grad, tensor_sinh(x)))
 DEFINE_FLOAT(tanh,       Tanh,       MAP_TANH,       Y, chain(grad, one_minus_square(y)))
 DEFINE_FLOAT(asinh,      Asinh,      MAP_ASINH,      X, chain(grad, tensor_rsqrt(one_plus_square(x))))
 DEFINE_FLOAT(acosh,      Acosh,      MAP_ACOSH,      X, chain_over(grad, acosh_divisor(x)))
 DEFINE_FLOAT(atanh,      Atanh,      MAP_ATANH,      X, chain_over(grad, one_minus_square(x)))
 DEFINE_FLOAT(erf,        Erf,        MAP_ERF,        X, chain(grad, bell(x, M_2_SQRTPI)))
 DEFINE_FLOAT(erfc,       Erfc,       MAP_ERFC,       X, chain(grad, bell(x, -M_2_SQRTPI)))
-DEFINE_FLOAT(erfinv,     Erfinv,     MAP_ERFINV,     Y, chain_over(grad, bell(y, M_2_SQRTPI)))
+DEFINE_WIDE(erfinv,      Erfinv,     MAP_ERFINV,     Y, chain_over(grad, bell(y, M_2_SQRTPI)))
 /* clang-format on */
 
 /* ---- Those that are an op with a number ---- */
 
-#define DEFINE_WITH_NUMBER(name, grad_fn, op, number)                                              \
+#define DEFINE_WITH_NUMBER(name, grad_fn, op, number, cast_rule)                                   \
     Tensor *tensor_##name(Tensor *x) {                                                             \
+        CAST_INPUTS(cast_rule, &x);                                                                \
         COMPOSITE_OP;                                                                              \
         return COMPOSED(grad_fn, op(x, number));                                                   \
     }                                                                                              \
@@ -91,9 +100,9 @@ DEFINE_FLOAT(erfinv,     Erfinv,     MAP_ERFINV,     Y, chain_over(grad, bell(y,
         return op##_(x, number);                                                                   \
     }
 
-DEFINE_WITH_NUMBER(square, "PowBackward0", tensor_pow, 2)
-DEFINE_WITH_NUMBER(deg2rad, "Deg2RadBackward0", tensor_mul, M_PI / 180)
-DEFINE_WITH_NUMBER(rad2deg, "Rad2DegBackward0", tensor_mul, 180 / M_PI)
+DEFINE_WITH_NUMBER(square, "PowBackward0", tensor_pow, 2, CAST_FLOAT32)
+DEFINE_WITH_NUMBER(deg2rad, "Deg2RadBackward0", tensor_mul, M_PI / 180, CAST_NOTHING)
+DEFINE_WITH_NUMBER(rad2deg, "Rad2DegBackward0", tensor_mul, 180 / M_PI, CAST_NOTHING)
 
 /* ---- round ---- */
 

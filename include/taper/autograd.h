@@ -89,6 +89,19 @@ void autograd_restore_detect_anomaly(bool *previous);
 #define DETECT_ANOMALY                                                                             \
     TAPER_GUARD(bool, autograd_restore_detect_anomaly) = autograd_set_detect_anomaly(true)
 
+/* ---- Mixed precision. docs/mixed-precision.md is the guide. ---- */
+
+/* Has this thread's products and convolutions run in `dtype`, as a rule bfloat16 or float16, and
+ * ops that need precision in float32, on any device. DTYPE_AUTO turns that off. Returns the
+ * previous setting, which stays if the dtype is refused. */
+DType autocast_set(DType dtype);
+/* This thread's setting. */
+DType autocast_get_dtype(void);
+/* Restores what autocast_set returned. */
+void autocast_restore(DType *previous);
+/* Autocasts until the end of the block. Backward passes within it do not. */
+#define AUTOCAST(dtype) TAPER_GUARD(DType, autocast_restore) = autocast_set(dtype)
+
 /* ---- Callbacks ---- */
 
 /* A callback runs in a scope of its own, and fails as the library does: with NULL, false or a

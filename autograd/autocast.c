@@ -1,0 +1,56 @@
+#include "autograd/autocast.h"
+
+#include "autograd/tape.h"
+
+_Thread_local DType autocast_dtype;
+
+static bool is_castable_dtype(DType dtype) {
+    return dtype == DTYPE_F16 || dtype == DTYPE_BF16 || dtype == DTYPE_F32;
+}
+
+DType autocast_get_dtype(void) { return autocast_dtype; }
+
+DType autocast_set(DType dtype) {
+    DType previous = autocast_dtype;
+    if (dtype == DTYPE_AUTO || is_castable_dtype(dtype)) autocast_dtype = dtype;
+    else
+        error_raise(__func__, "expected bfloat16, float16, float32 or DTYPE_AUTO, but got %s",
+                    dtype_name(dtype));
+    return previous;
+}
+
+void autocast_restore(DType *previous) {
+    if (PRESENT(previous)) autocast_set(*previous);
+}
+
+static bool is_castable(const Tensor *x) {
+    return x && x != TENSOR_NONE && !x->is_number && is_castable_dtype(x->dtype);
+}
+
+Tensor *autocast_input(Tensor *x, DType dtype) {
+    return dtype && is_castable(x) && x->dtype != dtype ? tensor_type(x, dtype) : x;
+}
+
+static DType target_of(CastRule rule, Tensor **const *inputs, int count) {
+    if (rule == CAST_NOTHING) return DTYPE_AUTO;
+    for (int i = 0; rule == CAST_WIDEST && i < count; i++)
+        if (is_castable(*inputs[i]) && (*inputs[i])->dtype == DTYPE_F32) return DTYPE_F32;
+    return rule == CAST_FLOAT32 ? DTYPE_F32 : autocast_dtype;
+}
+
+/* The casts stay out of the caller's scope, so only backward can keep them alive. */
+Casting casting_begin(CastRule rule, Tensor **const *inputs, int count) {
+    TENSOR_SCOPE;
+    DType dtype = target_of(rule, inputs, count);
+    Casting casting = {.setting = autocast_pause()};
+    for (int i = 0; i < count; i++) {
+        Tensor *cast = autocast_input(*inputs[i], dtype);
+        if (cast != *inputs[i]) *inputs[i] = casting.casts[i] = tensor_keep(cast);
+    }
+    return casting;
+}
+
+void casting_undo(Casting *casting) {
+    for (int i = 0; i < TAPER_LENGTH(casting->casts); i++) tensor_release(casting->casts[i]);
+    autocast_dtype = casting->setting;
+}

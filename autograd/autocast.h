@@ -1,0 +1,56 @@
+/* Autocast. An op that has a rule names it in its first line, with the inputs that it applies to.
+ * Autocast is then off until the op returns, as it is within any composite op: the ops that an op
+ * is made of choose their dtypes themselves. */
+#ifndef TAPER_AUTOGRAD_AUTOCAST_H
+#define TAPER_AUTOGRAD_AUTOCAST_H
+
+#include <taper/autograd.h>
+
+extern _Thread_local DType autocast_dtype;
+
+typedef enum {
+    CAST_NOTHING,
+    CAST_LOW,     /* To the dtype of AUTOCAST. */
+    CAST_FLOAT32, /* For ops that need the range or the precision. */
+    CAST_WIDEST,  /* To float32 if any input is that, else as CAST_LOW. */
+} CastRule;
+
+/* As in PyTorch, a call with `.out` is left as it is. */
+#define UNLESS_OUT(rule) (options.out == TENSOR_NONE ? (rule) : CAST_NOTHING)
+
+/* What to undo when the op returns. */
+typedef struct {
+    DType setting;
+    Tensor *casts[3];
+} Casting;
+
+Casting casting_begin(CastRule rule, Tensor **const *inputs, int count);
+void casting_undo(Casting *casting);
+static inline void casting_end(Casting *casting) {
+    if (casting->setting) casting_undo(casting);
+}
+
+/* Takes the addresses of up to three inputs, and replaces each. One that fails becomes NULL. */
+#define CAST_INPUTS(rule, ...)                                                                     \
+    TAPER_GUARD(Casting, casting_end) = autocast_dtype                                             \
+                                            ? casting_begin(rule, (Tensor * *[]){__VA_ARGS__},     \
+                                                            TAPER_COUNT(Tensor **, __VA_ARGS__))   \
+                                            : (Casting) {                                          \
+        0                                                                                          \
+    }
+
+/* x in `dtype` if autocast may change it, and if that is not DTYPE_AUTO. */
+Tensor *autocast_input(Tensor *x, DType dtype);
+
+static inline DType autocast_pause(void) {
+    DType setting = autocast_dtype;
+    if (setting) autocast_dtype = DTYPE_AUTO;
+    return setting;
+}
+static inline void autocast_resume(const DType *setting) {
+    if (*setting) autocast_dtype = *setting;
+}
+/* AUTOCAST(DTYPE_AUTO) without a call, for code that runs no callback of a user's. */
+#define PAUSE_AUTOCAST TAPER_GUARD(DType, autocast_resume) = autocast_pause()
+
+#endif
