@@ -73,9 +73,13 @@ typedef struct {
 } CrossEntropy;
 
 /* One parameter's step. Its state tensors are dense, are laid out like it, and have the dtype that
- * it computes in. */
+ * it computes in.
+ *
+ * Loss scaling decides on the device. UPDATE_UNSCALE is given a gradient as both `parameter` and
+ * `grad`: it divides that by `scale`, and sets `overflowed` if a result is not finite. While that
+ * is set, the other rules only add 1 to `skipped`, which they otherwise take off `step`. */
 typedef struct {
-    enum { UPDATE_SGD, UPDATE_ADAMW } rule;
+    enum { UPDATE_SGD, UPDATE_ADAMW, UPDATE_UNSCALE } rule;
     Tensor *parameter, *state[2]; /* SGD: the momentum or NULL. AdamW: the two moments. */
     const Tensor *grad;
     int64_t step; /* From 1. */
@@ -83,6 +87,8 @@ typedef struct {
     double momentum; /* AdamW's beta1. */
     double dampening, beta2, eps;
     bool nesterov;
+    const Tensor *scale;          /* These are 0-d, or NULL: float32, */
+    Tensor *overflowed, *skipped; /* bool and int64. One call has one rule, scale and flag. */
 } Update;
 
 typedef struct Linalg Linalg; /* In linalg.h. */

@@ -1,15 +1,18 @@
 /* Checkpoints. docs/c-api.md gives the format: files last, so an entry never changes its name or
  * its meaning. A load reads and checks all that it needs before it changes anything. */
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include <taper/checkpoint.h>
 #include <taper/io.h>
+#include <taper/ops.h>
 
 #include "engine/error.h"
 #include "engine/scope.h"
 #include "optim/entries.h"
+#include "optim/scaler.h"
 #include "optim/schedule.h"
 
 DEFINE_DEFAULTS(CheckpointFileOptions, taper_checkpoint_file_options)
@@ -72,8 +75,10 @@ static void put_optimizer(EntryWriter *file, const Optimizer *optimizer) {
     }
     for (size_t i = 0; i < optimizer->slots.count; i++) {
         const Slot *slot = &optimizer->slots.items[i];
-        put_number(file, SLOT(i, "step"), (double)slot->steps);
-        for (int s = 0; slot->steps > 0 && rule->states[s]; s++)
+        double steps = (double)slot->steps - (slot->skipped ? tensor_item(slot->skipped) : 0);
+        file->failed |= isnan(steps);
+        put_number(file, SLOT(i, "step"), steps);
+        for (int s = 0; steps > 0 && rule->states[s]; s++)
             put_tensor(file, SLOT(i, rule->states[s]), slot->state[s]);
     }
 }
@@ -127,10 +132,9 @@ static bool get_optimizer(const EntryReader *file, const Optimizer *optimizer,
 static void restore_optimizer(Optimizer *optimizer, SavedOptimizer saved) {
     memcpy(optimizer->groups.items, saved.groups, optimizer->groups.count * sizeof(Update));
     for (size_t i = 0; i < optimizer->slots.count; i++) {
-        for (int s = 0; s < TAPER_LENGTH(saved.slots[i].state); s++) {
+        for (int s = 0; s < TAPER_LENGTH(saved.slots[i].state); s++)
             if (saved.slots[i].state[s]) tensor_keep(saved.slots[i].state[s]);
-            tensor_release(optimizer->slots.items[i].state[s]);
-        }
+        slot_release_state(&optimizer->slots.items[i]);
         optimizer->slots.items[i] = saved.slots[i];
     }
 }
@@ -177,17 +181,41 @@ static void restore_schedule(Schedule *schedule, SavedSchedule saved) {
     }
 }
 
+/* ---- Loss scaling ---- */
+
+static void put_scaler(EntryWriter *file, const GradScaler *scaler) {
+    if (!scaler->options.enabled) return;
+    put_tensor(file, "scaler.scale", tensor_double(scaler->scale));
+    put_tensor(file, "scaler.growth_tracker", tensor_double(scaler->streak));
+}
+
+typedef struct {
+    double scale;
+    int64_t streak;
+} SavedScaler;
+
+static bool get_scaler(const EntryReader *file, const GradScaler *scaler, SavedScaler *saved) {
+    return !scaler->options.enabled || (get_number(file, "scaler.scale", FLT_MAX, &saved->scale) &&
+                                        get_count(file, "scaler.growth_tracker", &saved->streak));
+}
+
+/* In place, since a CUDA graph may be reading the scale. */
+static bool restore_scaler(GradScaler *scaler, SavedScaler saved) {
+    return !scaler->options.enabled ||
+           (tensor_fill_(scaler->scale, saved.scale) && tensor_fill_(scaler->streak, saved.streak));
+}
+
 /* ---- The whole ---- */
 
 /* Turns each part that is left out into NULL. */
 static bool resolve_parts(const char *caller, CheckpointFileOptions *o) {
-    if (!o->model || !o->optimizer || !o->schedule || !o->epoch || !o->step)
+    if (!o->model || !o->optimizer || !o->schedule || !o->scaler || !o->epoch || !o->step)
         return error_propagate(caller), false;
 #define RESOLVE(part) ((part) = (void *)(part) == TENSOR_NONE ? NULL : (part))
-    RESOLVE(o->model), RESOLVE(o->optimizer), RESOLVE(o->schedule), RESOLVE(o->epoch),
-        RESOLVE(o->step);
+    RESOLVE(o->model), RESOLVE(o->optimizer), RESOLVE(o->schedule), RESOLVE(o->scaler),
+        RESOLVE(o->epoch), RESOLVE(o->step);
 #undef RESOLVE
-    return o->model || o->optimizer || o->schedule || o->epoch || o->step ||
+    return o->model || o->optimizer || o->schedule || o->scaler || o->epoch || o->step ||
            FAIL_IN(caller, "no part is named; give one such as .model or .optimizer");
 }
 
@@ -207,6 +235,7 @@ bool(checkpoint_save)(const char *path, CheckpointFileOptions o) {
     if (o.model) put_all(&file, "model.", module_state_dict(o.model));
     if (o.optimizer) put_optimizer(&file, o.optimizer);
     if (o.schedule) put_schedule(&file, o.schedule);
+    if (o.scaler) put_scaler(&file, o.scaler);
     if (o.epoch) put_number(&file, "epoch", (double)*o.epoch);
     if (o.step) put_number(&file, "step", (double)*o.step);
     return save_entries(&file, path);
@@ -230,11 +259,13 @@ bool(checkpoint_load)(const char *path, CheckpointFileOptions o) {
     TAKE_BLAME;
     SavedOptimizer optimizer = {0};
     SavedSchedule schedule = {0};
+    SavedScaler scaler = {0};
     int64_t epoch = 0, step = 0;
     /* The model is last, since it changes as soon as it is found to fit. */
     if (!file.named.tensors.items || !check_version(&file) ||
         (o.optimizer && !get_optimizer(&file, o.optimizer, &optimizer)) ||
         (o.schedule && !get_schedule(&file, o.schedule, &schedule)) ||
+        (o.scaler && !get_scaler(&file, o.scaler, &scaler)) ||
         (o.epoch && !get_count(&file, "epoch", &epoch)) ||
         (o.step && !get_count(&file, "step", &step)) ||
         (o.model && !module_load_state_dict(o.model, get_all(&file, "model."))))
@@ -243,5 +274,5 @@ bool(checkpoint_load)(const char *path, CheckpointFileOptions o) {
     if (o.optimizer) restore_optimizer(o.optimizer, optimizer);
     if (o.epoch) *o.epoch = epoch;
     if (o.step) *o.step = step;
-    return true;
+    return !o.scaler || restore_scaler(o.scaler, scaler);
 }

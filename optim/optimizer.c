@@ -124,13 +124,18 @@ Optimizer *(optim_adamw)(TensorList parameters, AdamwOptions o) {
                                   .momentum = o.beta1, .beta2 = o.beta2, .eps = o.eps});
 }
 
+void slot_release_state(const Slot *slot) {
+    tensor_release(slot->state[0]);
+    tensor_release(slot->state[1]);
+    tensor_release(slot->skipped);
+}
+
 void optim_free(Optimizer *optimizer) {
     if (!optimizer || !references_drop(&optimizer->references)) return;
     for (size_t i = 0; i < optimizer->slots.count; i++) {
         const Slot *slot = &optimizer->slots.items[i];
         tensor_release(slot->parameter);
-        tensor_release(slot->state[0]);
-        tensor_release(slot->state[1]);
+        slot_release_state(slot);
     }
     free(optimizer->slots.items);
     free(optimizer->groups.items);
@@ -146,9 +151,8 @@ void optim_zero_grad(Optimizer *optimizer) {
 }
 
 /* Makes a state tensor, or has it follow its parameter after module_to. */
-static bool prepare_state(const char *caller, Tensor **state, const Tensor *parameter) {
-    Layout layout = layout_dense(&parameter->layout);
-    DType dtype = dtype_for_compute(parameter->dtype);
+static bool prepare_state(const char *caller, Tensor **state, Layout layout, DType dtype,
+                          const Tensor *parameter) {
     const Tensor *ready =
         *state
             ? conformed(caller, *state, &layout, dtype, device_of(parameter))
@@ -163,14 +167,20 @@ static bool prepare_update(const char *caller, Update *update, Slot *slot) {
     update->grad = grad_of(slot->parameter);
     update->step = slot->steps + 1;
     for (int i = 0; i < states; i++) {
-        if (!prepare_state(caller, &slot->state[i], slot->parameter)) return false;
+        if (!prepare_state(caller, &slot->state[i], layout_dense(&slot->parameter->layout),
+                           dtype_for_compute(slot->parameter->dtype), slot->parameter))
+            return false;
         update->state[i] = slot->state[i];
     }
+    bool counts_skips = slot->skipped || (update->overflowed && states > 0);
+    if (counts_skips &&
+        !prepare_state(caller, &slot->skipped, (Layout){0}, DTYPE_I64, slot->parameter))
+        return false;
+    update->skipped = slot->skipped;
     return true;
 }
 
-bool optim_step(Optimizer *optimizer) {
-    if (!PRESENT(optimizer)) return false;
+bool step_unless(const char *caller, Optimizer *optimizer, Tensor *overflowed) {
     TENSOR_SCOPE;
     Slot *slots = optimizer->slots.items;
     Update *updates = scope_allocate(optimizer->slots.count, sizeof *updates);
@@ -178,7 +188,8 @@ bool optim_step(Optimizer *optimizer) {
     for (size_t i = 0; updates && i < optimizer->slots.count; i++) {
         if (!grad_of(slots[i].parameter)) continue;
         updates[count] = optimizer->groups.items[slots[i].group];
-        if (!prepare_update(__func__, &updates[count++], &slots[i])) return false;
+        updates[count].overflowed = overflowed;
+        if (!prepare_update(caller, &updates[count++], &slots[i])) return false;
     }
     if (!updates) return false;
 
@@ -187,7 +198,7 @@ bool optim_step(Optimizer *optimizer) {
         const Tensor *parameter = updates[first].parameter;
         while (end < count && device_equal(device_of(updates[end].parameter), device_of(parameter)))
             end++;
-        if (!backend_of(parameter)->update(__func__, updates + first, end - first)) return false;
+        if (!backend_of(parameter)->update(caller, updates + first, end - first)) return false;
     }
     for (size_t i = 0; i < optimizer->slots.count; i++) {
         if (!grad_of(slots[i].parameter)) continue;
@@ -195,4 +206,8 @@ bool optim_step(Optimizer *optimizer) {
         slots[i].steps += slots[i].state[0] != NULL;
     }
     return true;
+}
+
+bool optim_step(Optimizer *optimizer) {
+    return PRESENT(optimizer) && step_unless(__func__, optimizer, NULL);
 }

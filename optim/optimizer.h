@@ -9,7 +9,8 @@
 
 typedef struct {
     Tensor *parameter, *state[2]; /* The state is made when it is first needed. */
-    int64_t steps;                /* That the state has seen. */
+    int64_t steps;                /* That the state has seen, */
+    Tensor *skipped;              /* with those that only the device knows were skipped, or NULL. */
     size_t group;
 } Slot;
 
@@ -22,6 +23,10 @@ struct Optimizer {
 };
 
 #define BELOW_ONE (1 - 0x1p-53)
+
+/* optim_step, unless the 0-d bool `overflowed` is true. It may be NULL. */
+bool step_unless(const char *caller, Optimizer *optimizer, Tensor *overflowed);
+void slot_release_state(const Slot *slot);
 
 /* Whether a setting is finite, at least 0, and at most `highest`. */
 bool check_setting(const char *caller, const char *name, double value, double highest);

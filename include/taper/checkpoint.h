@@ -14,19 +14,21 @@ typedef struct {
     Optimizer *optimizer;
     Schedule *schedule;
     int64_t *epoch, *step;
+    GradScaler *scaler;
     char end;
 } CheckpointFileOptions;
 #define CheckpointFileOptions_DEFAULTS                                                             \
     .model = (Module *)TENSOR_NONE, .optimizer = (Optimizer *)TENSOR_NONE,                         \
     .schedule = (Schedule *)TENSOR_NONE, .epoch = (int64_t *)TENSOR_NONE,                          \
-    .step = (int64_t *)TENSOR_NONE
+    .step = (int64_t *)TENSOR_NONE, .scaler = (GradScaler *)TENSOR_NONE
 CheckpointFileOptions taper_checkpoint_file_options(void);
 
 /* Writes the parts to one safetensors file, replacing it atomically. */
 bool checkpoint_save(const char *path, CheckpointFileOptions options);
 /* Restores the parts that are named: all of them, or on failure none. The optimizer is of the saved
  * kind, with the same groups of parameters in the same order, and takes the saved settings. The
- * schedule is of the saved kind too, but keeps the options that it was made with. */
+ * schedule is of the saved kind too, but keeps the options that it was made with, as the scaler
+ * does. */
 bool checkpoint_load(const char *path, CheckpointFileOptions options);
 
 TAPER_END_API

@@ -1,4 +1,4 @@
-/* Optimizers and learning-rate schedules. */
+/* Optimizers, learning-rate schedules and loss scaling. */
 #ifndef TAPER_OPTIM_H
 #define TAPER_OPTIM_H
 
@@ -107,6 +107,42 @@ bool schedule_step(Schedule *schedule);
 /* Frees a schedule. */
 void schedule_free(Schedule *schedule);
 
+/* ---- Loss scaling. docs/mixed-precision.md is the guide. ---- */
+
+/* PyTorch's GradScaler: keeps small float16 gradients from becoming 0. Only
+ * grad_scaler_get_scale waits for the device. */
+typedef struct GradScaler GradScaler;
+
+/* The scale is multiplied by `.backoff_factor` after each overflow, and by `.growth_factor` after
+ * `.growth_interval` steps in a row without one. Unless `.enabled`, it only passes calls on. */
+typedef struct {
+    double init_scale, growth_factor, backoff_factor;
+    int64_t growth_interval;
+    bool enabled;
+    char end;
+} GradScalerOptions;
+#define GradScalerOptions_DEFAULTS                                                                 \
+    .init_scale = 65536, .growth_factor = 2, .backoff_factor = 0.5, .growth_interval = 2000,       \
+    .enabled = true
+GradScalerOptions taper_grad_scaler_options(void);
+
+/* A scaler. It serves the device of the losses that it is given. */
+GradScaler *grad_scaler_new(GradScalerOptions options);
+/* The loss times the scale, to call tensor_backward on. */
+Tensor *grad_scaler_scale(GradScaler *scaler, Tensor *loss);
+/* Divides an optimizer's gradients by the scale, at most once between updates. Call it yourself
+ * only to see or clip the true gradients before grad_scaler_step. */
+bool grad_scaler_unscale_(GradScaler *scaler, Optimizer *optimizer);
+/* Unscales the gradients, and takes the optimizer's step unless one of them is not finite. A
+ * skipped step is no failure, and leaves the optimizer's state as it was. */
+bool grad_scaler_step(GradScaler *scaler, Optimizer *optimizer);
+/* Adjusts the scale. Call it once after the steps of all optimizers. */
+bool grad_scaler_update(GradScaler *scaler);
+/* The scale; NaN on failure. */
+double grad_scaler_get_scale(const GradScaler *scaler);
+/* Frees a scaler. */
+void grad_scaler_free(GradScaler *scaler);
+
 TAPER_END_API
 
 #ifndef __cplusplus
@@ -117,6 +153,8 @@ TAPER_END_API
 #define optim_add_param_group(optimizer, parameters, ...)                                          \
     TAPER_CALL(                                                                                    \
         optim_add_param_group(optimizer, parameters, TAPER_OPTIONS(GroupOptions, __VA_ARGS__)))
+#define grad_scaler_new(...)                                                                       \
+    TAPER_CALL(grad_scaler_new(TAPER_OPTIONS(GradScalerOptions, __VA_ARGS__)))
 #define schedule_constant(optimizer, ...)                                                          \
     TAPER_CALL(schedule_constant(optimizer, TAPER_OPTIONS(ConstantOptions, __VA_ARGS__)))
 #define schedule_cosine_annealing(optimizer, t_max, ...)                                           \

@@ -43,11 +43,23 @@ static void adamw(const Update *u, int64_t begin, int64_t end) {
     }
 }
 
+static void unscale(const Update *u, int64_t begin, int64_t end) {
+    Element *grad = data_of(u->parameter);
+    Element inverse = (Element)(1 / (double)*(const float *)data_of(u->scale));
+    int overflows = 0;
+    for (int64_t i = begin; i < end; i++) {
+        Element g = grad[i] *= inverse;
+        overflows |= math_isinf(g) || math_isnan(g);
+    }
+    if (overflows) __atomic_store_n((bool *)data_of(u->overflowed), true, __ATOMIC_RELAXED);
+}
+
 static void update(const Update *u, int64_t begin, int64_t end) {
     FLUSH_DENORMALS;
     switch (u->rule) {
     case UPDATE_SGD: sgd(u, begin, end); break;
     case UPDATE_ADAMW: adamw(u, begin, end); break;
+    case UPDATE_UNSCALE: unscale(u, begin, end); break;
     }
 }
 
