@@ -98,6 +98,24 @@ TEST(a_loss_that_is_not_finite_stops_the_run) {
     EXPECT_MENTIONS(result.err, "not finite at step 2");
 }
 
+TEST(mixed_precision_learns_with_float32_weights) {
+    write_small_mnist("data", "");
+    const char *const precisions[] = {"f32", "bf16", "f16"};
+    double losses[3];
+    for (int i = 0; i < 3; i++) {
+        const char *name = precisions[i];
+        succeeded(run("taper train fashion-mlp " SMALL "model.hidden=32 train.precision=%s "
+                      "train.out=%s",
+                      name, name));
+        losses[i] = number_in(succeeded(run("taper eval %s", name)).out, "loss");
+        EXPECT(losses[i] == number_in(run("tail -n 1 %s/metrics.jsonl", name).out, "loss"));
+        EXPECT(i == 0 || losses[i] != losses[0]);
+        EXPECT_NEAR(losses[i], losses[0], 0.02);
+        NamedTensors weights = safetensors_load(text("%s/model.safetensors", name));
+        EXPECT(tensor_dtype(tensor_list_at(weights.tensors, 0)) == DTYPE_F32);
+    }
+}
+
 TEST(a_signal_saves_the_weights_even_if_it_is_repeated) {
     write_small_mnist("data", "");
     Result result =
@@ -262,6 +280,10 @@ TEST(bad_usage_ends_with_2) {
     EXPECT_STOPS("taper eval .", 2, "not a run folder");
     EXPECT_STOPS("taper bench tiny resnet", 2, "resnet");
     EXPECT_STOPS("taper bench --seconds", 2, "--seconds");
+    EXPECT_STOPS("taper bench --batch 0", 2, "--batch", "\"0\"");
+    EXPECT_STOPS("taper bench --device=gpu", 2, "--device", "\"gpu\"");
+    EXPECT_STOPS("taper bench --fp8", 2, "unknown option");
+    EXPECT_STOPS("taper bench tiny --device cuda:15", 1, "cuda:15", "not available");
     EXPECT_STOPS("taper recipes >/dev/full", 1, "standard output");
     EXPECT(run("taper").status == 2);
 }
@@ -275,7 +297,7 @@ TEST(the_small_commands_answer) {
     EXPECT_MENTIONS(succeeded(run("taper recipes")).out, "fashion-cnn ", "fashion-mlp ");
     succeeded(
         run("taper recipes fashion-cnn | cmp - \"$TAPER_ROOT/train/recipes/fashion-cnn.yaml\""));
-    char *line = succeeded(run("taper bench tiny --seconds 0")).out;
+    char *line = succeeded(run("taper bench tiny --seconds 0 --bf16 --batch=3")).out;
     EXPECT_MENTIONS(line, "{\"workload\": \"tiny\", ");
     EXPECT(number_in(line, "ms") > 0);
 }

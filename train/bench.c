@@ -1,6 +1,8 @@
 /* taper bench: the workloads of bench/torch_steps.py, timed in the same way. A step is zero_grad,
- * forward, loss, backward and the optimizer's update, on a fixed random batch. */
+ * forward, loss, backward and the optimizer's update, on a fixed random batch, as the trainer
+ * takes it, and then a wait for the device. */
 #include "train/commands.h"
+#include "train/step.h"
 
 enum { WARM_UP_STEPS = 3, FEWEST_STEPS = 5 };
 
@@ -21,27 +23,38 @@ static const Workload workloads[] = {
     {"cnn", cnn, {4, {64, 1, 28, 28}}, 10},
 };
 
-static bool step(Module *model, Optimizer *optimizer, Tensor *inputs, Tensor *targets) {
-    TENSOR_SCOPE;
-    optim_zero_grad(optimizer);
-    return tensor_backward(tensor_cross_entropy(module_forward(model, inputs), targets)) &&
-           optim_step(optimizer);
+typedef struct {
+    double seconds;
+    Device device;
+    DType autocast;
+    int64_t batch; /* 0 for each workload's own. */
+} Options;
+
+static Tensor *loss_of(void *model, Tensor *inputs, Tensor *targets) {
+    return tensor_cross_entropy(module_forward(model, inputs), targets);
+}
+
+static bool step(Stepper *stepper, Tensor *inputs, Tensor *targets) {
+    return stepper_step(stepper, inputs, targets) && device_synchronize(tensor_device(inputs));
 }
 
 static int by_value(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static bool time_steps(Module *model, Optimizer *optimizer, const Workload *workload,
-                       double seconds) {
-    Tensor *inputs = tensor_randn(workload->input);
-    Tensor *targets = tensor_randint(0, workload->classes, SHAPE(workload->input.size[0]));
+static bool time_steps(Stepper *stepper, const Workload *workload, const Options *options) {
+    Shape shape = workload->input;
+    if (options->batch) shape.size[0] = options->batch;
+    Tensor *inputs = tensor_to(tensor_randn(shape), .device = options->device);
+    Tensor *targets = tensor_to(tensor_randint(0, workload->classes, SHAPE(shape.size[0])),
+                                .device = options->device);
+    if (!inputs || !targets) return false;
     for (int i = 0; i < WARM_UP_STEPS; i++)
-        if (!step(model, optimizer, inputs, targets)) return false;
+        if (!step(stepper, inputs, targets)) return false;
 
     AUTO_FREE double *times = NULL;
     size_t count = 0, capacity = 0;
-    for (double deadline = seconds_now() + seconds;
+    for (double deadline = seconds_now() + options->seconds;
          count < FEWEST_STEPS || seconds_now() < deadline;) {
         double *grown = count < capacity
                             ? times
@@ -49,7 +62,7 @@ static bool time_steps(Module *model, Optimizer *optimizer, const Workload *work
         if (!grown) return FAIL("out of memory");
         times = grown;
         double start = seconds_now();
-        if (!step(model, optimizer, inputs, targets)) return false;
+        if (!step(stepper, inputs, targets)) return false;
         times[count++] = seconds_now() - start;
     }
     qsort(times, count, sizeof *times, by_value);
@@ -59,13 +72,16 @@ static bool time_steps(Module *model, Optimizer *optimizer, const Workload *work
     return true;
 }
 
-static bool measure(const Workload *workload, double seconds) {
+static bool measure(const Workload *workload, const Options *options) {
     TENSOR_SCOPE;
     taper_manual_seed(0);
     Module *model = workload->build();
     /* So small a rate that the batch is never memorised. */
     Optimizer *optimizer = optim_adamw(module_parameters(model), .lr = 1e-6);
-    bool done = optimizer && time_steps(model, optimizer, workload, seconds);
+    Stepper stepper = {model, optimizer, options->autocast, loss_of, .user = model};
+    bool done = optimizer && module_to(model, options->device) &&
+                stepper_start(&stepper, options->device) && time_steps(&stepper, workload, options);
+    stepper_free(&stepper);
     optim_free(optimizer);
     module_free(model);
     return done;
@@ -84,25 +100,54 @@ static bool parse_seconds(const char *text, double *seconds) {
            FAIL("--seconds needs a number from 0 to 3600, but got \"%s\"", text);
 }
 
+static bool parse_batch(const char *text, int64_t *batch) {
+    char *end;
+    *batch = strtoll(text, &end, 10);
+    return (!*end && *batch >= 1 && *batch <= INT32_MAX) ||
+           FAIL("--batch needs a whole number from 1 to %d, but got \"%s\"", INT32_MAX, text);
+}
+
+static bool parse_device(const char *text, Device *device) {
+    *device = device_parse(text);
+    return device->index >= 0 || FAIL("--device needs cpu, cuda or cuda:N, but got \"%s\"", text);
+}
+
+/* The value of `name`, if that option is at `*position`, which then moves to its last word. */
+static const char *option_value(const Arguments *arguments, int *position, const char *name) {
+    const char *word = arguments->words[*position];
+    size_t length = strcspn(word, "=");
+    if (length != strlen(name) || strncmp(word, name, length) != 0) return NULL;
+    if (word[length]) return word + length + 1;
+    return ++*position < arguments->count ? arguments->words[*position] : "";
+}
+
+static bool parse_option(const Arguments *arguments, int *position, Options *options) {
+    const char *word = arguments->words[*position], *value;
+    if (!strcmp(word, "--bf16")) return options->autocast = DTYPE_BF16, true;
+    value = option_value(arguments, position, "--seconds");
+    if (value) return parse_seconds(value, &options->seconds);
+    value = option_value(arguments, position, "--device");
+    if (value) return parse_device(value, &options->device);
+    value = option_value(arguments, position, "--batch");
+    if (value) return parse_batch(value, &options->batch);
+    return FAIL("unknown option \"%s\"; \"taper bench --help\" lists them", word);
+}
+
 int command_bench(const Arguments *arguments) {
     AUTO_FREE const Workload **chosen =
         new_array(arguments->count + TAPER_LENGTH(workloads), sizeof(Workload *));
     if (!chosen) return EXIT_FAILURE;
-    double seconds = 3;
+    Options options = {.seconds = 3, .device = DEVICE_CPU};
     int count = 0;
     for (int i = 0; i < arguments->count; i++) {
         const char *word = arguments->words[i];
-        bool is_valid;
-        if (!strcmp(word, "--seconds"))
-            is_valid = parse_seconds(++i < arguments->count ? arguments->words[i] : "", &seconds);
-        else if (!strncmp(word, "--seconds=", strlen("--seconds=")))
-            is_valid = parse_seconds(strchr(word, '=') + 1, &seconds);
-        else is_valid = (chosen[count++] = find_workload(word));
+        bool is_valid = *word == '-' ? parse_option(arguments, &i, &options)
+                                     : (chosen[count++] = find_workload(word)) != NULL;
         if (!is_valid) return EXIT_USAGE;
     }
     if (count == 0)
         for (; count < TAPER_LENGTH(workloads); count++) chosen[count] = &workloads[count];
     for (int i = 0; i < count; i++)
-        if (!measure(chosen[i], seconds)) return EXIT_FAILURE;
+        if (!measure(chosen[i], &options)) return EXIT_FAILURE;
     return EXIT_SUCCESS;
 }

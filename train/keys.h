@@ -58,6 +58,8 @@
       .high = INFINITY)                                                                            \
     X(train, device, TEXT, "auto", "auto, cpu, cuda or cuda:N",                                    \
       .aliases = "gpu")                                                                            \
+    X(train, precision, CHOICE, "f32", "the dtype of products and convolutions; weights stay f32", \
+      .choices = "f32, bf16, f16", .aliases = "dtype, amp, mixed_precision")                       \
     X(train, threads, INTEGER, "0", "the CPU threads; 0 for all that the process may use",         \
       .high = 256, .aliases = "num_threads")                                                       \
     X(train, log_every, INTEGER, "100", "the steps between training lines in metrics.jsonl",       \

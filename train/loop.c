@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "train/progress.h"
+#include "train/step.h"
 
 typedef struct {
     const Config *config;
@@ -13,6 +14,8 @@ typedef struct {
     Outcome *outcome;
     Optimizer *optimizer;
     Schedule *schedule;
+    Stepper stepper;
+    ScoreLog unread; /* Of the latest steps. */
     Progress progress;
     int64_t step, epoch, total_steps, eval_every;
     double lr;                   /* Of the latest step. */
@@ -64,30 +67,60 @@ static Schedule *build_schedule(const Config *c, Optimizer *optimizer, int64_t s
                               .cycle_momentum = c->schedule_cycle_momentum.boolean);
 }
 
-static bool take_step(Trainer *t, const Batch *batch) {
-    TENSOR_SCOPE;
-    Score score;
-    optim_zero_grad(t->optimizer);
-    Tensor *loss = task_loss(t->task, batch, &score);
-    if (!loss) return false;
-    if (!isfinite(score.loss))
-        return FAIL("the loss is not finite at step %" PRId64 "; try a lower optimizer.lr",
-                    t->step + 1);
-    t->lr = optim_get_lr(t->optimizer, 0);
-    if (!tensor_backward(loss) || !optim_step(t->optimizer) || !schedule_step(t->schedule))
-        return false;
+static Tensor *scored_loss(void *trainer, Tensor *inputs, Tensor *targets) {
+    Trainer *t = trainer;
+    return task_loss(t->task, inputs, targets, &t->unread);
+}
 
+/* Waits for the device. It comes before anything is logged, shown or saved. */
+static bool read_scores(Trainer *t) {
+    int count = score_log_read(&t->unread);
+    for (int i = 0; i < count; i++) {
+        Score score = t->unread.scores[i];
+        int64_t step = t->step - count + i + 1;
+        if (!isfinite(score.loss))
+            return FAIL("the loss is not finite at step %" PRId64 "; try a lower optimizer.lr%s",
+                        step, t->task->autocast == DTYPE_F16 ? ", or train.precision=bf16" : "");
+        t->unlogged = score_add(t->unlogged, score);
+        t->unvalidated = score_add(t->unvalidated, score);
+        progress_note(&t->progress, step, score);
+    }
+    return count >= 0;
+}
+
+static bool take_step(Trainer *t, const Batch *batch) {
+    t->lr = optim_get_lr(t->optimizer, 0);
+    if (!stepper_step(&t->stepper, batch->inputs, batch->targets) || !schedule_step(t->schedule) ||
+        !score_log_add(&t->unread, tensor_size(batch->targets, 0)))
+        return false;
     t->outcome->steps = ++t->step;
-    t->unlogged = score_add(t->unlogged, score);
-    t->unvalidated = score_add(t->unvalidated, score);
-    progress_step(&t->progress, t->step, t->epoch, score);
+
+    bool shows = progress_is_due(&t->progress), is_free = t->task->device.type == DEVICE_TYPE_CPU;
+    if ((shows || is_free || score_log_is_full(&t->unread)) && !read_scores(t)) return false;
+    if (shows) progress_show(&t->progress, t->step, t->epoch);
     return true;
 }
 
 static bool log_training(Trainer *t) {
+    if (!read_scores(t)) return false;
     Score score = t->unlogged;
     t->unlogged = (Score){0};
     return score.samples == 0 || run_log(t->run, t->step, t->epoch, "train", score, t->lr);
+}
+
+/* No loss has yet shown what the latest step did to the weights. */
+static bool save_weights(const Trainer *t) {
+    TENSOR_SCOPE;
+    TensorList parameters = module_parameters(t->task->model);
+    for (int i = 0; i < parameters.count; i++) {
+        Tensor *is_finite = tensor_cpu(tensor_all(tensor_isfinite(parameters.items[i])));
+        if (!is_finite) return false;
+        if (!tensor_item_int(is_finite))
+            return FAIL("the weights are not finite after step %" PRId64
+                        "; try a lower optimizer.lr",
+                        t->step);
+    }
+    return run_save_weights(t->run, t->task->model);
 }
 
 static bool validate_and_save(Trainer *t) {
@@ -98,8 +131,7 @@ static bool validate_and_save(Trainer *t) {
     module_train(t->task->model);
     progress_validated(&t->progress, t->step, t->epoch, t->unvalidated, *val);
     t->unvalidated = (Score){0};
-    return run_save_weights(t->run, t->task->model) &&
-           run_log(t->run, t->step, t->epoch, "val", *val, NAN);
+    return save_weights(t) && run_log(t->run, t->step, t->epoch, "val", *val, NAN);
 }
 
 static bool goes_on(const Trainer *t) { return t->step < t->total_steps && !stop_signal; }
@@ -118,7 +150,7 @@ static bool run_epochs(Trainer *t) {
     }
     if (t->step == t->total_steps) return true;
     t->outcome->signal = stop_signal;
-    return log_training(t) && run_save_weights(t->run, t->task->model);
+    return log_training(t) && save_weights(t);
 }
 
 bool train_model(const Config *config, const Task *task, const Run *run, Outcome *outcome) {
@@ -129,12 +161,16 @@ bool train_model(const Config *config, const Task *task, const Run *run, Outcome
     t.eval_every = config->train_eval_every.is_set ? config->train_eval_every.integer : per_epoch;
     t.optimizer = build_optimizer(config, task->model);
     t.schedule = build_schedule(config, t.optimizer, t.total_steps);
+    t.stepper = (Stepper){task->model, t.optimizer, task->autocast, scored_loss, .user = &t};
     t.progress = progress_start(t.total_steps, (t.total_steps + per_epoch - 1) / per_epoch);
     catch_signal(SIGINT);
     catch_signal(SIGTERM);
 
-    bool done = t.schedule && run_epochs(&t);
+    bool done = t.schedule && score_log_init(&t.unread, task->device) &&
+                stepper_start(&t.stepper, task->device) && run_epochs(&t);
     progress_clear(&t.progress);
+    stepper_free(&t.stepper);
+    score_log_free(&t.unread);
     schedule_free(t.schedule);
     optim_free(t.optimizer);
     return done;

@@ -58,11 +58,17 @@ static void draw(Progress *p, const char *before, double done, const char *after
     p->is_drawn = true;
 }
 
-void progress_step(Progress *p, int64_t step, int64_t epoch, Score score) {
+void progress_note(Progress *p, int64_t step, Score score) {
     p->samples += score.samples;
     p->loss += (score_loss(score) - p->loss) / fmin((double)step, SMOOTHING_STEPS);
+}
+
+bool progress_is_due(const Progress *p) {
+    return seconds_now() - p->last_shown >= (p->is_live ? SECONDS_PER_FRAME : SECONDS_PER_LINE);
+}
+
+void progress_show(Progress *p, int64_t step, int64_t epoch) {
     double now = seconds_now(), elapsed = now - p->started, done = (double)step / (double)p->steps;
-    if (now - p->last_shown < (p->is_live ? SECONDS_PER_FRAME : SECONDS_PER_LINE)) return;
     p->last_shown = now;
 
     char before[64], after[128];

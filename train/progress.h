@@ -13,8 +13,11 @@ typedef struct {
 } Progress;
 
 Progress progress_start(int64_t steps, int64_t epochs);
-/* Notes a finished step, and shows it if it is time to. */
-void progress_step(Progress *progress, int64_t step, int64_t epoch, Score score);
+/* Notes a finished step. */
+void progress_note(Progress *progress, int64_t step, Score score);
+/* Whether it is time for progress_show. */
+bool progress_is_due(const Progress *progress);
+void progress_show(Progress *progress, int64_t step, int64_t epoch);
 /* Prints a line that stays. */
 void progress_validated(Progress *progress, int64_t step, int64_t epoch, Score train, Score val);
 /* Takes the bar away, so that other text can follow. */

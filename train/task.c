@@ -66,6 +66,10 @@ bool task_init(Task *task, Config *config, bool trains) {
         return FAIL("%s: the device %s is not available: %s; use train.device=cpu",
                     config->train_device.where, device, problem_with_device);
     if (!config_resolve(config, "train.device", &device, 1)) return false;
+    const char *precision = config->train_precision.text;
+    task->autocast = !strcmp(precision, "bf16")  ? DTYPE_BF16
+                     : !strcmp(precision, "f16") ? DTYPE_F16
+                                                 : DTYPE_AUTO;
     taper_set_num_threads((int)config->train_threads.integer);
 
     Problem training, problem;
@@ -87,29 +91,35 @@ void task_free(Task *task) {
 
 /* ---- Scoring ---- */
 
-Tensor *task_loss(const Task *task, const Batch *batch, Score *score) {
+Tensor *task_loss(const Task *task, Tensor *inputs, Tensor *targets, ScoreLog *log) {
     TENSOR_SCOPE;
-    Tensor *logits =
-        module_forward(task->model, task->flattens ? tensor_flatten(batch->inputs, .start_dim = 1)
-                                                   : batch->inputs);
-    Tensor *loss = tensor_cross_entropy(logits, batch->targets);
-    Tensor *correct = tensor_sum(tensor_eq(tensor_argmax(logits, .dim = 1), batch->targets));
-    if (!loss || !correct) return NULL;
-    int64_t samples = tensor_size(batch->targets, 0);
-    *score = (Score){tensor_item(loss) * (double)samples, tensor_item_int(correct), samples};
-    return tensor_escape(loss);
+    Tensor *logits = module_forward(
+        task->model, task->flattens ? tensor_flatten(inputs, .start_dim = 1) : inputs);
+    Tensor *loss = tensor_cross_entropy(logits, targets);
+    Tensor *correct = tensor_sum(tensor_eq(tensor_argmax(logits, .dim = 1), targets));
+    return score_log_write(log, loss, correct) ? tensor_escape(loss) : NULL;
+}
+
+static bool add_up(ScoreLog *log, Score *total) {
+    int count = score_log_read(log);
+    for (int i = 0; i < count; i++) *total = score_add(*total, log->scores[i]);
+    return count >= 0;
 }
 
 bool task_validate(const Task *task, Score *total) {
     NO_GRAD;
+    SCORE_LOG(log);
+    if (!score_log_init(&log, task->device)) return false;
     module_eval(task->model);
     *total = (Score){0};
     for (Batch batch; dataloader_next(task->val, &batch);) {
         TENSOR_SCOPE;
-        Score score;
-        if (!task_loss(task, &batch, &score)) return false;
-        *total = score_add(*total, score);
+        AUTOCAST(task->autocast);
+        if (!task_loss(task, batch.inputs, batch.targets, &log) ||
+            !score_log_add(&log, tensor_size(batch.targets, 0)) ||
+            (score_log_is_full(&log) && !add_up(&log, total)))
+            return false;
     }
-    if (dataloader_failed(task->val)) return false;
+    if (dataloader_failed(task->val) || !add_up(&log, total)) return false;
     return isfinite(total->loss) || FAIL("the validation loss is not finite");
 }

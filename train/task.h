@@ -3,28 +3,16 @@
 #define TAPER_TRAIN_TASK_H
 
 #include "train/config.h"
+#include "train/score.h"
 
 typedef struct {
     Device device;
+    DType autocast;
     Module *model;
     bool flattens; /* The model takes each sample as a vector. */
     DataLoader *train, *val;
     int64_t train_samples, val_samples;
 } Task;
-
-/* Sums over some samples. */
-typedef struct {
-    double loss;
-    int64_t correct, samples;
-} Score;
-
-static inline double score_loss(Score score) { return score.loss / (double)score.samples; }
-static inline double score_accuracy(Score score) {
-    return (double)score.correct / (double)score.samples;
-}
-static inline Score score_add(Score a, Score b) {
-    return (Score){a.loss + b.loss, a.correct + b.correct, a.samples + b.samples};
-}
 
 /* Declares an empty task that is freed when its block ends. */
 #define TASK(name) __attribute__((cleanup(task_free))) Task name = {0}
@@ -34,8 +22,8 @@ static inline Score score_add(Score a, Score b) {
 bool task_init(Task *task, Config *config, bool trains);
 void task_free(Task *task);
 
-/* The mean loss on a batch, which is also scored. */
-Tensor *task_loss(const Task *task, const Batch *batch, Score *score);
+/* The mean loss on a batch, whose results are also written to the log. */
+Tensor *task_loss(const Task *task, Tensor *inputs, Tensor *targets, ScoreLog *log);
 /* Scores the validation set. Leaves the model in evaluation mode. */
 bool task_validate(const Task *task, Score *score);
 

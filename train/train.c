@@ -12,8 +12,13 @@ static void announce(const Config *config, const Task *task, const Run *run) {
     fprintf(stderr, "model   %s, %" PRId64 " parameters\n", config->model_name.text, count);
     fprintf(stderr, "data    %s, %" PRId64 " training and %" PRId64 " validation samples\n",
             config->data_name.text, task->train_samples, task->val_samples);
-    fprintf(stderr, "device  %s, %s, %d thread%s\n", device_name(task->device),
-            taper_cpu_capability(), threads, threads == 1 ? "" : "s");
+    fprintf(stderr, "device  %s, ", device_name(task->device));
+    if (task->device.type == DEVICE_TYPE_CPU)
+        fprintf(stderr, "%s, %d thread%s", taper_cpu_capability(), threads,
+                threads == 1 ? "" : "s");
+    else fputs(device_description(task->device), stderr);
+    if (task->autocast) fprintf(stderr, ", mixed precision in %s", dtype_name(task->autocast));
+    fputc('\n', stderr);
     fprintf(stderr, "run     %s\n\n", run->folder);
 }
 
