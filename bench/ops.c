@@ -1,7 +1,7 @@
 /* Times single ops for ops.py, which has PyTorch's side. Each line of input names an op and gives
  * the inputs' rows and columns, their layout and the seconds to spend; the answer is nanoseconds.
  */
-#define _POSIX_C_SOURCE 200809L
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,7 +67,7 @@ static Inputs make_inputs(int64_t rows, int64_t columns, const char *layout) {
 
 static double now(void) {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    timespec_get(&time, TIME_UTC);
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 

@@ -118,8 +118,11 @@ static void sort_lines(void *context, int64_t begin, int64_t end) {
     Sorter *s = context;
     Item few[SHORT_LINE],
         *items = s->room <= SHORT_LINE ? few : malloc(2 * s->room * sizeof *items);
-    if (!items) s->is_out_of_memory = true;
-    FOR_EACH_RUN(line, &s->lines.starts, begin, items ? end : begin, 1) {
+    if (!items) {
+        s->is_out_of_memory = true;
+        return;
+    }
+    FOR_EACH_RUN(line, &s->lines.starts, begin, end, 1) {
         Strip x = line_strip(&s->lines, &line, 0),
               order = {(char *)&items->index, DTYPE_I64, sizeof *items};
         if (s->wanted == 1 && s->sorting->nan_first) items->index = find_first(s, x);
