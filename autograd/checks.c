@@ -64,10 +64,12 @@ bool resolve_dtype(const char *caller, DType *dtype, DType fallback) {
 }
 
 bool check_number_fits(const char *caller, const Tensor *value, DType dtype) {
-    if (!value->is_number || dtype_kind(value->dtype) != KIND_INTEGER ||
-        dtype_kind(dtype) != KIND_INTEGER)
-        return true;
+    if (!value->is_number) return true;
     Scalar number = scalar_of(value);
+    if (number.imaginary != 0 && !dtype_is_complex(dtype) && dtype != DTYPE_BOOL)
+        return FAIL_IN(caller, "the number has an imaginary part, which %s cannot hold",
+                       dtype_name(dtype));
+    if (dtype_kind(value->dtype) != KIND_INTEGER || dtype_kind(dtype) != KIND_INTEGER) return true;
     /* As in PyTorch, -1 means all ones in an unsigned dtype. */
     if (dtype_is_unsigned(dtype) && number.kind == SCALAR_SIGNED && number.integer < 0)
         number = scalar_uint(-(uint64_t)number.integer);
@@ -202,6 +204,8 @@ Tensor *hand_over(const char *caller, Tensor *result, Tensor *out) {
 Tensor *before_write(Tensor *x) { return autograd_is_enabled() ? tensor_clone(x) : x; }
 
 Tensor *overwrite(const char *caller, Tensor *x, Tensor *result) {
-    return result && check_fits(caller, x, result->dtype, &result->shape) ? tensor_copy_(x, result)
-                                                                          : NULL;
+    if (!result || !check_fits(caller, x, result->dtype, &result->shape)) return NULL;
+    uint64_t start = tape_position();
+    x = tensor_copy_(x, result);
+    return node_of(result) ? name_origin(x, node_of(result)->grad_fn, start) : x;
 }

@@ -22,7 +22,8 @@ bool resolve_layout(const char *caller, MemoryFormat format, const Layout *model
 bool resolve_dims(const char *caller, const Tensor *x, int dim, Shape dims, unsigned *listed);
 /* Whether a `.dtype` option is a dtype or left out; if left out, it becomes `fallback`. */
 bool resolve_dtype(const char *caller, DType *dtype, DType fallback);
-/* Whether `value`, if it is an integer given as a number, can be stored as `dtype`. */
+/* Whether `value`, if it is a number, is stored as `dtype` without wrapping around or losing an
+ * imaginary part. */
 bool check_number_fits(const char *caller, const Tensor *value, DType dtype);
 /* Broadcasts `shape` with that of x. */
 bool check_broadcast(const char *caller, Shape *shape, const Tensor *x);
@@ -56,7 +57,10 @@ Tensor *deliver(const char *caller, const Tensor *result, Tensor *out);
 Tensor *hand_over(const char *caller, Tensor *result, Tensor *out);
 #define COMPOSED_INTO(grad_fn, result, out)                                                        \
     hand_over(__func__, name_origin(result, grad_fn, composite_start), out)
-/* An in-place form is overwrite(caller, x, op(before_write(x), ...)): the op may save its input. */
+/* Ends an in-place op, which adds nothing to the scope. */
+#define COMPOSED_IN_PLACE(grad_fn, x) name_origin(x, grad_fn, composite_start)
+/* An in-place form is overwrite(caller, x, op(before_write(x), ...)): the op may save its input.
+ * x is then printed with the `grad_fn` of the result. */
 Tensor *before_write(Tensor *x);
 Tensor *overwrite(const char *caller, Tensor *x, Tensor *result);
 

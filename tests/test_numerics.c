@@ -170,3 +170,10 @@ TEST(only_heavy_kernels_flush_denormals) {
     volatile float own = 0x1p-140F;
     EXPECT((double)(own * 2) == 0x1p-139);
 }
+
+TEST(a_0d_factor_or_divisor_is_not_rounded_to_16_bits) {
+    Tensor *x = T("[0.25, 0]", .dtype = DTYPE_F16), *scale = T("65536.");
+    EXPECT_VALUES(tensor_mul(x, scale), "[16384, 0]");
+    EXPECT_VALUES(tensor_div(tensor_mul(x, scale), T("131072")), "[0.125, 0]");
+    EXPECT_VALUES(tensor_floor_divide(T("[100]", .dtype = DTYPE_F16), T("0.1")), "[999]");
+}

@@ -100,3 +100,39 @@ TEST(a_missing_gpu_is_named) {
     EXPECT_REFUSED(tensor_cuda(T("1"), .device = DEVICE_CUDA(15)), "tensor_cuda: ", "cuda:15");
     EXPECT_REFUSED(tensor_cuda(T("1"), .device = DEVICE_CPU), "must be a CUDA device");
 }
+
+TEST(a_number_that_the_dtype_cannot_hold_is_refused) {
+    Tensor *bytes = T("[1, 200]", .dtype = DTYPE_U8), *x = T(MATRIX);
+    const double _Complex z = __builtin_complex(1.0, 2.0);
+    EXPECT_REFUSED(tensor_clamp_min_(bytes, 300), "tensor_clamp_min_: ", "300", "uint8");
+    EXPECT_REFUSED(tensor_clamp(bytes, 0, 300), "300", "uint8");
+    EXPECT_REFUSED(tensor_pow(bytes, 300), "300", "uint8");
+    EXPECT_REFUSED(tensor_remainder_(bytes, 256), "by zero");
+    EXPECT_REFUSED(tensor_fill_(x, z), "tensor_fill_: ", "imaginary", "float32");
+    EXPECT_REFUSED(tensor_masked_fill_(x, tensor_gt(x, 2), z), "imaginary");
+    EXPECT_REFUSED(tensor_full_like(x, z), "imaginary");
+    EXPECT_REFUSED(tensor_arange(0, z, 1), "tensor_arange: ", "complex");
+    EXPECT_VALUES(bytes, "[1, 200]");
+    EXPECT_VALUES(x, MATRIX);
+}
+
+TEST(only_the_first_fault_is_reported) {
+    Tensor *x = T(MATRIX), *index = T("[0]");
+    EXPECT_REFUSED(tensor_uniform_(tensor_select(x, 0, 7), 1, 0), "index 7");
+    EXPECT_REFUSED(tensor_index_fill(tensor_select(x, 0, 7), 0, index, x), "index 7");
+    EXPECT_REFUSED(tensor_index_add(tensor_select(x, 0, 7), 0, index, index, .alpha = 0.5),
+                   "index 7");
+    EXPECT_REFUSED(tensor_masked_scatter(x, TENSOR_NONE, x), "TENSOR_NONE");
+    EXPECT_REFUSED(tensor_chunk(T("[]"), INT64_MAX, 0).items, "tensor_chunk: ", "more than a list");
+}
+
+TEST(an_empty_tensor_takes_no_time_however_large_its_other_sizes) {
+    const int64_t huge = INT64_C(1) << 50;
+    Tensor *x = tensor_empty(SHAPE(huge, 0), .requires_grad = true);
+    Tensor *results[] = {tensor_cumsum(x, 1), tensor_cumprod(x, 0), tensor_cummax(x, 0).values,
+                         tensor_cummin(x, 1).indices, tensor_tril(x)};
+    for (int i = 0; i < TAPER_LENGTH(results); i++)
+        EXPECT(shape_equal(tensor_shape(results[i]), SHAPE(huge, 0)));
+    EXPECT(tensor_size(tensor_diff(x, .n = INT32_MAX, .dim = 0), 0) == huge - INT32_MAX);
+    EXPECT(tensor_backward(tensor_prod(tensor_t(x))));
+}

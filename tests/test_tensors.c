@@ -265,3 +265,44 @@ TEST(a_number_that_would_wrap_is_refused) {
     EXPECT_VALUES(x, "[1, 2]");
     EXPECT_VALUES(tensor_index_put_(x, -1, IX(0)), "[255, 2]");
 }
+
+TEST(an_operand_out_of_range_wraps_before_arithmetic_but_not_before_a_comparison) {
+    Tensor *x = T("[1, 253, 100]", .dtype = DTYPE_U8), *large = T("300");
+    EXPECT_VALUES(tensor_floor_divide(x, 300), "[0, 5, 2]");
+    EXPECT_VALUES(tensor_remainder(x, -2), "[1, 253, 100]");
+    EXPECT_VALUES(tensor_maximum(x, large), "[44, 253, 100]");
+    EXPECT_VALUES(tensor_bitwise_right_shift(large, x), "[22, 0, 0]");
+    EXPECT_VALUES(tensor_lt(x, large), "[1, 1, 1]");
+    EXPECT_VALUES(tensor_gt(tensor_type(x, DTYPE_U64), T("-1")), "[1, 1, 1]");
+}
+
+/* ---- The names that PyTorch prints ---- */
+
+#define EXPECT_GRAD_FN(result, name) EXPECT_TEXT(tensor_grad_fn(result), name)
+
+TEST(grad_fn_tells_variants_apart) {
+    Tensor *x = LEAF("[[1., 2.]]");
+    EXPECT_GRAD_FN(tensor_clamp(x, 0, TENSOR_NONE), "ClampBackward1");
+    EXPECT_GRAD_FN(tensor_clamp(x, x, x), "ClampBackward0");
+    EXPECT_GRAD_FN(tensor_clamp_max(x, x), "ClampMaxBackward1");
+    EXPECT_GRAD_FN(tensor_remainder(x, 2), "RemainderBackward0");
+    EXPECT_GRAD_FN(tensor_remainder(x, x), "RemainderBackward1");
+    EXPECT_GRAD_FN(tensor_lerp(x, x, x), "LerpBackward1");
+    EXPECT_GRAD_FN(tensor_scatter(x, 1, T("[[0]]"), 1), "ScatterBackward1");
+    EXPECT_GRAD_FN(tensor_squeeze(x, .dims = DIMS(0, 1)), "SqueezeBackward2");
+    EXPECT_GRAD_FN(tensor_pad(x, SHAPE(1, 1), .mode = PAD_REFLECT), "ReflectionPad1DBackward0");
+}
+
+TEST(grad_fn_names_an_in_place_op) {
+    Tensor *x = tensor_clone(LEAF("[[1., 2.]]"));
+    EXPECT_GRAD_FN(tensor_masked_fill_(x, tensor_gt(x, 1), 0), "MaskedFillBackward0");
+    EXPECT_GRAD_FN(tensor_cumsum_(x, 1), "CumsumBackward0");
+    EXPECT_GRAD_FN(tensor_addcmul_(x, x, x), "AddcmulBackward0");
+    EXPECT_GRAD_FN(tensor_index_add_(x, 0, T("[0]"), x), "IndexAddBackward0");
+    EXPECT_GRAD_FN(tensor_eq_(x, 1), "EqBackward0");
+    EXPECT_GRAD_FN(tensor_fill_(x, 1), "FillBackward2");
+    EXPECT_GRAD_FN(tensor_t_(x), "TBackward1");
+    EXPECT_GRAD_FN(tensor_zero_(x), "ZeroBackward0");
+    EXPECT(tensor_zero_(tensor_select(x, 0, 0)));
+    EXPECT_GRAD_FN(x, "CopySlices");
+}

@@ -60,7 +60,7 @@ static Tensor *mul_backward(const Backward *b, int input) {
 }
 
 static const Pointwise mul_op = {
-    {"tensor_mul", "MulBackward0", mul_backward, {INPUT(1), INPUT(0)}}, MAP_MUL, TYPES_PROMOTE};
+    {"tensor_mul", "MulBackward0", mul_backward, {INPUT(1), INPUT(0)}}, MAP_MUL, TYPES_SCALE};
 
 DEFINE_BINARY_AND_IN_PLACE(mul)
 
@@ -85,7 +85,7 @@ static Tensor *pow_backward(const Backward *b, int input) {
 
 /* The variants differ in their formula, and in the name that PyTorch prints. */
 #define POW_OP(grad_fn, formula)                                                                   \
-    { {"tensor_pow", grad_fn, pow_backward, {BOTH, BOTH | OUTPUT}}, formula, TYPES_PROMOTE }
+    { {"tensor_pow", grad_fn, pow_backward, {BOTH, BOTH | OUTPUT}}, formula, TYPES_FITTING }
 
 static const Pointwise *choose_pow(const char *caller, Tensor *a, Tensor *b) {
     static const Pointwise whole = POW_OP(NULL, MAP_INTEGER_POW),
@@ -130,18 +130,16 @@ static Tensor *lerp_backward(const Backward *b, int input) {
     return chain(b->grad, input == 0 ? tensor_sub(1, operand(b, 2)) : b->input[2]);
 }
 
-static const Pointwise lerp_op = {
-    {"tensor_lerp", "LerpBackward0", lerp_backward, {INPUT(2), INPUT(2), BOTH}},
-    MAP_LERP,
-    TYPES_PROMOTE};
+static const Pointwise lerp_ops[] = VARIANTS(lerp, "LerpBackward0", "LerpBackward1", lerp_backward,
+                                             MAP_LERP, TYPES_PROMOTE, INPUT(2), INPUT(2), BOTH);
 
 Tensor *(tensor_lerp)(Tensor *a, Tensor *b, Tensor *weight, OutOptions options) {
-    return pointwise(__func__, &lerp_op,
+    return pointwise(__func__, variant(lerp_ops, weight),
                      (PointwiseCall){{a, b, weight}, 3, 1, options.out, .in_place = false});
 }
 
 Tensor *(tensor_lerp_)(Tensor *a, Tensor *b, Tensor *weight) {
-    return WRITE_IN_PLACE(&lerp_op, a, b, weight);
+    return WRITE_IN_PLACE(variant(lerp_ops, weight), a, b, weight);
 }
 
 /* ---- addcmul and addcdiv ---- */
@@ -162,10 +160,8 @@ static Tensor *add_term(Tensor *x, Binary op, Tensor *a, Tensor *b, double value
 static Tensor *add_term_(const char *caller, Tensor *x, Binary op, Tensor *a, Tensor *b,
                          AddcmulOptions options) {
     if (options.out != TENSOR_NONE) return FAIL_IN(caller, "an in-place op takes no .out");
-    return PRESENT_IN(caller, x, a, b)
-               ? overwrite(caller, x,
-                           add_term(x, op, apart_from(x, a), apart_from(x, b), options.value))
-               : NULL;
+    if (!PRESENT_IN(caller, x, a, b)) return NULL;
+    return overwrite(caller, x, add_term(x, op, apart_from(x, a), apart_from(x, b), options.value));
 }
 
 Tensor *(tensor_addcmul)(Tensor *x, Tensor *a, Tensor *b, AddcmulOptions options) {
@@ -176,7 +172,7 @@ Tensor *(tensor_addcmul)(Tensor *x, Tensor *a, Tensor *b, AddcmulOptions options
 
 Tensor *(tensor_addcmul_)(Tensor *x, Tensor *a, Tensor *b, AddcmulOptions options) {
     COMPOSITE_OP;
-    return add_term_(__func__, x, tensor_mul, a, b, options);
+    return COMPOSED_IN_PLACE("AddcmulBackward0", add_term_(__func__, x, tensor_mul, a, b, options));
 }
 
 static Tensor *quotient(Tensor *a, Tensor *b, OutOptions options) {
@@ -191,5 +187,5 @@ Tensor *(tensor_addcdiv)(Tensor *x, Tensor *a, Tensor *b, AddcmulOptions options
 
 Tensor *(tensor_addcdiv_)(Tensor *x, Tensor *a, Tensor *b, AddcmulOptions options) {
     COMPOSITE_OP;
-    return add_term_(__func__, x, quotient, a, b, options);
+    return COMPOSED_IN_PLACE("AddcdivBackward0", add_term_(__func__, x, quotient, a, b, options));
 }

@@ -54,7 +54,7 @@ Tensor *(tensor_repeat_interleave)(Tensor *x, Tensor *repeats, RepeatInterleaveO
         return FAIL("the repeats must be one integer or %" PRId64 ", but are %s %s", each.size[0],
                     dtype_name(repeats->dtype), SHOW(repeats->shape));
     repeats = tensor_expand(tensor_to(repeats, .device = device_of(x)), each);
-    if (!holds(tensor_ge(repeats, 0))) return FAIL("the repeats cannot be negative");
+    if (!check_all(__func__, tensor_ge(repeats, 0), "the repeats cannot be negative")) return NULL;
     /* Each slice starts where the counts before it end. */
     int64_t total = tensor_item_int(tensor_sum(repeats, .dtype = DTYPE_F64));
     Tensor *positions = counting(total, x);
@@ -169,6 +169,17 @@ static Tensor *pad_dim(const char *caller, Tensor *x, int dim, int64_t before, i
                : pad_from_within(caller, x, dim, before, after, options.mode);
 }
 
+static const char *pad_grad_fn(PadMode mode, int pairs) {
+    static const char *const names[][3] = {
+        [PAD_REFLECT] = {"ReflectionPad1DBackward0", "ReflectionPad2DBackward0",
+                         "ReflectionPad3DBackward0"},
+        [PAD_REPLICATE] = {"ReplicationPad1DBackward0", "ReplicationPad2DBackward0",
+                           "ReplicationPad3DBackward0"},
+    };
+    if (mode == PAD_CONSTANT) return "ConstantPadNdBackward0";
+    return mode == PAD_CIRCULAR ? "CopySlices" : names[mode][clamp_i64(pairs, 1, 3) - 1];
+}
+
 Tensor *(tensor_pad)(Tensor *x, Shape pad, PadOptions options) {
     COMPOSITE_OP;
     if (!PRESENT(x) || !shape_check_ndim(__func__, pad.ndim)) return NULL;
@@ -181,5 +192,5 @@ Tensor *(tensor_pad)(Tensor *x, Shape pad, PadOptions options) {
     for (int i = 0; result && i < pad.ndim; i += 2)
         result = pad_dim(__func__, result, x->shape.ndim - 1 - i / 2, pad.size[i], pad.size[i + 1],
                          options);
-    return COMPOSED("ConstantPadNdBackward0", copy_of(result, x));
+    return COMPOSED(pad_grad_fn(options.mode, pad.ndim / 2), copy_of(result, x));
 }

@@ -36,12 +36,11 @@ static Tensor *copysign_backward(const Backward *b, int input) {
                : tensor_mul(b->grad, tensor_mul(tensor_sign(b->input[0]), tensor_sign(b->output)));
 }
 
-static const Pointwise copysign_op = {
-    {"tensor_copysign", "CopysignBackward0", copysign_backward, {INPUT(0) | OUTPUT}},
-    MAP_COPYSIGN,
-    TYPES_FLOAT};
+static const Pointwise copysign_ops[] =
+    VARIANTS(copysign, "CopysignBackward1", "CopysignBackward0", copysign_backward, MAP_COPYSIGN,
+             TYPES_FLOAT, INPUT(0) | OUTPUT);
 
-DEFINE_BINARY_AND_IN_PLACE(copysign)
+DEFINE_VARIANTS(copysign)
 
 /* ---- logaddexp ---- */
 

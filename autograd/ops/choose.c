@@ -15,7 +15,7 @@ static Tensor *where_backward(const Backward *b, int input) {
 static const Pointwise where_op = {
     {"tensor_where", "WhereBackward0", where_backward, {0, INPUT(0), INPUT(0)}},
     MAP_WHERE,
-    TYPES_SELECT};
+    TYPES_SELECT | TYPES_FITTING};
 
 Tensor *(tensor_where)(Tensor *condition, Tensor *a, Tensor *b, OutOptions options) {
     return pointwise(__func__, &where_op,
@@ -27,7 +27,8 @@ Tensor *(tensor_masked_fill)(Tensor *x, Tensor *mask, Tensor *value) {
     if (!PRESENT(x, mask, value) || !check_single(__func__, value) ||
         !check_number_fits(__func__, value, x->dtype))
         return NULL;
-    return COMPOSED("MaskedFillBackward0", tensor_where(mask, tensor_type(value, x->dtype), x));
+    return COMPOSED(value->is_number ? "MaskedFillBackward0" : "MaskedFillBackward1",
+                    tensor_where(mask, tensor_type(value, x->dtype), x));
 }
 
 Tensor *(tensor_masked_fill_)(Tensor *x, Tensor *mask, Tensor *value) {
@@ -80,11 +81,15 @@ static Tensor *clamp_max_backward(const Backward *b, int input) {
                           : minimum_backward(b, input);
 }
 
-static const Pointwise clamp_min_op = CHOICE(clamp_min, ClampMin, clamp_min_backward, MAP_MAXIMUM);
-static const Pointwise clamp_max_op = CHOICE(clamp_max, ClampMax, clamp_max_backward, MAP_MINIMUM);
+static const Pointwise clamp_min_ops[] =
+    VARIANTS(clamp_min, "ClampMinBackward0", "ClampMinBackward1", clamp_min_backward, MAP_MAXIMUM,
+             TYPES_FITTING, BOTH, BOTH);
+static const Pointwise clamp_max_ops[] =
+    VARIANTS(clamp_max, "ClampMaxBackward0", "ClampMaxBackward1", clamp_max_backward, MAP_MINIMUM,
+             TYPES_FITTING, BOTH, BOTH);
 
-DEFINE_BINARY_AND_IN_PLACE(clamp_min)
-DEFINE_BINARY_AND_IN_PLACE(clamp_max)
+DEFINE_VARIANTS(clamp_min)
+DEFINE_VARIANTS(clamp_max)
 
 static Tensor *clamp_backward(const Backward *b, int input) {
     Tensor *x = b->input[0], *min = b->input[1], *max = b->input[2];
@@ -101,20 +106,21 @@ static Tensor *clamp_backward(const Backward *b, int input) {
     return share(b, tensor_logical_not(tensor_logical_or(wins, ties)), ties);
 }
 
-static const Pointwise clamp_op = {{"tensor_clamp",
-                                    "ClampBackward1",
-                                    clamp_backward,
-                                    {BOTH | INPUT(2), BOTH | INPUT(2), BOTH | INPUT(2)}},
-                                   MAP_CLAMP,
-                                   TYPES_PROMOTE};
+#define CLAMP(derivative, formula, ...)                                                            \
+    VARIANTS(clamp, "ClampBackward1", "ClampBackward0", derivative, formula, TYPES_FITTING,        \
+             __VA_ARGS__)
 
 static Tensor *clamp(const char *caller, PointwiseCall call) {
+    enum { ALL = BOTH | INPUT(2) };
+    static const Pointwise between[] = CLAMP(clamp_backward, MAP_CLAMP, ALL, ALL, ALL),
+                           above[] = CLAMP(clamp_min_backward, MAP_MAXIMUM, BOTH, BOTH),
+                           below[] = CLAMP(clamp_max_backward, MAP_MINIMUM, BOTH, BOTH);
     bool has_min = call.inputs[1] != TENSOR_NONE, has_max = call.inputs[2] != TENSOR_NONE;
-    if (has_min && has_max) return pointwise(caller, &clamp_op, call);
+    if (has_min && has_max) return pointwise(caller, variant(between, call.inputs[2]), call);
     if (!has_min && !has_max) return FAIL_IN(caller, "min and max cannot both be TENSOR_NONE");
     call.inputs[1] = call.inputs[has_min ? 1 : 2];
     call.count = 2;
-    return pointwise(caller, has_min ? &clamp_min_op : &clamp_max_op, call);
+    return pointwise(caller, variant(has_min ? above : below, call.inputs[1]), call);
 }
 
 Tensor *(tensor_clamp)(Tensor *x, Tensor *min, Tensor *max, OutOptions options) {
@@ -145,10 +151,9 @@ static Tensor *made_finite(Tensor *x, NanToNumOptions options) {
 Tensor *(tensor_nan_to_num)(Tensor *x, NanToNumOptions options) {
     COMPOSITE_OP;
     if (!PRESENT(x)) return NULL;
-    return COMPOSED("NanToNumBackward0", dtype_is_complex(x->dtype)
-                                             ? tensor_complex(made_finite(tensor_real(x), options),
-                                                              made_finite(tensor_imag(x), options))
-                                             : made_finite(x, options));
+    if (!dtype_is_complex(x->dtype)) return COMPOSED("NanToNumBackward0", made_finite(x, options));
+    Tensor *pairs = made_finite(tensor_view_as_real(tensor_contiguous(x)), options);
+    return COMPOSED("NanToNumBackward0", tensor_view_as_complex(pairs));
 }
 
 Tensor *(tensor_nan_to_num_)(Tensor *x, NanToNumOptions options) {

@@ -88,26 +88,24 @@ static Tensor *copy_backward(const Backward *b, int input) {
 
 static const Operation copy_op = {"tensor_copy_", "CopyBackwards", copy_backward, {0}};
 
-Tensor *write_copy(const char *caller, Tensor *x, Tensor *source) {
-    if (!check_broadcasts_to(caller, source, &x->shape) ||
-        !check_number_fits(caller, source, x->dtype))
+Tensor *(tensor_copy_)(Tensor *x, Tensor *source) {
+    if (!PRESENT(x, source) || !check_broadcasts_to(__func__, source, &x->shape) ||
+        !check_number_fits(__func__, source, x->dtype))
         return NULL;
     TENSOR_SCOPE;
-    if (!check_writable(caller, x, &source, 1) || !(source = safe_to_read(caller, source, x)))
+    if (!check_writable(__func__, x, &source, 1) || !(source = safe_to_read(__func__, source, x)))
         return NULL;
-    return RECORD_WRITE(&copy_op, compute_copy(caller, x, source), INPUTS(x, source));
-}
-
-Tensor *(tensor_copy_)(Tensor *x, Tensor *source) {
-    return PRESENT(x, source) ? write_copy(__func__, x, source) : NULL;
+    return RECORD_WRITE(&copy_op, compute_copy(__func__, x, source), INPUTS(x, source));
 }
 
 Tensor *(tensor_fill_)(Tensor *x, Tensor *value) {
-    return PRESENT(x, value) && check_single(__func__, value) ? write_copy(__func__, x, value)
-                                                              : NULL;
+    COMPOSITE_OP;
+    if (!PRESENT(x, value) || !check_single(__func__, value)) return NULL;
+    return COMPOSED_IN_PLACE(value->is_number ? "FillBackward2" : "FillBackward3",
+                             (tensor_copy_)(x, value));
 }
 
 Tensor *tensor_zero_(Tensor *x) {
     COMPOSITE_OP;
-    return tensor_fill_(x, 0);
+    return COMPOSED_IN_PLACE("ZeroBackward0", tensor_copy_(x, 0));
 }

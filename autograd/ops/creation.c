@@ -176,6 +176,9 @@ Tensor *(tensor_arange)(Tensor *start, Tensor *end, Tensor *step, TensorOptions 
     if (numel_of(start) != 1 || numel_of(end) != 1 || numel_of(step) != 1)
         return FAIL("start, end and step must be numbers, but have the shapes %s, %s and %s",
                     SHOW(start->shape), SHOW(end->shape), SHOW(step->shape));
+    if (!check_not_complex(__func__,
+                           dtype_promote(dtype_promote(start->dtype, end->dtype), step->dtype)))
+        return NULL;
     bool whole = dtype_kind(start->dtype) < KIND_FLOAT && dtype_kind(end->dtype) < KIND_FLOAT &&
                  dtype_kind(step->dtype) < KIND_FLOAT;
     double from = tensor_item(start), to = tensor_item(end), by = tensor_item(step);

@@ -8,7 +8,7 @@ DEFINE_DEFAULTS(DiffOptions, taper_diff_options)
 
 static Tensor *scan(const char *caller, ReduceOp op, const Tensor *x, int dim) {
     Tensor *out = x ? tensor_new(caller, x->shape, x->dtype, device_of(x)) : NULL;
-    if (!out || x->shape.ndim == 0) return compute_copy(caller, out, x);
+    if (!out || numel_of(x) <= 1) return compute_copy(caller, out, x);
     return backend_of(x)->scan(caller, op, out, x, dim) ? out : NULL;
 }
 
@@ -34,7 +34,7 @@ static const Operation cumsum_op = {"tensor_cumsum", "CumsumBackward0", cumsum_b
 /* The gradient of x[k] is the product before it times s[k] = grad[k] + x[k + 1] * s[k + 1]. Each
  * round doubles how far the s reach. Nothing is divided by, so zeros are no special case. */
 static Tensor *cumprod_backward(const Backward *b, int input) {
-    if (b->shape->ndim == 0) return b->grad;
+    if (shape_numel(b->shape) <= 1) return b->grad;
     int dim = *(const int *)b->state;
     Tensor *x = conjugate(widened(b->input[input])), *sums = widened(b->grad),
            *factors = shifted(x, dim, -1, 0);
@@ -84,6 +84,7 @@ static Tensor *where_reached(const char *caller, ReduceOp op, Tensor *x, int dim
     if (!PRESENT_IN(caller, x) || !shape_wrap_dim(caller, x->shape.ndim, &dim) ||
         !check_not_complex(caller, x->dtype))
         return NULL;
+    if (numel_of(x) == 0) return tensor_new_empty(x, x->shape, .dtype = DTYPE_I64);
     Shape along = x->shape;
     for (int d = 0; d < along.ndim; d++) along.size[d] = d == dim ? along.size[d] : 1;
     Tensor *positions = tensor_view(counting(shape_numel(&along), x), along);
@@ -116,8 +117,11 @@ Tensor *(tensor_diff)(Tensor *x, DiffOptions options) {
         x = tensor_cat(TENSORS(options.prepend, x), dim);
     if (options.n > 0 && options.append != TENSOR_NONE)
         x = tensor_cat(TENSORS(x, options.append), dim);
-    if (!x || options.n == 0 || x->shape.size[dim] == 0) return tensor_escape(tensor_clone(x));
-    for (int i = 0; x && i < options.n && x->shape.size[dim] > 0; i++) {
+    if (!x) return NULL;
+    int64_t left = max_i64(x->shape.size[dim] - options.n, 0);
+    if (options.n == 0 || left == 0 || numel_of(x) == 0)
+        return tensor_escape(tensor_clone(tensor_narrow(x, dim, 0, left)));
+    for (int i = 0; x && i < options.n; i++) {
         int64_t length = x->shape.size[dim] - 1;
         Tensor *later = tensor_narrow(x, dim, 1, length),
                *earlier = tensor_narrow(x, dim, 0, length);

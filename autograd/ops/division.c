@@ -14,13 +14,13 @@ static Tensor *div_backward(const Backward *b, int input) {
 static const Pointwise div_ops[] = {
     [ROUNDING_NONE] = {{"tensor_div", "DivBackward0", div_backward, {INPUT(1), BOTH}},
                        MAP_DIV,
-                       TYPES_FLOAT},
+                       TYPES_FLOAT | TYPES_SCALE},
     [ROUNDING_TRUNC] = {{"tensor_div", "DivBackward2", no_slope, {0}},
                         MAP_DIV_TRUNC,
-                        TYPES_ROUNDED},
+                        TYPES_ROUNDED | TYPES_SCALE},
     [ROUNDING_FLOOR] = {{"tensor_div", "DivBackward2", no_slope, {0}},
                         MAP_DIV_FLOOR,
-                        TYPES_ROUNDED},
+                        TYPES_ROUNDED | TYPES_SCALE},
 };
 
 static Tensor *divide(const char *caller, Tensor *a, Tensor *b, DivOptions options, bool writes) {
@@ -38,8 +38,9 @@ Tensor *(tensor_div_)(Tensor *a, Tensor *b, DivOptions options) {
     return divide(__func__, a, b, options, true);
 }
 
-static const Pointwise floor_divide_op = {
-    {"tensor_floor_divide", "DivBackward2", no_slope, {0}}, MAP_DIV_FLOOR, TYPES_ROUNDED};
+static const Pointwise floor_divide_op = {{"tensor_floor_divide", "DivBackward2", no_slope, {0}},
+                                          MAP_DIV_FLOOR,
+                                          TYPES_ROUNDED | TYPES_SCALE};
 
 DEFINE_BINARY_AND_IN_PLACE(floor_divide)
 
@@ -55,18 +56,17 @@ static Tensor *remainder_backward(const Backward *b, int input) {
     return rest_backward(b, input, ROUNDING_FLOOR);
 }
 
-static const Pointwise remainder_op = {
-    {"tensor_remainder", "RemainderBackward0", remainder_backward, {0, BOTH}},
-    MAP_REMAINDER,
-    TYPES_ROUNDED};
+static const Pointwise remainder_ops[] =
+    VARIANTS(remainder, "RemainderBackward0", "RemainderBackward1", remainder_backward,
+             MAP_REMAINDER, TYPES_ROUNDED, 0, BOTH);
 
-DEFINE_BINARY_AND_IN_PLACE(remainder)
+DEFINE_VARIANTS(remainder)
 
 static Tensor *fmod_backward(const Backward *b, int input) {
     return rest_backward(b, input, ROUNDING_TRUNC);
 }
 
-static const Pointwise fmod_op = {
-    {"tensor_fmod", "FmodBackward0", fmod_backward, {0, BOTH}}, MAP_FMOD, TYPES_ROUNDED};
+static const Pointwise fmod_ops[] = VARIANTS(fmod, "FmodBackward0", "FmodBackward1", fmod_backward,
+                                             MAP_FMOD, TYPES_ROUNDED, 0, BOTH);
 
-DEFINE_BINARY_AND_IN_PLACE(fmod)
+DEFINE_VARIANTS(fmod)

@@ -98,23 +98,24 @@ static Tensor *scatter_elements(const char *caller, Tensor *x, int dim, Tensor *
 
 Tensor *(tensor_scatter_)(Tensor *x, int dim, Tensor *index, Tensor *source) {
     COMPOSITE_OP;
-    return scatter_elements(__func__, x, dim, index, source, false);
+    if (!scatter_elements(__func__, x, dim, index, source, false)) return NULL;
+    return COMPOSED_IN_PLACE(source->is_number ? "ScatterBackward1" : "ScatterBackward0", x);
 }
 
 Tensor *(tensor_scatter)(Tensor *x, int dim, Tensor *index, Tensor *source) {
     COMPOSITE_OP;
-    return COMPOSED("ScatterBackward0", tensor_scatter_(tensor_clone(x), dim, index, source));
+    return tensor_escape(tensor_scatter_(tensor_clone(x), dim, index, source));
 }
 
 Tensor *(tensor_scatter_add_)(Tensor *x, int dim, Tensor *index, Tensor *source) {
     COMPOSITE_OP;
-    return scatter_elements(__func__, x, dim, index, source, true);
+    return COMPOSED_IN_PLACE("ScatterAddBackward0",
+                             scatter_elements(__func__, x, dim, index, source, true));
 }
 
 Tensor *(tensor_scatter_add)(Tensor *x, int dim, Tensor *index, Tensor *source) {
     COMPOSITE_OP;
-    return COMPOSED("ScatterAddBackward0",
-                    tensor_scatter_add_(tensor_clone(x), dim, index, source));
+    return tensor_escape(tensor_scatter_add_(tensor_clone(x), dim, index, source));
 }
 
 Tensor *(tensor_one_hot)(Tensor *classes, OneHotOptions options) {
@@ -171,44 +172,47 @@ static Tensor *scatter_slices(const char *caller, Tensor *x, int dim, Tensor *in
 Tensor *(tensor_index_add_)(Tensor *x, int dim, Tensor *index, Tensor *source,
                             IndexAddOptions options) {
     COMPOSITE_OP;
+    if (!PRESENT(x, index, source)) return NULL;
     if (options.alpha != 1)
         source = tensor_add_(tensor_zeros_like(source), source, .alpha = options.alpha);
-    return scatter_slices(__func__, x, dim, index, source, true);
+    return COMPOSED_IN_PLACE("IndexAddBackward0",
+                             scatter_slices(__func__, x, dim, index, source, true));
 }
 
 Tensor *(tensor_index_add)(Tensor *x, int dim, Tensor *index, Tensor *source,
                            IndexAddOptions options) {
     COMPOSITE_OP;
-    return COMPOSED("IndexAddBackward0",
-                    (tensor_index_add_)(tensor_clone(x), dim, index, source, options));
+    return tensor_escape((tensor_index_add_)(tensor_clone(x), dim, index, source, options));
 }
 
 Tensor *tensor_index_copy_(Tensor *x, int dim, Tensor *index, Tensor *source) {
     COMPOSITE_OP;
-    return scatter_slices(__func__, x, dim, index, source, false);
+    return COMPOSED_IN_PLACE("IndexCopyBackward0",
+                             scatter_slices(__func__, x, dim, index, source, false));
 }
 
 Tensor *tensor_index_copy(Tensor *x, int dim, Tensor *index, Tensor *source) {
     COMPOSITE_OP;
-    return COMPOSED("IndexCopyBackward0", tensor_index_copy_(tensor_clone(x), dim, index, source));
+    return tensor_escape(tensor_index_copy_(tensor_clone(x), dim, index, source));
 }
 
 Tensor *(tensor_index_fill_)(Tensor *x, int dim, Tensor *index, Tensor *value) {
     COMPOSITE_OP;
     Along along;
-    if (!PRESENT(value) || !check_single(__func__, value) ||
+    if (!PRESENT(x, index, value) || !check_single(__func__, value) ||
         !find_slices(__func__, x, dim, index, true, &along))
         return NULL;
     /* A slice that is listed twice must count once in the value's gradient. */
     Tensor *positions =
         requires_grad(value) ? tensor_unique(along.positions).values : along.positions;
-    return scatter(__func__, along.table, slices_along(along.dim), positions, value, false) ? x
-                                                                                            : NULL;
+    if (!scatter(__func__, along.table, slices_along(along.dim), positions, value, false))
+        return NULL;
+    return COMPOSED_IN_PLACE(value->is_number ? "IndexFillBackward0" : "IndexFillBackward1", x);
 }
 
 Tensor *(tensor_index_fill)(Tensor *x, int dim, Tensor *index, Tensor *value) {
     COMPOSITE_OP;
-    return COMPOSED("IndexFillBackward0", tensor_index_fill_(tensor_clone(x), dim, index, value));
+    return tensor_escape(tensor_index_fill_(tensor_clone(x), dim, index, value));
 }
 
 /* ---- Elements in row-major order ---- */
@@ -243,14 +247,16 @@ Tensor *tensor_masked_scatter_(Tensor *x, Tensor *mask, Tensor *source) {
     if (numel_of(positions) > numel_of(source))
         return FAIL("the mask picks %" PRId64 " elements, but the source has only %" PRId64,
                     numel_of(positions), numel_of(source));
-    return scatter(__func__, x, all_of(x), positions,
-                   tensor_narrow(tensor_flatten(source), 0, 0, numel_of(positions)), false);
+    source = tensor_narrow(tensor_flatten(source), 0, 0, numel_of(positions));
+    return COMPOSED_IN_PLACE("MaskedScatterBackward0",
+                             scatter(__func__, x, all_of(x), positions, source, false));
 }
 
 Tensor *tensor_masked_scatter(Tensor *x, Tensor *mask, Tensor *source) {
     COMPOSITE_OP;
+    if (!PRESENT(x, mask, source)) return NULL;
     Tensor *whole = tensor_clone(tensor_list_at(tensor_broadcast_tensors(TENSORS(x, mask)), 0));
-    return COMPOSED("MaskedScatterBackward0", tensor_masked_scatter_(whole, mask, source));
+    return tensor_escape(tensor_masked_scatter_(whole, mask, source));
 }
 
 Tensor *tensor_nonzero(Tensor *x) {

@@ -38,9 +38,11 @@ static inline Tensor *widened(Tensor *x) {
 static inline Tensor *at_least_1d(Tensor *x) {
     return x && x->shape.ndim == 0 ? tensor_view(x, SHAPE(1)) : x;
 }
-/* Whether all of a bool tensor is true. */
-static inline bool holds(Tensor *condition) {
-    return condition && tensor_item_int(tensor_all(condition));
+
+/* Whether all of a bool tensor is true. If some is false, that is the error `message`. */
+static inline bool check_all(const char *caller, Tensor *condition, const char *message) {
+    Tensor *all = condition ? tensor_all(condition) : NULL;
+    return all && (tensor_item_int(all) || FAIL_IN(caller, "%s", message));
 }
 
 /* Ends a composite op with two results. */
@@ -48,8 +50,6 @@ ValuesIndices escape_pair(Tensor *values, Tensor *indices);
 #define COMPOSED_PAIR(grad_fn, values, indices)                                                    \
     escape_pair(name_origin(values, grad_fn, composite_start), indices)
 
-/* tensor_copy_, with its errors in the name of `caller`. */
-Tensor *write_copy(const char *caller, Tensor *x, Tensor *source);
 /* A view of `length` positions along `dim`, `step` apart. The caller has checked them. */
 Tensor *slice_view(Tensor *x, int dim, int64_t start, int64_t length, int64_t step);
 /* tensor_select, with its errors in the name of `caller`. */

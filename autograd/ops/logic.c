@@ -3,9 +3,14 @@
 
 DEFINE_DEFAULTS(CloseOptions, taper_close_options)
 
+/* A result that is written into floats has the slope 0. */
 #define DEFINE_OP(op, formula, types)                                                              \
-    static const Pointwise op##_op = {{.name = "tensor_" #op}, formula, types};
-#define DEFINE_COMPARISON(op, formula) DEFINE_OP(op, formula, TYPES_COMPARE) DEFINE_BINARY(op)
+    static const Pointwise op##_op = {                                                             \
+        {"tensor_" #op, "NotImplemented", no_slope, {0}}, formula, types};
+#define DEFINE_COMPARISON(op, Op, formula)                                                         \
+    static const Pointwise op##_ops[] =                                                            \
+        VARIANTS(op, #Op "Backward0", #Op "Backward1", no_slope, formula, TYPES_COMPARE, 0);       \
+    DEFINE_VARIANTS(op)
 #define DEFINE_QUESTION(op, formula)                                                               \
     DEFINE_OP(op, formula, TYPES_COMPARE) Tensor *tensor_##op(Tensor *x) {                         \
         return unary(&op##_op, x);                                                                 \
@@ -14,12 +19,12 @@ DEFINE_DEFAULTS(CloseOptions, taper_close_options)
     DEFINE_OP(op, formula, types) DEFINE_BINARY_AND_IN_PLACE(op)
 
 /* clang-format off */
-DEFINE_COMPARISON(eq, MAP_EQ)
-DEFINE_COMPARISON(ne, MAP_NE)
-DEFINE_COMPARISON(lt, MAP_LT)
-DEFINE_COMPARISON(le, MAP_LE)
-DEFINE_COMPARISON(gt, MAP_GT)
-DEFINE_COMPARISON(ge, MAP_GE)
+DEFINE_COMPARISON(eq, Eq, MAP_EQ)
+DEFINE_COMPARISON(ne, Ne, MAP_NE)
+DEFINE_COMPARISON(lt, Lt, MAP_LT)
+DEFINE_COMPARISON(le, Le, MAP_LE)
+DEFINE_COMPARISON(gt, Gt, MAP_GT)
+DEFINE_COMPARISON(ge, Ge, MAP_GE)
 
 DEFINE_QUESTION(isnan,       MAP_ISNAN)
 DEFINE_QUESTION(isinf,       MAP_ISINF)
@@ -79,6 +84,8 @@ Tensor *(tensor_isclose)(Tensor *a, Tensor *b, CloseOptions options) {
     return tensor_escape(tensor_logical_or(
         equal, tensor_logical_and(tensor_isfinite(distance), tensor_le(distance, allowed))));
 }
+
+static bool holds(Tensor *condition) { return condition && tensor_item_int(tensor_all(condition)); }
 
 bool(tensor_allclose)(Tensor *a, Tensor *b, CloseOptions options) {
     COMPOSITE_OP;

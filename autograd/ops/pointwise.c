@@ -24,10 +24,9 @@ typedef struct {
     const Tensor *on_device; /* An input on the op's device. */
 } Common;
 
-static bool check_divisor(const char *caller, Tensor *divisor) {
+static bool check_divisor(const char *caller, Tensor *divisor, DType dtype) {
     TENSOR_SCOPE;
-    Tensor *zeros = tensor_any(tensor_eq(divisor, 0));
-    return zeros && (!tensor_item_int(zeros) || FAIL_IN(caller, "integer division by zero"));
+    return check_all(caller, tensor_ne(tensor_type(divisor, dtype), 0), "integer division by zero");
 }
 
 static bool find_dtypes(const char *caller, const Pointwise *op, const PointwiseCall *call,
@@ -43,9 +42,9 @@ static bool find_dtypes(const char *caller, const Pointwise *op, const Pointwise
     if (is_whole && call->alpha != trunc(call->alpha))
         return FAIL_IN(caller, ".alpha or .value is %g, but must be whole for tensors of %s",
                        call->alpha, dtype_name(dtype));
-    if (is_whole && op->types & TYPES_DIVIDE && !check_divisor(caller, call->inputs[1]))
+    if (is_whole && op->types & TYPES_DIVIDE && !check_divisor(caller, call->inputs[1], dtype))
         return false;
-    for (int i = first; first && i < call->count; i++)
+    for (int i = 1; op->types & TYPES_FITTING && i < call->count; i++)
         if (!check_number_fits(caller, call->inputs[i], dtype)) return false;
     common->dtype = dtype;
     common->result_dtype = op->types & TYPES_COMPARE ? DTYPE_BOOL
@@ -78,13 +77,21 @@ static const Tensor *as_operand(const char *caller, const Pointwise *op, const T
     if (x->dtype == *dtype) return x;
     if (dtype_kind(*dtype) == KIND_FLOAT) {
         /* Inputs are rounded to a 16-bit dtype first, except a number in arithmetic. */
-        if (dtype_for_compute(*dtype) == *dtype || (!compares && x->is_number)) return x;
+        bool is_exact = op->types & TYPES_SCALE ? x->shape.ndim == 0 : !compares && x->is_number;
+        if (dtype_for_compute(*dtype) == *dtype || is_exact) return x;
         Layout layout = layout_dense(&x->layout);
         return copied(caller, x, &layout, *dtype, device_of(x));
     }
+    /* Only an integer without dimensions can be out of the common dtype's range. */
+    if (x->shape.ndim > 0 || dtype_kind(*dtype) != KIND_INTEGER) return x;
+    bool is_known = device_of(x).type == DEVICE_TYPE_CPU;
+    if (!compares) /* It wraps around first. */
+        return is_known && scalar_fits(scalar_of(x), *dtype)
+                   ? x
+                   : copied(caller, x, &(Layout){0}, *dtype, device_of(x));
     /* Values compare: a number that the compute dtype cannot hold is beyond all that it can. */
     bool signs_differ = (x->dtype == DTYPE_U64) != (*dtype == DTYPE_U64);
-    if (!compares || !signs_differ || !x->is_number || scalar_of(x).integer >= 0) return x;
+    if (!is_known || !signs_differ || scalar_of(x).integer >= 0) return x;
     *dtype = DTYPE_F64;
     return tensor_wrap_float(x->dtype == DTYPE_U64 ? INFINITY : -INFINITY);
 }

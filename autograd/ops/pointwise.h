@@ -8,12 +8,14 @@
 /* How an op's dtypes differ from the plain rule, by which the result has the inputs' common one. */
 enum {
     TYPES_PROMOTE = 0,
-    TYPES_NUMERIC = 1, /* The common dtype cannot be bool. */
-    TYPES_FLOAT = 2,   /* Integers become float32. */
-    TYPES_REAL = 4,    /* Complex inputs give a real result. */
-    TYPES_COMPARE = 8, /* The result is bool. */
-    TYPES_SELECT = 16, /* The first input is a condition, and takes no part in promotion. */
-    TYPES_DIVIDE = 32, /* For integers, the second input cannot be 0. */
+    TYPES_NUMERIC = 1,  /* The common dtype cannot be bool. */
+    TYPES_FLOAT = 2,    /* Integers become float32. */
+    TYPES_REAL = 4,     /* Complex inputs give a real result. */
+    TYPES_COMPARE = 8,  /* The result is bool. */
+    TYPES_SELECT = 16,  /* The first input is a condition, and takes no part in promotion. */
+    TYPES_DIVIDE = 32,  /* For integers, the second input cannot be 0. */
+    TYPES_FITTING = 64, /* A number after the first input must fit the common dtype. */
+    TYPES_SCALE = 128,  /* A 0-d factor or divisor keeps its precision, as a number does. */
 };
 
 /* The derivative's state is alpha, a double. */
@@ -63,6 +65,26 @@ static inline Tensor *in_place(const char *caller, const Pointwise *op, Tensor *
 #define DEFINE_BINARY_AND_IN_PLACE(name)                                                           \
     DEFINE_BINARY(name)                                                                            \
     Tensor *(tensor_##name##_)(Tensor * a, Tensor * b) { return WRITE_IN_PLACE(&name##_op, a, b); }
+
+/* PyTorch has two names for some ops: one if the last input is a number, and one if it is a tensor.
+ * Such an op is an array of two. */
+#define VARIANTS(name, of_number, of_tensor, derivative, formula, types, ...)                      \
+    {                                                                                              \
+        {{"tensor_" #name, of_number, derivative, {__VA_ARGS__}}, formula, types}, {               \
+            {"tensor_" #name, of_tensor, derivative, {__VA_ARGS__}}, formula, types                \
+        }                                                                                          \
+    }
+static inline const Pointwise *variant(const Pointwise *ops, const Tensor *last) {
+    return &ops[last && last != TENSOR_NONE && !last->is_number];
+}
+/* Defines the public functions of <name>_ops. */
+#define DEFINE_VARIANTS(name)                                                                      \
+    Tensor *(tensor_##name)(Tensor * a, Tensor * b, OutOptions options) {                          \
+        return binary(variant(name##_ops, b), a, b, options.out);                                  \
+    }                                                                                              \
+    Tensor *(tensor_##name##_)(Tensor * a, Tensor * b) {                                           \
+        return WRITE_IN_PLACE(variant(name##_ops, b), a, b);                                       \
+    }
 
 /* For `reads`. */
 #define BOTH (INPUT(0) | INPUT(1))

@@ -25,6 +25,7 @@ static Tensor *draw_floats(const char *caller, Tensor *x, Distribution distribut
 
 static Tensor *draw_uniform(const char *caller, Tensor *x, double low, double high,
                             Generator *generator) {
+    if (!x) return NULL;
     if (!(low <= high) || !isfinite(high - low))
         return FAIL_IN(caller, "cannot draw from %g up to %g", low, high);
     return draw_floats(caller, x, (Distribution){RANDOM_UNIFORM, .low = low, .high = high},
@@ -108,9 +109,9 @@ Tensor *(tensor_randperm)(int64_t n, TensorOptions options) {
 static Tensor *draw_normal_as(const char *caller, Tensor *x, Tensor *mean, Tensor *std,
                               Generator *generator) {
     NO_GRAD;
-    if (!x || !check_not_complex(caller, std->dtype)) return NULL;
-    if (!holds(tensor_ge(std, 0)))
-        return FAIL_IN(caller, "a standard deviation cannot be negative or NaN");
+    if (!x || !check_not_complex(caller, std->dtype) ||
+        !check_all(caller, tensor_ge(std, 0), "a standard deviation cannot be negative or NaN"))
+        return NULL;
     return tensor_add_(tensor_mul_(draw_normal(caller, x, generator), std), mean);
 }
 
@@ -178,8 +179,9 @@ Tensor *(tensor_bernoulli_)(Tensor *x, Tensor *p, GeneratorOptions options) {
     if (!PRESENT(x, p) || !check_not_complex(__func__, p->dtype) ||
         !check_broadcasts_to(__func__, p, &x->shape))
         return NULL;
-    if (!holds(tensor_logical_and(tensor_ge(p, 0), tensor_le(p, 1))))
-        return FAIL("probabilities must be from 0 to 1");
+    if (!check_all(__func__, tensor_logical_and(tensor_ge(p, 0), tensor_le(p, 1)),
+                   "probabilities must be from 0 to 1"))
+        return NULL;
     Tensor *unit = stand_in(__func__, x, p->dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32);
     return overwrite(__func__, x,
                      tensor_lt(draw_uniform(__func__, unit, 0, 1, options.generator), p));
@@ -205,11 +207,12 @@ Tensor *(tensor_multinomial)(Tensor *weights, int64_t count, MultinomialOptions 
                     options.replacement ? "" : " without .replacement");
     weights = tensor_contiguous(widened(weights));
     Tensor *totals = tensor_sum(weights, .dim = -1, .keepdim = true);
-    if (!totals) return NULL;
-    if (!holds(tensor_ge(weights, 0)) ||
-        !holds(tensor_logical_and(tensor_gt(totals, 0), tensor_isfinite(totals))))
-        return FAIL(
-            "the weights must be finite and not negative, and in each row some must be positive");
+    const char *rule =
+        "the weights must be finite and not negative, and in each row some must be positive";
+    if (!totals || !check_all(__func__, tensor_ge(weights, 0), rule) ||
+        !check_all(__func__, tensor_logical_and(tensor_gt(totals, 0), tensor_isfinite(totals)),
+                   rule))
+        return NULL;
 
     if (!options.replacement || count == 1) {
         /* A race: each position arrives after an exponential time, at the rate of its weight. */

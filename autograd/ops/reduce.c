@@ -59,6 +59,7 @@ static const Operation mean_dims_op = {"tensor_mean", "MeanBackward1", mean_back
 
 /* The product of the others, found without dividing by an element, which may be 0. */
 static Tensor *prod_backward(const Backward *b, int input) {
+    if (shape_numel(b->shape) == 0) return TENSOR_NONE;
     const Plan *plan = b->state;
     Tensor *x = widened(b->input[input]), *slope = tensor_ones_like(x);
     for (int i = 0; i < plan->dims.ndim; i++) {

@@ -109,7 +109,7 @@ Tensor *(tensor_bincount)(Tensor *x, BincountOptions options) {
         return FAIL("expected integers, but got %s", dtype_name(x->dtype));
     if (options.minlength < 0)
         return FAIL(".minlength cannot be negative, but is %" PRId64, options.minlength);
-    if (!holds(tensor_ge(x, 0))) return FAIL("cannot count negative numbers");
+    if (!check_all(__func__, tensor_ge(x, 0), "cannot count negative numbers")) return NULL;
     if (weights != TENSOR_NONE && !shapes_match(&weights->shape, &x->shape))
         return FAIL("the vector has the shape %s, but .weights has %s", SHOW(x->shape),
                     SHOW(weights->shape));

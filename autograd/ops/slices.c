@@ -90,8 +90,8 @@ static TensorList split(const Operation *op, Tensor *x, int dim, int64_t count, 
                LIST_FAILED;
     TENSOR_SCOPE;
     int64_t *state = scope_allocate(count + 1, sizeof *state), start = 0;
-    Layout *layouts = scope_allocate(count, sizeof *layouts);
-    if (!state || !layouts) return LIST_FAILED;
+    Layout *layouts = state ? scope_allocate(count, sizeof *layouts) : NULL;
+    if (!layouts) return LIST_FAILED;
     state[0] = dim;
     for (int64_t i = 0; i < count; start += state[++i]) {
         state[i + 1] = sizes ? sizes[i] : min_i64(size, x->shape.size[dim] - start);
@@ -126,6 +126,7 @@ TensorList tensor_split_with_sizes(Tensor *x, Shape sizes, int dim) {
 }
 
 TensorList tensor_chunk(Tensor *x, int64_t chunks, int dim) {
+    TAKE_BLAME;
     if (!tensor_has_dim(__func__, x, &dim)) return LIST_FAILED;
     if (chunks < 1)
         return error_raise(__func__, "there must be at least 1 chunk, not %" PRId64, chunks),

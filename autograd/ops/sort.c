@@ -197,8 +197,9 @@ Tensor *(tensor_quantile)(Tensor *x, Tensor *q, QuantileOptions options) {
     if ((unsigned)options.interpolation > QUANTILE_NEAREST)
         return FAIL("%d is not an interpolation", (int)options.interpolation);
     Tensor *fractions = tensor_to(tensor_flatten(q), .dtype = DTYPE_F64, .device = device_of(x));
-    if (!holds(tensor_logical_and(tensor_ge(fractions, 0), tensor_le(fractions, 1))))
-        return FAIL("q must be from 0 to 1");
+    if (!check_all(__func__, tensor_logical_and(tensor_ge(fractions, 0), tensor_le(fractions, 1)),
+                   "q must be from 0 to 1"))
+        return NULL;
     Tensor *lines = tensor_movedim(sorted(&r, r.length, false, false).values, r.dim, -1);
     Tensor *ends_in_nan = tensor_isnan(tensor_narrow(lines, -1, -1, 1));
     Tensor *ranks = tensor_where(ends_in_nan, r.length - 1, tensor_mul(fractions, r.length - 1));

@@ -19,8 +19,8 @@ Tensor *(tensor_nanmean)(Tensor *x, ReduceOptions options) {
     if (!(x = begin_reduction(__func__, x, options, &plan)) || !check_fractional(__func__, x))
         return NULL;
     options.dtype = DTYPE_AUTO;
-    Tensor *mean =
-        tensor_div((tensor_nansum)(widened(x), options), (tensor_sum)(tensor_eq(x, x), options));
+    Tensor *sum = (tensor_nansum)(widened(x), options),
+           *mean = sum ? tensor_div(sum, (tensor_sum)(tensor_eq(x, x), options)) : NULL;
     return tensor_escape(tensor_type(mean, x->dtype));
 }
 

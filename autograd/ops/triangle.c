@@ -8,6 +8,7 @@ DEFINE_DEFAULTS(DiagEmbedOptions, taper_diag_embed_options)
 
 static Tensor *triangle(const char *caller, Tensor *x, int64_t diagonal, bool is_lower) {
     if (!PRESENT_IN(caller, x) || !check_ndim(caller, x, 2, TENSOR_MAX_DIMS)) return NULL;
+    if (numel_of(x) == 0) return tensor_clone(x); /* Its other sizes may be too large to count. */
     int64_t rows = tensor_size(x, -2), columns = tensor_size(x, -1);
     Tensor *column = counting(columns, x);
     Tensor *edge =

@@ -88,7 +88,7 @@ DEFINE_FLOAT(erfinv,     Erfinv,     MAP_ERFINV,     Y, chain_over(grad, bell(y,
     }                                                                                              \
     Tensor *tensor_##name##_(Tensor *x) {                                                          \
         COMPOSITE_OP;                                                                              \
-        return op##_(x, number);                                                                   \
+        return COMPOSED_IN_PLACE(grad_fn, op##_(x, number));                                       \
     }
 
 DEFINE_WITH_NUMBER(square, "PowBackward0", tensor_pow, 2)

@@ -124,7 +124,10 @@ Tensor *(tensor_squeeze)(Tensor *x, SqueezeOptions options) {
     for (int d = 0; d < x->shape.ndim; d++)
         if (x->shape.size[d] != 1 || (listed && !(listed & 1U << d)))
             shape.size[shape.ndim++] = x->shape.size[d];
-    return COMPOSED(listed ? "SqueezeBackward1" : "SqueezeBackward0", tensor_view(x, shape));
+    return COMPOSED(options.dims.ndim ? "SqueezeBackward2"
+                    : listed          ? "SqueezeBackward1"
+                                      : "SqueezeBackward0",
+                    tensor_view(x, shape));
 }
 
 /* ---- Other orders ---- */
@@ -281,7 +284,7 @@ static Tensor *become(const char *caller, Tensor *x, Tensor *view) {
 
 Tensor *tensor_unsqueeze_(Tensor *x, int dim) {
     COMPOSITE_OP;
-    return become(__func__, x, tensor_unsqueeze(x, dim));
+    return COMPOSED_IN_PLACE("UnsqueezeBackward1", become(__func__, x, tensor_unsqueeze(x, dim)));
 }
 
 Tensor *(tensor_squeeze_)(Tensor *x, SqueezeOptions options) {
@@ -291,10 +294,11 @@ Tensor *(tensor_squeeze_)(Tensor *x, SqueezeOptions options) {
 
 Tensor *tensor_transpose_(Tensor *x, int dim0, int dim1) {
     COMPOSITE_OP;
-    return become(__func__, x, tensor_transpose(x, dim0, dim1));
+    return COMPOSED_IN_PLACE("TransposeBackward1",
+                             become(__func__, x, tensor_transpose(x, dim0, dim1)));
 }
 
 Tensor *tensor_t_(Tensor *x) {
     COMPOSITE_OP;
-    return become(__func__, x, tensor_t(x));
+    return COMPOSED_IN_PLACE("TBackward1", become(__func__, x, tensor_t(x)));
 }

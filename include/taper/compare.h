@@ -9,16 +9,22 @@ TAPER_BEGIN_API
 
 /* a == b */
 Tensor *tensor_eq(Tensor *a, Tensor *b, OutOptions options);
+Tensor *tensor_eq_(Tensor *a, Tensor *b);
 /* a != b */
 Tensor *tensor_ne(Tensor *a, Tensor *b, OutOptions options);
+Tensor *tensor_ne_(Tensor *a, Tensor *b);
 /* a < b */
 Tensor *tensor_lt(Tensor *a, Tensor *b, OutOptions options);
+Tensor *tensor_lt_(Tensor *a, Tensor *b);
 /* a <= b */
 Tensor *tensor_le(Tensor *a, Tensor *b, OutOptions options);
+Tensor *tensor_le_(Tensor *a, Tensor *b);
 /* a > b */
 Tensor *tensor_gt(Tensor *a, Tensor *b, OutOptions options);
+Tensor *tensor_gt_(Tensor *a, Tensor *b);
 /* a >= b */
 Tensor *tensor_ge(Tensor *a, Tensor *b, OutOptions options);
+Tensor *tensor_ge_(Tensor *a, Tensor *b);
 
 typedef struct {
     double rtol, atol;
@@ -94,11 +100,17 @@ TAPER_END_API
 
 #ifndef __cplusplus
 #define tensor_eq(a, b, ...) TAPER_BINARY(tensor_eq, OutOptions, a, b, __VA_ARGS__)
+#define tensor_eq_(a, b) TAPER_IN_PLACE(tensor_eq_, a, b)
 #define tensor_ne(a, b, ...) TAPER_BINARY(tensor_ne, OutOptions, a, b, __VA_ARGS__)
+#define tensor_ne_(a, b) TAPER_IN_PLACE(tensor_ne_, a, b)
 #define tensor_lt(a, b, ...) TAPER_BINARY(tensor_lt, OutOptions, a, b, __VA_ARGS__)
+#define tensor_lt_(a, b) TAPER_IN_PLACE(tensor_lt_, a, b)
 #define tensor_le(a, b, ...) TAPER_BINARY(tensor_le, OutOptions, a, b, __VA_ARGS__)
+#define tensor_le_(a, b) TAPER_IN_PLACE(tensor_le_, a, b)
 #define tensor_gt(a, b, ...) TAPER_BINARY(tensor_gt, OutOptions, a, b, __VA_ARGS__)
+#define tensor_gt_(a, b) TAPER_IN_PLACE(tensor_gt_, a, b)
 #define tensor_ge(a, b, ...) TAPER_BINARY(tensor_ge, OutOptions, a, b, __VA_ARGS__)
+#define tensor_ge_(a, b) TAPER_IN_PLACE(tensor_ge_, a, b)
 #define tensor_isclose(a, b, ...) TAPER_BINARY(tensor_isclose, CloseOptions, a, b, __VA_ARGS__)
 #define tensor_allclose(a, b, ...) TAPER_BINARY(tensor_allclose, CloseOptions, a, b, __VA_ARGS__)
 #define tensor_logical_and(a, b, ...)                                                              \
