@@ -118,6 +118,8 @@ $(TEST_OBJECTS): private COMPILE += $(TEST_FLAGS)
 $(BUILD)/tests: $(TEST_OBJECTS) $(LIBRARY_OBJECTS)
 	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(shell pkg-config --libs check) $(LIBRARY_LIBS) -o $@
 
+include tests/emulator/emulator.mk
+
 # A locale with a decimal comma.
 $(BUILD)/locale/de_DE.UTF-8:
 	$(call show,LOCALE) localedef -i de_DE -f UTF-8 $@

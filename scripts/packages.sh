@@ -8,7 +8,7 @@ packages_of() {
     case $1 in
     build) echo gcc libc6-dev binutils libopenblas-openmp-dev libyaml-dev libjansson-dev zlib1g-dev libstb-dev ;;
     data) echo dataset-fashion-mnist ;;
-    test) echo check pkg-config locales bsdutils ;;
+    test) echo check g++ pkg-config locales bsdutils ;;
     lint) echo clang clang-format clang-tidy g++ shellcheck ;;
     bench) echo time ;;
     python) echo python3-venv ;;

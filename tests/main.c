@@ -1,5 +1,8 @@
-/* Runs all tests, or with CK_RUN_CASE=autograd those of test_autograd.c. */
+/* Runs all tests, or those that the arguments name, or with CK_RUN_CASE=autograd those of
+ * test_autograd.c. */
+#include <fcntl.h>
 #include <ftw.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "tests/support.h"
@@ -9,15 +12,17 @@ enum { MAX_TESTS = 1024, SECONDS_PER_TEST = 600 };
 static struct {
     const TTest *test;
     int (*repeats)(void);
+    Needs needs;
     char case_name[64];
 } tests[MAX_TESTS];
 static int test_count;
 
-void register_test(const TTest *test, int (*repeats)(void)) {
+void register_test(const TTest *test, int (*repeats)(void), Needs needs) {
     if (test_count == MAX_TESTS) abort();
     const char *name = strstr(test->file, "test_") + strlen("test_");
     tests[test_count].test = test;
     tests[test_count].repeats = repeats;
+    tests[test_count].needs = needs;
     snprintf(tests[test_count++].case_name, sizeof tests->case_name, "%.*s",
              (int)strcspn(name, "."), name);
 }
@@ -29,15 +34,42 @@ static void count_error(const char *message, void *user) {
     reported_errors++;
 }
 
+Controls *emulator;
+
+static bool uses_real_gpus(void) {
+    const char *kind = getenv("TAPER_TEST_GPU");
+    return kind && strcmp(kind, "real") == 0;
+}
+
+/* The file lies beside the test's folder, which so stays empty. */
+static void use_emulator(void) {
+    char folder[256], path[sizeof folder + 16];
+    EXPECT(getcwd(folder, sizeof folder));
+    snprintf(path, sizeof path, "%s.emulator", folder);
+    int file = open(path, O_RDWR | O_CREAT, 0666);
+    EXPECT(file >= 0 && ftruncate(file, sizeof *emulator) == 0);
+    emulator = mmap(NULL, sizeof *emulator, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    EXPECT(emulator != MAP_FAILED && close(file) == 0);
+    setenv("TAPER_EMULATOR_FILE", path, true);
+    setenv("TAPER_PLUGIN_PATH", TAPER_BUILD "/emulated", false);
+    unsetenv("CUDA_VISIBLE_DEVICES");
+}
+
 static TensorScope scope;
 
-static void set_up(void) {
+static void set_up(bool has_gpus) {
     char folder[] = "test-XXXXXX";
     EXPECT(mkdtemp(folder) && chdir(folder) == 0);
+    if (!has_gpus) setenv("CUDA_VISIBLE_DEVICES", "", true);
+    else if (!uses_real_gpus()) use_emulator();
     taper_set_error_handler(count_error, NULL);
     taper_manual_seed(0);
     scope = tensor_scope_begin();
 }
+
+static void set_up_with_gpus(void) { set_up(true); }
+
+static void set_up_without_gpus(void) { set_up(false); }
 
 static void tear_down(void) {
     tensor_scope_end(&scope);
@@ -50,30 +82,51 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
-static Suite *build_suite(void) {
+static bool is_named(const char *name, char **names) {
+    for (char **wanted = names; *wanted; wanted++)
+        if (strcmp(*wanted, name) == 0) return true;
+    return !*names;
+}
+
+static bool can_meet(Needs needs) {
+    if (needs == NEEDS_NO_GPU) return true;
+    return TAPER_WITH_CUDA && (needs == NEEDS_GPU || !uses_real_gpus());
+}
+
+/* Each test is a case of its own, since Check gives fixtures to cases. */
+static Suite *build_suite(char **names, int *left_out) {
     Suite *suite = suite_create("taper");
-    TCase *current = NULL;
     for (int i = 0; i < test_count; i++) {
-        if (i == 0 || strcmp(tests[i].case_name, tests[i - 1].case_name) != 0) {
-            current = tcase_create(tests[i].case_name);
-            tcase_add_checked_fixture(current, set_up, tear_down);
-            tcase_set_timeout(current, SECONDS_PER_TEST);
-            suite_add_tcase(suite, current);
+        if (!is_named(tests[i].test->name, names)) continue;
+        int runs = tests[i].repeats ? tests[i].repeats() : 1;
+        if (!can_meet(tests[i].needs)) {
+            *left_out += runs;
+            continue;
         }
-        tcase_add_loop_test(current, tests[i].test, 0, tests[i].repeats ? tests[i].repeats() : 1);
+        TCase *added = tcase_create(tests[i].case_name);
+        SFun fixture = tests[i].needs == NEEDS_NO_GPU ? set_up_without_gpus : set_up_with_gpus;
+        tcase_add_checked_fixture(added, fixture, tear_down);
+        tcase_set_timeout(added, SECONDS_PER_TEST);
+        tcase_add_loop_test(added, tests[i].test, 0, runs);
+        suite_add_tcase(suite, added);
     }
     return suite;
 }
 
-int main(void) {
+int main(int count, char **arguments) {
+    (void)count;
     char scratch[] = "/tmp/taper-tests-XXXXXX";
     if (!mkdtemp(scratch) || chdir(scratch) != 0) return perror(scratch), EXIT_FAILURE;
-    SRunner *runner = srunner_create(build_suite());
+    int left_out = 0;
+    SRunner *runner = srunner_create(build_suite(arguments + 1, &left_out));
     srunner_run_all(runner, CK_ENV);
     int total = srunner_ntests_run(runner), failed = srunner_ntests_failed(runner);
     srunner_free(runner);
     nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 
+    if (left_out)
+        printf("%d left out, since they need %s\n", left_out,
+               TAPER_WITH_CUDA ? "the emulated GPUs" : "the CUDA toolkit");
     printf("%d passed, %d failed\n", total - failed, failed);
     /* Check itself is content if a mistyped CK_RUN_CASE selects nothing. */
     return total > 0 && failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

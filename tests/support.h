@@ -11,18 +11,35 @@
 
 #include <taper/taper.h>
 
+#include "tests/emulator/controls.h"
+
+typedef enum { NEEDS_NO_GPU, NEEDS_GPU, NEEDS_EMULATOR } Needs;
+
 /* `repeats`, if not NULL, says how often to run it; `_i` then counts the runs. */
-void register_test(const TTest *test, int (*repeats)(void));
+void register_test(const TTest *test, int (*repeats)(void), Needs needs);
 
 /* Defines a test, and adds it to the case named after its file. */
-#define TEST_EACH(name, repeats)                                                                   \
+#define DEFINE_TEST(name, repeats, needs)                                                          \
     static void name##_body(int _i);                                                               \
     __attribute__((constructor)) static void name##_register(void) {                               \
         static const TTest test = {#name, name##_body, __FILE__, __LINE__};                        \
-        register_test(&test, repeats);                                                             \
+        register_test(&test, repeats, needs);                                                      \
     }                                                                                              \
     static void name##_body(__attribute__((unused)) int _i)
+
+/* These, and the programs that they run, see no GPU. */
+#define TEST_EACH(name, repeats) DEFINE_TEST(name, repeats, NEEDS_NO_GPU)
 #define TEST(name) TEST_EACH(name, NULL)
+/* These see two emulated GPUs or, with TAPER_TEST_GPU=real, the machine's own. */
+#define TEST_EACH_ON_GPU(name, repeats) DEFINE_TEST(name, repeats, NEEDS_GPU)
+#define TEST_ON_GPU(name) TEST_EACH_ON_GPU(name, NULL)
+/* These are left out on real GPUs. */
+#define TEST_EACH_ON_EMULATOR(name, repeats) DEFINE_TEST(name, repeats, NEEDS_EMULATOR)
+#define TEST_ON_EMULATOR(name) TEST_EACH_ON_EMULATOR(name, NULL)
+
+/* The settings and counters of the emulated GPUs, for a test and all the programs that it runs.
+ * NULL if it has no such GPUs. */
+extern Controls *emulator;
 
 #define T(...) tensor_parse(__VA_ARGS__)
 #define LEAF(literal) tensor_parse(literal, .requires_grad = true)

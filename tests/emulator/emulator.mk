@@ -1,0 +1,36 @@
+# The CUDA plug-in for GPUs that the CPU emulates: its own objects, its kernels as g++ compiles them,
+# and fakes of NVIDIA's libraries. TAPER_PLUGIN_PATH=build/emulated selects it.
+
+# The tests' runner leaves out those that need a GPU if there is no plug-in.
+$(BUILD)/with-cuda-$(CUDA):
+	@mkdir -p $(@D) && rm -f $(BUILD)/with-cuda-* && touch $@
+$(call objects,tests/main.c): $(BUILD)/with-cuda-$(CUDA)
+TEST_FLAGS += -DTAPER_WITH_CUDA=$(CUDA)
+
+ifeq ($(CUDA),1)
+EMULATED := $(BUILD)/emulated
+EMULATOR_OBJECTS := $(patsubst %.cpp,$(BUILD)/objects/%.o,$(wildcard tests/emulator/*.cpp))
+EMULATED_KERNELS := $(PLUGIN_KERNELS:%.cu=$(EMULATED)/%.o)
+
+COMPILE_EMULATOR = $(CXX) -std=c++20 -I. -Iinclude $(CUDA_INCLUDES) -Wall -Wextra -fPIC \
+    -fvisibility=hidden -pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
+# Kernels have many instances, so they get less optimisation and only line numbers. A GPU faults on
+# a misaligned access, and its integers wrap.
+EMULATE_KERNEL = $(COMPILE_EMULATOR) -O1 -g1 -x c++ -include tests/emulator/kernel.h -fdata-sections \
+    -fsanitize=alignment -fno-sanitize-recover=alignment -fwrapv -fno-strict-aliasing -Wno-unknown-pragmas
+LINK_EMULATED = $(CXX) $(CFLAGS) $(LDFLAGS) -fsanitize=alignment -Wl,-T,tests/emulator/shared.ld -pthread
+
+$(EMULATOR_OBJECTS): $(BUILD)/objects/%.o: %.cpp $(BUILD)/settings tests/emulator/emulator.mk
+	$(call show,CXX) $(COMPILE_EMULATOR) -c $< -o $@
+
+$(EMULATED)/%.o: %.cu $(BUILD)/settings tests/emulator/emulator.mk
+	$(call show,CXX) $(EMULATE_KERNEL) -c $< -o $@
+
+EMULATED_PARTS := $(PLUGIN_OBJECTS) $(PLUGIN_SHARED) $(EMULATED_KERNELS) $(EMULATOR_OBJECTS)
+$(EMULATED)/libtaper_cuda.so: $(EMULATED_PARTS) tests/emulator/shared.ld
+	$(call show,LINK) $(LINK_EMULATED) -shared -Wl,-z,defs $(EMULATED_PARTS) -o $@
+
+run-tests: $(EMULATED)/libtaper_cuda.so
+
+-include $(patsubst %.o,%.d,$(EMULATOR_OBJECTS) $(EMULATED_KERNELS))
+endif
