@@ -98,4 +98,14 @@ inline float cospif(float x) { return cospi(x); }
 inline void sincospi(double x, double *s, double *c) { *s = sinpi(x), *c = cospi(x); }
 inline void sincospif(float x, float *s, float *c) { *s = sinpif(x), *c = cospif(x); }
 
+/* Newton's iteration, which climbs to the root from 0 because erf is concave there. */
+inline double erfinv(double y) {
+    double target = fabs(y), x = 0;
+    if (!(target < 1)) return target == 1 ? y * INFINITY : NAN;
+    for (int i = 0; i < 50; i++)
+        x += (target < 0.5 ? target - erf(x) : erfc(x) - (1 - target)) / (M_2_SQRTPI * exp(-x * x));
+    return copysign(x, y);
+}
+inline float erfinv(float y) { return erfinv(double{y}); }
+
 #endif
