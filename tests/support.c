@@ -79,8 +79,9 @@ char *text(const char *format, ...) {
 }
 
 double *values_of(Tensor *x) {
-    double *values = tensor_data(
-        tensor_to(tensor_detach(x), .dtype = DTYPE_F64, .memory_format = MEMORY_CONTIGUOUS));
+    double *values =
+        tensor_data(tensor_to(tensor_detach(x), .dtype = DTYPE_F64, .device = DEVICE_CPU,
+                              .memory_format = MEMORY_CONTIGUOUS));
     EXPECT(values);
     return values;
 }
