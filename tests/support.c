@@ -147,7 +147,7 @@ Result run(const char *format, ...) {
     va_start(arguments, format);
     char *command = text_from(format, arguments);
     va_end(arguments);
-    setenv("TAPER_BUILD", TAPER_BUILD, 1);
+    setenv("TAPER_BUILD", TAPER_BUILD, 0); /* The GPU bundle sets its own. */
     setenv("TAPER_ROOT", TAPER_ROOT, 1);
     int status = system(text("PATH=\"$TAPER_BUILD:$PATH\"; { %s\n} >.out 2>.err", command));
     EXPECT(WIFEXITED(status));
