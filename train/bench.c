@@ -112,24 +112,20 @@ static bool parse_device(const char *text, Device *device) {
     return device->index >= 0 || FAIL("--device needs cpu, cuda or cuda:N, but got \"%s\"", text);
 }
 
-/* The value of `name`, if that option is at `*position`, which then moves to its last word. */
-static const char *option_value(const Arguments *arguments, int *position, const char *name) {
-    const char *word = arguments->words[*position];
-    size_t length = strcspn(word, "=");
-    if (length != strlen(name) || strncmp(word, name, length) != 0) return NULL;
-    if (word[length]) return word + length + 1;
-    return ++*position < arguments->count ? arguments->words[*position] : "";
+static bool is_option(const char *word, const char *name) {
+    return strcspn(word, "=") == strlen(name) && !strncmp(word, name, strlen(name));
 }
 
+/* A value follows "=" or is the next word, to which `*position` then moves. */
 static bool parse_option(const Arguments *arguments, int *position, Options *options) {
-    const char *word = arguments->words[*position], *value;
+    const char *word = arguments->words[*position], *equals = strchr(word, '=');
     if (!strcmp(word, "--bf16")) return options->autocast = DTYPE_BF16, true;
-    value = option_value(arguments, position, "--seconds");
-    if (value) return parse_seconds(value, &options->seconds);
-    value = option_value(arguments, position, "--device");
-    if (value) return parse_device(value, &options->device);
-    value = option_value(arguments, position, "--batch");
-    if (value) return parse_batch(value, &options->batch);
+    const char *value = equals                           ? equals + 1
+                        : ++*position < arguments->count ? arguments->words[*position]
+                                                         : "";
+    if (is_option(word, "--seconds")) return parse_seconds(value, &options->seconds);
+    if (is_option(word, "--device")) return parse_device(value, &options->device);
+    if (is_option(word, "--batch")) return parse_batch(value, &options->batch);
     return FAIL("unknown option \"%s\"; \"taper bench --help\" lists them", word);
 }
 
