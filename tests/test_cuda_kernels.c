@@ -1,5 +1,6 @@
 /* The general kernels on what the op table's small samples do not reach: long and packed loops,
  * extreme values, faults and random numbers. The CPU is the reference. */
+#include "engine/compute.h"
 #include "tests/support.h"
 
 #define GPU DEVICE_CUDA(0)
@@ -76,6 +77,42 @@ TEST_ON_GPU(packed_formulas_broadcast_and_mix_dtypes) {
         EXPECT_AGREES(rows, tensor_neg(tensor_narrow(x, 1, 1, 16))); /* Not aligned. */
         EXPECT_AGREES(whole(SHAPE(65549), packed_dtypes[i]), tensor_mul_(tensor_clone(x), 3));
     }
+}
+
+/* A formula on every combination of the values, which are in a line. */
+static Tensor *on_combinations(MapOp op, int count, Tensor *values) {
+    Tensor *inputs[] = {values, tensor_unsqueeze(values, 1), tensor_view(values, SHAPE(-1, 1, 1))};
+    Shape shape = {count, {numel_of(values), numel_of(values), numel_of(values)}};
+    return compute_map(__func__, op, tensor_new_empty(values, shape), (const Tensor **)inputs,
+                       count, values->dtype, -2);
+}
+
+TEST_ON_GPU(every_formula_agrees_on_extreme_values) {
+#define FORMULA(name, inputs, expression) {#name, inputs},
+    struct {
+        const char *name;
+        int inputs;
+    } formulas[] = {FOR_EACH_MAP(FORMULA)};
+    /* Few bits each, so that it does not matter which products a compiler fuses with sums. */
+    Tensor *floats =
+        T("[nan, inf, -inf, 0.0, -0.0, 1, -1, 0.5, -0.75, 2.5, -3, 7, 40, -200, 0.00390625,"
+          " 1024]",
+          .dtype = DTYPE_F64);
+    Tensor *integers =
+        tensor_add(T("[-9223372036854775807, -6, 0, 1, 2, 4, 64, 65, 9223372036854775807]"), -1);
+    Tensor *lines[] = {floats, tensor_float(floats), integers, tensor_type(integers, DTYPE_U64)};
+    for (int i = 0; i < COUNT(lines); i++)
+        for (MapOp op = 0; op < MAP_OPS; op++) {
+            if (!map_serves(op, lines[i]->dtype)) continue;
+            Tensor *here = on_combinations(op, formulas[op].inputs, lines[i]);
+            Tensor *there =
+                tensor_cpu(on_combinations(op, formulas[op].inputs, tensor_cuda(lines[i])));
+            double tolerance = here->dtype == DTYPE_F32 ? 2e-6 : 1e-14;
+            if (tensor_is_floating_point(here) ? !tensor_allclose(there, here, .rtol = tolerance,
+                                                                  .atol = 1e-37, .equal_nan = true)
+                                               : !tensor_equal(there, here))
+                fail_at(HERE, "%s differs in %s", formulas[op].name, dtype_name(here->dtype));
+        }
 }
 
 TEST_ON_GPU(complex_functions_take_the_right_side_of_each_cut) {
