@@ -119,6 +119,7 @@ $(BUILD)/tests: $(TEST_OBJECTS) $(LIBRARY_OBJECTS)
 	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(shell pkg-config --libs check) $(LIBRARY_LIBS) -o $@
 
 include tests/emulator/emulator.mk
+include tests/deviceless/deviceless.mk
 
 # A locale with a decimal comma.
 $(BUILD)/locale/de_DE.UTF-8:

@@ -53,9 +53,10 @@ static void add_pass(DnnGraph *graph, const Problem *p, const Descriptor tensors
                  ATTRIBUTE_ARRAY(CONVOLUTION_FILTER_STRIDES, INT64, 2, window->stride),
                  ATTRIBUTE_ARRAY(CONVOLUTION_DILATIONS, INT64, 2, window->dilation));
 
-    _Alignas(double) char one[sizeof(double)], zero[sizeof(double)] = {0};
-    scalar_store(compute, one, scalar_int(1));
-    cudnnBackendAttributeType_t scale = compute == DTYPE_F64 ? CUDNN_TYPE_DOUBLE : CUDNN_TYPE_FLOAT;
+    bool is_double = compute == DTYPE_F64;
+    cudnnBackendAttributeType_t scale = is_double ? CUDNN_TYPE_DOUBLE : CUDNN_TYPE_FLOAT;
+    const void *one = is_double ? (void *)&(double){1} : &(float){1};
+    const void *zero = is_double ? (void *)&(double){0} : &(float){0};
     const struct Pass *pass = &passes[p->result];
     Attribute parts[] = {{pass->settings, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &settings},
                          {pass->input, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &tensors[CONV_INPUT]},
@@ -169,7 +170,9 @@ bool cuda_convolution(const char *caller, const Convolution *conv) {
         if (numel_of(conv->tensors[role]) == 0)
             return compute_fill(caller, result, scalar_int(0)) && finish(caller, conv, result);
 
-    if ((conv->bias || conv->activation != ACTIVATION_NONE) && !is_disabled("epilogue")) {
+    /* With groups, the fast engines fuse nothing, and a fused graph gets a generic one. */
+    bool has_epilogue = conv->bias || conv->activation != ACTIVATION_NONE;
+    if (has_epilogue && conv->groups == 1 && !is_disabled("epilogue")) {
         const DnnPlan *plan = plan_for(caller, conv, true);
         if (!plan) return false;
         if (plan->descriptor) return run(caller, conv, plan, conv->bias != NULL);

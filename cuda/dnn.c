@@ -82,7 +82,9 @@ void dnn_pointwise(DnnGraph *graph, cudnnPointwiseMode_t mode, DType dtype, Desc
                    Descriptor b, Descriptor y) {
     Descriptor how = DESCRIBE(
         graph, POINTWISE, ATTRIBUTE(POINTWISE_MODE, POINTWISE_MODE, cudnnPointwiseMode_t, mode),
-        ATTRIBUTE(POINTWISE_MATH_PREC, DATA_TYPE, cudnnDataType_t, dnn_type(dtype)));
+        ATTRIBUTE(POINTWISE_MATH_PREC, DATA_TYPE, cudnnDataType_t, dnn_type(dtype)),
+        ATTRIBUTE_ARRAY(POINTWISE_NAN_PROPAGATION, NAN_PROPOGATION,
+                        mode == CUDNN_POINTWISE_RELU_FWD, &(int){CUDNN_PROPAGATE_NAN}));
     dnn_add(graph,
             DESCRIBE(graph, OPERATION_POINTWISE, LINK(OPERATION_POINTWISE_PW_DESCRIPTOR, how),
                      LINK(OPERATION_POINTWISE_XDESC, x),

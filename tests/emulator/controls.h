@@ -23,12 +23,20 @@ typedef struct {
     int64_t cudnn_handles;
 } Counters;
 
+typedef struct {
+    int64_t input[4], weight[4], stride[2], padding[2], dilation[2];
+} ConvShape;
+enum { MAX_CONV_SHAPES = 256 };
+
 /* All start as zero. */
 typedef struct {
     int64_t memory; /* The bytes that each GPU has, or 0 for 4 GiB. */
     ThreadOrder order;
     Offer offer;
+    bool is_dry_run; /* Kernels and libraries do nothing, and fresh memory holds zeros. */
     Counters counted;
+    ConvShape shapes[MAX_CONV_SHAPES]; /* The different ones that cuDNN was asked to plan. */
+    int64_t shape_count;
 } Controls;
 
 #endif

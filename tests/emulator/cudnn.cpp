@@ -124,7 +124,7 @@ struct Operation {
     std::array<Tensor, 3> tensors;
     int result = Y;
     cudaDataType compute;
-    bool is_pointwise = false;
+    bool is_pointwise = false, keeps_nan = false;
     cudnnPointwiseMode_t mode;
     std::vector<int64_t> before, after, step, dilation;
 };
@@ -171,6 +171,8 @@ Operation as_operation(const Descriptor &d) {
     Operation op{};
     op.is_pointwise = true;
     op.mode = how.one<cudnnPointwiseMode_t>(ATTR(POINTWISE_MODE));
+    op.keeps_nan = how.values.count(ATTR(POINTWISE_NAN_PROPAGATION)) &&
+                   how.one<int>(ATTR(POINTWISE_NAN_PROPAGATION)) == CUDNN_PROPAGATE_NAN;
     op.compute = number_type(how.one<cudnnDataType_t>(ATTR(POINTWISE_MATH_PREC)));
     op.tensors[X] = Tensor(d.linked(ATTR(OPERATION_POINTWISE_XDESC), KIND(TENSOR)));
     op.tensors[Y] = Tensor(d.linked(ATTR(OPERATION_POINTWISE_YDESC), KIND(TENSOR)));
@@ -219,9 +221,23 @@ bool has_engines(const std::vector<Operation> &operations) {
     return is_nhwc && operations[0].result == Y && controls().offer != OFFER_UNFUSED;
 }
 
+void remember_shape(const Operation &op) {
+    ConvShape shape;
+    std::ranges::copy(op.tensors[X].size, shape.input);
+    std::ranges::copy(op.tensors[W].size, shape.weight);
+    std::ranges::copy(op.step, shape.stride);
+    std::ranges::copy(op.before, shape.padding);
+    std::ranges::copy(op.dilation, shape.dilation);
+    Controls &shared = controls();
+    for (int64_t i = 0; i < shared.shape_count; i++)
+        if (!std::memcmp(&shared.shapes[i], &shape, sizeof shape)) return;
+    if (shared.shape_count < MAX_CONV_SHAPES) shared.shapes[shared.shape_count++] = shape;
+}
+
 /* The best-ranked engines are those that a caller must know to pass over. */
 std::vector<Descriptor> engines_for(const Descriptor &ranking) {
     std::vector<Operation> operations = operations_of(ranking);
+    remember_shape(operations[0]);
     std::vector<Descriptor> engines;
     auto add = [&](unsigned notes, bool refuses = false) {
         engines.push_back({KIND(ENGINECFG), true, {}, ranking.links, notes, refuses});
@@ -292,7 +308,8 @@ template <class T> void map(const Operation &op, const T *x, const T *b, T *y) {
     for (int d = 0; d < 4; d++)
         if (op.tensors[W].size[d] == 1) broadcast[d] = 0;
     for_each(op.tensors[Y].size, op.tensors[Y].nhwc(), broadcast, [&](int64_t i, int64_t j) {
-        y[i] = op.mode == CUDNN_POINTWISE_ADD ? x[i] + b[j] : std::max(x[i], T(0));
+        if (op.mode == CUDNN_POINTWISE_ADD) y[i] = x[i] + b[j];
+        else y[i] = x[i] > 0 || (op.keeps_nan && std::isnan(x[i])) ? x[i] : 0;
     });
 }
 

@@ -13,7 +13,7 @@ EMULATOR_OBJECTS := $(patsubst %.cpp,$(BUILD)/objects/%.o,$(wildcard tests/emula
 EMULATED_KERNELS := $(PLUGIN_KERNELS:%.cu=$(EMULATED)/%.o)
 
 COMPILE_EMULATOR = $(CXX) -std=c++20 -I. -Iinclude $(CUDA_INCLUDES) -Wall -Wextra -fPIC \
-    -fvisibility=hidden -pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
+    -fvisibility=hidden -fopenmp-simd -pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
 # Kernels have many instances, so they get less optimisation and only line numbers. A GPU faults on
 # a misaligned access, and its integers wrap.
 EMULATE_KERNEL = $(COMPILE_EMULATOR) -O1 -g1 -x c++ -include tests/emulator/kernel.h -fdata-sections \

@@ -69,7 +69,7 @@ void open(Allocation &it) {
     if (it.is_filled) return;
     it.is_filled = true;
     memset(it.pages, MARGIN, it.data - it.pages);
-    memset(it.data, POISON, it.size);
+    memset(it.data, controls().is_dry_run ? 0 : POISON, it.size);
     memset(it.data + it.size, MARGIN, it.pages + it.pages_size - (it.data + it.size));
 }
 

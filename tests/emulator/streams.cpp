@@ -178,6 +178,7 @@ cudaError_t enqueue_on(const char *name, cudaStream_t stream, int gpu, std::func
 cudaError_t enqueue(const char *name, cudaStream_t stream, std::function<void()> work) {
     auto held = lock();
     if (gpu_of(name, stream) != current_gpu()) return raise(cudaErrorInvalidResourceHandle);
+    if (controls().is_dry_run) work = [] {};
     return enqueue_on(name, stream, stream->gpu, std::move(work));
 }
 

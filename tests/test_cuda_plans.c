@@ -1,0 +1,95 @@
+/* The real cuDNN makes plans for an H100 from the plug-in's own graphs. It needs no GPU for that,
+ * and runs nothing: a plan shows that it accepts a graph, and the fakes what the graph computes. */
+#include <dlfcn.h>
+#include <glob.h>
+
+#include "tests/support.h"
+
+/* The real cuDNN leaks, so a sanitized build has none of these tests. */
+extern void __asan_init(void) __attribute__((weak)); /* NOLINT(bugprone-reserved-identifier) */
+static int unless_sanitized(void) { return !__asan_init; }
+
+/* From here on. No GPU may have been used yet. */
+static void use_real_cudnn(void) {
+    setenv("TAPER_PLUGIN_PATH", TAPER_BUILD "/deviceless", true);
+    emulator->is_dry_run = true;
+}
+
+static Tensor *leaf(const int64_t *size, int ndim, DType dtype) {
+    return tensor_empty(shape_from(size, ndim), .dtype = dtype, .device = DEVICE_CUDA(0),
+                        .requires_grad = true);
+}
+
+static void expect_plans(const ConvShape *shape, DType dtype, bool has_epilogue) {
+    TENSOR_SCOPE;
+    int64_t calls = emulator->counted.library_calls;
+    Tensor *x = leaf(shape->input, 4, dtype), *weight = leaf(shape->weight, 4, dtype);
+    Tensor *y = tensor_conv2d(x, weight, .groups = shape->input[1] / shape->weight[1],
+                              .stride_hw = shape_from(shape->stride, 2),
+                              .padding_hw = shape_from(shape->padding, 2),
+                              .dilation_hw = shape_from(shape->dilation, 2),
+                              .bias = has_epilogue ? leaf(shape->weight, 1, dtype) : TENSOR_NONE,
+                              .activation = has_epilogue ? ACTIVATION_RELU : ACTIVATION_NONE);
+    EXPECT(tensor_backward(tensor_sum(y)));
+    EXPECT(emulator->counted.library_calls == calls + 3);
+    EXPECT(dlopen("libcudnn_heuristic.so.9", RTLD_LAZY | RTLD_NOLOAD));
+}
+
+/* All passes, with and without an epilogue, whichever engines are disabled. */
+static void expect_all_plans(const ConvShape *shapes, int64_t count, const DType *dtypes) {
+    static const char *const disabled[] = {"", "tf32,nondeterministic"};
+    for (const ConvShape *shape = shapes; shape < shapes + count; shape++)
+        for (const DType *dtype = dtypes; *dtype != DTYPE_AUTO; dtype++)
+            for (int i = 0; i < 2 * TAPER_LENGTH(disabled); i++) {
+                setenv("TAPER_CUDA_DISABLE", disabled[i / 2], true);
+                expect_plans(shape, *dtype, i % 2);
+            }
+}
+
+/* Up to the first validation. A dry run computes no weights, so it may then fail to save them. */
+static void run_recipes(void) {
+    glob_t recipes;
+    EXPECT(glob(TAPER_ROOT "/train/recipes/*.yaml", 0, NULL, &recipes) == 0);
+    for (char **path = recipes.gl_pathv; *path; path++)
+        EXPECT_MENTIONS(run("taper train '%s' train.device=cuda train.epochs=1", *path).err,
+                        "val loss");
+    globfree(&recipes);
+}
+
+/* A dry run of every benchmark and recipe leaves their shapes with the fake cuDNN. */
+TEST_EACH_ON_EMULATOR(cudnn_has_plans_for_our_models, unless_sanitized) {
+    emulator->is_dry_run = true;
+    EXPECT(run("taper bench --device cuda --seconds 0").status == 0);
+    int64_t in_benchmarks = emulator->shape_count;
+    run_recipes();
+    EXPECT(0 < in_benchmarks && in_benchmarks < emulator->shape_count);
+    EXPECT(emulator->shape_count < MAX_CONV_SHAPES);
+
+    use_real_cudnn();
+    expect_all_plans(emulator->shapes, emulator->shape_count,
+                     (DType[]){DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_AUTO});
+}
+
+TEST_EACH_ON_EMULATOR(cudnn_has_plans_for_odd_shapes_and_float64, unless_sanitized) {
+    static const ConvShape shapes[] = {
+        {{2, 2, 4, 3}, {3, 2, 3, 3}, {1, 1}, {1, 1}, {1, 1}},
+        {{1, 1, 3, 3}, {2, 1, 2, 1}, {1, 1}, {1, 1}, {1, 1}},
+        {{9, 5, 17, 16}, {19, 5, 3, 3}, {1, 1}, {1, 1}, {1, 1}},
+        {{2, 2, 6, 5}, {3, 2, 3, 3}, {2, 2}, {0, 0}, {1, 1}},
+        {{1, 4, 6, 5}, {2, 2, 3, 2}, {2, 3}, {1, 3}, {2, 1}},
+        {{1, 2, 5, 4}, {4, 1, 1, 1}, {2, 3}, {1, 3}, {2, 1}},
+        {{7, 6, 21, 23}, {34, 3, 3, 4}, {2, 3}, {1, 3}, {2, 1}},
+        {{1, 1, 1, 1}, {1, 1, 1, 1}, {1, 1}, {0, 0}, {1, 1}},
+        {{2, 3, 224, 224}, {64, 3, 7, 7}, {2, 2}, {3, 3}, {1, 1}},
+    };
+    use_real_cudnn();
+    expect_all_plans(shapes, TAPER_LENGTH(shapes),
+                     (DType[]){DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_F64, DTYPE_AUTO});
+}
+
+/* Its best engines are compiled for each plan, and then loaded by the stand-in for the driver. */
+TEST_EACH_ON_EMULATOR(cudnn_has_plans_for_depthwise_convolution, unless_sanitized) {
+    use_real_cudnn();
+    expect_plans(&(ConvShape){{8, 96, 56, 56}, {96, 1, 3, 3}, {1, 1}, {1, 1}, {1, 1}}, DTYPE_BF16,
+                 true);
+}
