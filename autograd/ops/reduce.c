@@ -82,6 +82,7 @@ static bool names_dims(const ReduceOptions *options) {
 
 static Tensor *total(const Operation *op, ReduceOp formula, Tensor *x, ReduceOptions options,
                      bool is_mean) {
+    CAST_INPUTS(is_mean ? CAST_NOTHING : CAST_FLOAT32, &x);
     Plan plan;
     if (!make_plan(op->name, x, options, &plan) ||
         !resolve_dtype(op->name, &options.dtype, is_mean ? x->dtype : total_dtype(x)))
@@ -99,7 +100,6 @@ static Tensor *total(const Operation *op, ReduceOp formula, Tensor *x, ReduceOpt
 }
 
 Tensor *(tensor_sum)(Tensor *x, ReduceOptions options) {
-    CAST_INPUTS(CAST_FLOAT32, &x);
     return total(names_dims(&options) ? &sum_dims_op : &sum_op, REDUCE_SUM, x, options, false);
 }
 
@@ -108,7 +108,6 @@ Tensor *(tensor_mean)(Tensor *x, ReduceOptions options) {
 }
 
 Tensor *(tensor_prod)(Tensor *x, ReduceOptions options) {
-    CAST_INPUTS(CAST_FLOAT32, &x);
     return total(names_dims(&options) ? &prod_dims_op : &prod_op, REDUCE_PROD, x, options, false);
 }
 
