@@ -30,7 +30,11 @@ EMULATED_PARTS := $(PLUGIN_OBJECTS) $(PLUGIN_SHARED) $(EMULATED_KERNELS) $(EMULA
 $(EMULATED)/libtaper_cuda.so: $(EMULATED_PARTS) tests/emulator/shared.ld
 	$(call show,LINK) $(LINK_EMULATED) -shared -Wl,-z,defs $(EMULATED_PARTS) -o $@
 
-run-tests: $(EMULATED)/libtaper_cuda.so
+EMULATOR_PROBES := $(EMULATED)/tests/emulator/probes.o
+$(EMULATED)/probes: $(EMULATOR_PROBES) $(EMULATOR_OBJECTS) tests/emulator/shared.ld
+	$(call show,LINK) $(LINK_EMULATED) $(filter %.o,$^) -o $@
 
--include $(patsubst %.o,%.d,$(EMULATOR_OBJECTS) $(EMULATED_KERNELS))
+run-tests: $(EMULATED)/libtaper_cuda.so $(EMULATED)/probes
+
+-include $(patsubst %.o,%.d,$(EMULATOR_OBJECTS) $(EMULATED_KERNELS) $(EMULATOR_PROBES))
 endif

@@ -16,6 +16,8 @@ namespace emulator {
 namespace {
 
 constexpr size_t ARENA_SIZE = size_t{1} << 39, ALIGNMENT = 256;
+/* The start of the arena stands for all pageable memory. */
+constexpr size_t TRAP_SIZE = size_t{1} << 33;
 /* Fills what an allocation leaves of its pages. It is not POISON, which a stray write may copy. */
 constexpr char MARGIN = char(0xfb);
 
@@ -28,7 +30,7 @@ struct Allocation {
 };
 
 char *arena;
-size_t arena_used;
+size_t arena_used = TRAP_SIZE;
 int64_t allocated[GPUS];
 /* By the end of the guard page behind each. */
 auto &allocations = immortal<std::map<const char *, Allocation>>();
@@ -89,6 +91,8 @@ void handle_fault(int, siginfo_t *fault, void *) {
         sigaction(SIGSEGV, &earlier_handler, nullptr);
         return;
     }
+    if (uintptr_t(address) - uintptr_t(arena) < TRAP_SIZE)
+        fail("%s: an argument points into the host's own memory", access.name);
     Allocation *it = find(address);
     if (!it) fail("%s: %p is freed or out of bounds", access.name, address);
     if (address < it->pages || address >= it->pages + it->pages_size)
@@ -185,6 +189,15 @@ int owner_of(const char *what, const void *data, size_t size) {
         fail("%s: %zu bytes from byte %td are out of bounds of an allocation of %zu", what, size,
              ptrdiff_t(offset), it->size);
     return it->owner;
+}
+
+uint64_t as_gpu_sees(uint64_t word) {
+    constexpr uint64_t LOWEST = uint64_t{5} << 44, HIGHEST = uint64_t{1} << 48;
+    void *page = reinterpret_cast<void *>(word / page_size() * page_size());
+    unsigned char is_resident;
+    bool is_pageable = arena && word >= LOWEST && word < HIGHEST && !is_in_arena(page) &&
+                       mincore(page, 1, &is_resident) == 0;
+    return is_pageable ? round_up(uintptr_t(arena), TRAP_SIZE / 2) + uint32_t(word) : word;
 }
 
 void check_device_range(const char *what, const void *data, size_t size) {

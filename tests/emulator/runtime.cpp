@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <utility>
@@ -91,8 +92,10 @@ void fail(const char *format, ...) {
 void submit(const Launch &launch, cudaStream_t stream) {
     auto held = lock();
     if (raise(check(launch))) return;
-    const char *bytes = static_cast<const char *>(launch.call);
-    std::vector<char> call(bytes, bytes + launch.call_size);
+    std::vector<uint64_t> call(launch.call_size / sizeof(uint64_t));
+    memcpy(call.data(), launch.call, launch.call_size);
+    for (uint64_t &word : call)
+        if (word != uintptr_t(launch.kernel)) word = as_gpu_sees(word);
     enqueue(launch.name, stream, [launch, call = std::move(call)] {
         Launch copy = launch;
         copy.call = call.data();

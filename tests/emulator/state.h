@@ -32,6 +32,9 @@ char *map_guarded(size_t size);
 int64_t memory_per_gpu();
 /* A GPU, PINNED or PAGEABLE. Fails for bytes that are freed or that stray from their allocation. */
 int owner_of(const char *what, const void *data, size_t size);
+/* A word of a kernel's arguments, changed if it points into pageable memory so that its use faults.
+ * The low half stays, since the word may be an int and some padding. */
+uint64_t as_gpu_sees(uint64_t word);
 /* Lets work touch one GPU's memory or that of ANY_GPU, and fails if it wrote out of bounds. */
 void run_with_access(const char *name, int gpu, const std::function<void()> &work);
 

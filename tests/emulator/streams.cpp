@@ -242,7 +242,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
     auto held = lock();
     if (cudaError_t error = check_host_can_see(__func__, event)) return error;
     if (++event->polls > MOST_POLLS) run_until(event->point);
-    return has_passed(event->point) ? cudaSuccess : cudaErrorNotReady;
+    return has_passed(event->point) ? cudaSuccess : raise(cudaErrorNotReady);
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
