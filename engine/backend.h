@@ -29,6 +29,7 @@ typedef struct {
     double low, high, p;
     int64_t first;
     uint64_t count;
+    bool is_for_16_bits; /* PyTorch draws those normal numbers in another order. */
 } Distribution;
 
 /* Sorts x along `dim`, keeping ties in order. The results may be shorter along it than x is, and

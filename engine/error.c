@@ -26,6 +26,13 @@ static void print_and_exit(const char *message, void *user) {
 static Handler handler = {print_message, NULL};
 static pthread_mutex_t handler_lock = PTHREAD_MUTEX_INITIALIZER;
 
+static void lock_handler(void) { pthread_mutex_lock(&handler_lock); }
+static void unlock_handler(void) { pthread_mutex_unlock(&handler_lock); }
+
+__attribute__((constructor)) static void survive_forks(void) {
+    pthread_atfork(lock_handler, unlock_handler, unlock_handler);
+}
+
 /* A fixed buffer, so that running out of memory can be reported. */
 static _Thread_local char latest[ERROR_CAPACITY];
 static _Thread_local bool is_muted;

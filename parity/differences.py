@@ -44,6 +44,12 @@ def excuse(name: str, arguments: Any, mismatch: Any) -> str | None:
         and any(bound % 1 for bound in args)
     ):
         return "`arange` counts before it casts"
+    if (
+        name == "arange"
+        and kwargs["dtype"] == torch.uint8
+        and any(isinstance(bound, float) and bound < 0 for bound in args)
+    ):
+        return "A float cast to an integer truncates, saturates"
     if name == "squeeze.multiple" and args[1:] == ((),):
         return "An empty list of dimensions is one left out"
     if name.startswith("as_strided") and "does not lie within the tensor" in refusal:

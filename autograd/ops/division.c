@@ -6,8 +6,9 @@ DEFINE_DEFAULTS(DivOptions, taper_div_options)
 enum { TYPES_ROUNDED = TYPES_NUMERIC | TYPES_DIVIDE };
 
 static Tensor *div_backward(const Backward *b, int input) {
-    Tensor *dividend = b->input[0], *divisor = b->input[1];
-    if (input == 0) return chain_over(b->grad, divisor);
+    bool is_summed = shape_numel(b->shape) < numel_of(b->grad);
+    if (input == 0) return chain_over(is_summed ? widened(b->grad) : b->grad, b->input[1]);
+    Tensor *dividend = operand(b, 0), *divisor = operand(b, 1);
     return chain(tensor_neg(b->grad), tensor_div(tensor_div(dividend, divisor), divisor));
 }
 

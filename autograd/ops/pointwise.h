@@ -89,9 +89,10 @@ static inline const Pointwise *variant(const Pointwise *ops, const Tensor *last)
 /* For `reads`. */
 #define BOTH (INPUT(0) | INPUT(1))
 
-/* An input in the dtype of the gradient. A number or an integer would compute in float32. */
+/* An input in the dtype that the gradient computes in. A number or an integer would compute in
+ * float32, and 16 bits would round each step of a slope whose terms may then be summed. */
 static inline Tensor *operand(const Backward *b, int input) {
-    return tensor_type(b->input[input], b->grad->dtype);
+    return tensor_type(b->input[input], dtype_for_compute(b->grad->dtype));
 }
 
 /* Where a and b are equal, or both NaN. */

@@ -32,10 +32,16 @@ static Tensor *draw_uniform(const char *caller, Tensor *x, double low, double hi
                        generator);
 }
 
-/* The two parts of a complex number share the variance. */
-static Tensor *draw_normal(const char *caller, Tensor *x, Generator *generator) {
-    x = draw_floats(caller, x, (Distribution){.kind = RANDOM_NORMAL}, generator);
+/* For a result of `dtype`. The two parts of a complex number share the variance. */
+static Tensor *draw_normal(const char *caller, Tensor *x, DType dtype, Generator *generator) {
+    x = draw_floats(caller, x,
+                    (Distribution){RANDOM_NORMAL, .is_for_16_bits = dtype_size(dtype) == 2},
+                    generator);
     return x && dtype_is_complex(x->dtype) ? tensor_mul_(x, M_SQRT1_2) : x;
+}
+
+static Tensor *draw_standard(const char *caller, Tensor *x, Generator *generator) {
+    return x ? draw_normal(caller, x, x->dtype, generator) : NULL;
 }
 
 static bool check_holds(const char *caller, DType dtype, int64_t lowest, int64_t highest) {
@@ -73,12 +79,12 @@ Tensor *(tensor_rand_like)(const Tensor *x, TensorOptions options) {
 
 Tensor *(tensor_randn)(Shape shape, TensorOptions options) {
     return finish(
-        draw_normal(__func__, create(__func__, shape, options, DTYPE_F32), options.generator),
+        draw_standard(__func__, create(__func__, shape, options, DTYPE_F32), options.generator),
         options);
 }
 
 Tensor *(tensor_randn_like)(const Tensor *x, TensorOptions options) {
-    return finish(draw_normal(__func__, create_like(__func__, x, options), options.generator),
+    return finish(draw_standard(__func__, create_like(__func__, x, options), options.generator),
                   options);
 }
 
@@ -112,7 +118,14 @@ static Tensor *draw_normal_as(const char *caller, Tensor *x, Tensor *mean, Tenso
     if (!x || !check_not_complex(caller, std->dtype) ||
         !check_all(caller, tensor_ge(std, 0), "a standard deviation cannot be negative or NaN"))
         return NULL;
-    return tensor_add_(tensor_mul_(draw_normal(caller, x, generator), std), mean);
+    if (!check_fractional(caller, x)) return NULL;
+    /* As in PyTorch, the steps are rounded to 16 bits only if a tensor takes part. */
+    Tensor *wide = dtype_size(x->dtype) == 2 && mean->is_number && std->is_number
+                       ? tensor_empty_like(x, .dtype = DTYPE_F32)
+                       : x;
+    return tensor_type(
+        tensor_add_(tensor_mul_(draw_normal(caller, wide, x->dtype, generator), std), mean),
+        x->dtype);
 }
 
 Tensor *(tensor_normal)(Tensor *mean, Tensor *std, NormalOptions options) {

@@ -51,7 +51,7 @@ static void fill_normal_block(Tensor *out, int64_t first, Generator *generator) 
     }
 }
 
-static void fill_normal(Tensor *out, Generator *generator) {
+static void fill_normal(Tensor *out, bool is_for_16_bits, Generator *generator) {
     int64_t count = numel_of(out), left_over = count % NORMAL_BLOCK;
     if (count < NORMAL_BLOCK) {
         for (int64_t i = 0; i < count; i++) store_at(out, i, scalar_float(next_normal(generator)));
@@ -62,7 +62,7 @@ static void fill_normal(Tensor *out, Generator *generator) {
     if (left_over == 0) return;
     /* The last block overlaps the one before. In float32 and float64, PyTorch has by then drawn a
      * number for each element that was left over. */
-    if (dtype_for_compute(out->dtype) == out->dtype)
+    if (!is_for_16_bits)
         for (int64_t i = 0; i < left_over; i++) next_unit(generator, out->dtype);
     fill_normal_block(out, count - NORMAL_BLOCK, generator);
 }
@@ -131,7 +131,7 @@ bool cpu_random(const char *caller, Tensor *out, const Distribution *d, Generato
     generator = generator_lock(generator);
     switch (d->kind) {
     case RANDOM_UNIFORM: fill_uniform(out, d->low, d->high, generator); break;
-    case RANDOM_NORMAL: fill_normal(out, generator); break;
+    case RANDOM_NORMAL: fill_normal(out, d->is_for_16_bits, generator); break;
     case RANDOM_INTEGER: fill_integers(out, d->first, d->count, generator); break;
     case RANDOM_PERMUTATION: fill_permutation(data_of(out), numel_of(out), generator); break;
     case RANDOM_DROPOUT:
