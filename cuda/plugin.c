@@ -22,10 +22,12 @@
 #pragma weak cuda_cross_entropy
 #pragma weak cuda_update
 
+static bool has_cache;
+
 /* The allocator gives memory back when it runs out, and otherwise keeps it. */
 static size_t cache_limit(Device device) {
     (void)device;
-    return SIZE_MAX;
+    return has_cache ? SIZE_MAX : 0;
 }
 
 static const Backend cuda_backend = {
@@ -90,6 +92,7 @@ static const char *find_gpus(int *count) {
 __attribute__((visibility("default"))) const Gpus *taper_cuda_plugin(const Host *library) {
     if (library->version != PLUGIN_VERSION) return NULL;
     host = library;
+    has_cache = !is_disabled("cache");
     table.absence = find_gpus(&table.count);
     return &table;
 }

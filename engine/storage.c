@@ -80,13 +80,13 @@ static void cache_trim(Cache *cache, size_t limit) {
 }
 
 static Storage *allocate_from_system(Cache *cache, Device device, const Backend *backend,
-                                     size_t capacity) {
+                                     size_t capacity, size_t size) {
     /* Sizes that no longer recur make way: the cache holds no more than was ever in use. */
     cache_trim(cache, cache->peak_live_bytes + CACHE_SLACK);
-    char *data = backend->allocate(device, capacity);
+    char *data = backend->allocate(device, size);
     if (!data) {
         cache_trim(cache, 0);
-        data = backend->allocate(device, capacity);
+        data = backend->allocate(device, size);
     }
     Storage *storage = data ? malloc(sizeof *storage) : NULL;
     if (storage)
@@ -121,11 +121,15 @@ static Storage *cached_storage_new(const char *caller, Device device, const Back
     Cache *cache = cache_for(device, backend);
     size_t capacity = size;
     List *fitting = &cache->classes[size_class(&capacity)];
+    /* Without reuse, a memory checker sees where a tensor ends: at a word, as atomics need. */
+    bool reuses = backend->cache_limit(device) > 0;
+    size_t asked = reuses ? capacity : (size_t)round_up(max_i64((int64_t)size, 1), 4);
 
     pthread_mutex_lock(&lock);
-    Storage *storage = fitting->newest; /* The likeliest to be in the CPU's cache still. */
+    /* The newest is the likeliest to be in the CPU's cache still. */
+    Storage *storage = reuses ? fitting->newest : NULL;
     if (storage) cache_take(cache, storage);
-    else storage = allocate_from_system(cache, device, backend, capacity);
+    else storage = allocate_from_system(cache, device, backend, capacity, asked);
     if (storage) cache->stats.live_bytes += capacity;
     if (cache->stats.live_bytes > cache->peak_live_bytes)
         cache->peak_live_bytes = cache->stats.live_bytes;
@@ -178,7 +182,8 @@ void hold_release(Hold *hold) {
 static Storage *held_storage_new(const char *caller, Hold *hold, Device device, size_t size) {
     size_t capacity = size;
     size_class(&capacity);
-    for (size_t i = hold->count; i-- > 0;) {
+    bool reuses = device_backend(device)->cache_limit(device) > 0;
+    for (size_t i = hold->count; reuses && i-- > 0;) {
         Storage *idle = hold->items[i];
         if (idle->references == 1 && idle->capacity == capacity &&
             device_equal(idle->device, device))

@@ -86,6 +86,20 @@ TEST_ON_EMULATOR(a_test_reads_the_counters_of_a_program) {
     EXPECT(counted.launches == 2 && counted.syncs == 2);
 }
 
+/* The cache would hide an overrun in a block's spare room, and an unwritten result in old values.
+ */
+TEST_ON_EMULATOR(without_the_cache_each_tensor_is_fresh_and_exact) {
+    setenv("TAPER_CUDA_DISABLE", "cache", true);
+    Device gpu = DEVICE_CUDA(0);
+    int64_t room = device_memory_stats(gpu).free;
+    {
+        TENSOR_SCOPE;
+        EXPECT_VALUES(tensor_full(SHAPE(3), 7, .dtype = DTYPE_I32, .device = gpu), "[7, 7, 7]");
+        EXPECT(device_memory_stats(gpu).free == room - 12);
+    }
+    EXPECT_VALUES(tensor_empty(SHAPE(3), .dtype = DTYPE_I32, .device = gpu), "[-1, -1, -1]");
+}
+
 TEST(other_tests_see_no_gpu) {
     EXPECT(!emulator);
     EXPECT_TEXT(run("echo \"[${CUDA_VISIBLE_DEVICES-unset}]\"").out, "[]\n");
