@@ -31,7 +31,7 @@ typedef struct {
 } OpRow;
 
 extern const OpRow *op_table[];
-int op_count(void);
+int op_count(void); /* With TAPER_TEST_OP=tensor_add, the table has only that function's rows. */
 
 void op_table_add(const OpRow *row);
 
@@ -65,6 +65,10 @@ void op_table_add(const OpRow *row);
 #define REDUCIBLE "2x3x4; 1x5x1; 3x70x5; 3x25001x2; 70001x1x1; 37x3x701; 2x1x70001"
 #define IMAGES "2x3x7x6; 3x8x9; 0x3x8x8; 5x37x23x21"
 #define LOGITS "4x5 5#4; 5 5#(); 2x5x3x2 5#2x3x2; 1x5 5#1; 301x131 131#301"
+
+/* A literal, on the device of the sample that is being run. */
+extern Device row_device;
+#define CONSTANT(...) tensor_to(T(__VA_ARGS__), .device = row_device)
 
 /* The inputs are leaves, which cannot be written. */
 #define COPY tensor_clone(x[0])

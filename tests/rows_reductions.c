@@ -56,7 +56,7 @@ OP(tensor_argmin, tensor_argmin(x[0], .keepdim = true), REALS, "(); " LINES, "0"
 OP(tensor_median, tensor_median(x[0]), REALS, "(); 7; 2x3x4", NULL)
 OP(tensor_median_dim, tensor_median_dim(x[0], 1).values, REALS, LINES, "3; 2x0")
 OP(tensor_kthvalue, tensor_kthvalue(x[0], 2, .dim = 1).values, REALS, LINES, "3; 2x1")
-OP(tensor_quantile, tensor_quantile(x[0], T("[0, 0.4, 1]"), .interpolation = QUANTILE_MIDPOINT), FLOATS, "(); 2x3x4", "0")
+OP(tensor_quantile, tensor_quantile(x[0], CONSTANT("[0, 0.4, 1]"), .interpolation = QUANTILE_MIDPOINT), FLOATS, "(); 2x3x4", "0")
 OP(tensor_quantile, tensor_quantile(x[0], 0.3, .dim = 1), FLOATS, LINES, "3; 2x0")
 
 /* ---- Searching and counting ---- */
