@@ -3,25 +3,6 @@
 
 #include "cuda/runtime.h"
 
-#pragma weak cuda_copy
-#pragma weak cuda_map
-#pragma weak cuda_reduce
-#pragma weak cuda_scan
-#pragma weak cuda_sort
-#pragma weak cuda_random
-#pragma weak cuda_locate
-#pragma weak cuda_mask_positions
-#pragma weak cuda_gather
-#pragma weak cuda_scatter
-#pragma weak cuda_matmul
-#pragma weak cuda_linalg
-#pragma weak cuda_convolution
-#pragma weak cuda_max_pool
-#pragma weak cuda_max_unpool
-#pragma weak cuda_softmax
-#pragma weak cuda_cross_entropy
-#pragma weak cuda_update
-
 static bool has_cache;
 
 /* The allocator gives memory back when it runs out, and otherwise keeps it. */

@@ -28,8 +28,21 @@ void collect_loans(Gpu *gpu) {
     pthread_mutex_unlock(&gpu->lock);
 }
 
+/* A host that runs far ahead of its GPU would pin ever more memory. */
+static void limit_loans(Gpu *gpu) {
+    const size_t most = (size_t)512 << 20;
+    size_t lent = 0;
+    pthread_mutex_lock(&gpu->lock);
+    for (size_t i = gpu->loans.count; i-- > 0 && lent <= most;) {
+        lent += gpu->loans.items[i].storage->capacity;
+        if (lent > most) cudaEventSynchronize(gpu->loans.items[i].done);
+    }
+    pthread_mutex_unlock(&gpu->lock);
+}
+
 static bool lend(const char *caller, Gpu *gpu, cudaStream_t stream, Storage *pinned) {
     if (gpu->capture) return capture_keep(gpu->capture, pinned);
+    limit_loans(gpu);
     collect_loans(gpu);
     Loan loan = {pinned, NULL};
     bool is_lent = !cudaEventCreateWithFlags(&loan.done, cudaEventDisableTiming) &&

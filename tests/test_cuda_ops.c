@@ -50,7 +50,7 @@ static bool is_small(const Sample *sample) {
 
 /* The emulator is slow, so there the large samples come in float32 alone. */
 static void check_sample(Sample sample) {
-    bool in_full = is_small(&sample) || getenv("TAPER_TEST_GPU");
+    bool in_full = is_small(&sample) || !emulator;
     for (DType dtype = DTYPE_BOOL; dtype <= DTYPE_C128; dtype++)
         if (sample.op->dtypes & BIT(dtype) && (in_full || dtype == DTYPE_F32))
             compare(sample, dtype, tensor_contiguous);

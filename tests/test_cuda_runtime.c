@@ -65,6 +65,21 @@ TEST_ON_GPU(pinned_memory_is_not_reused_under_a_copy) {
     EXPECT_CLOSE(back, tensor_full(SHAPE(100), 190), 0);
 }
 
+TEST_ON_EMULATOR(non_blocking_copies_do_not_wait) {
+    Tensor *x = tensor_pin_memory(counting(1000));
+    int64_t syncs = emulator->counted.syncs;
+    Tensor *there = tensor_neg(tensor_cuda(x, .non_blocking = true));
+    Tensor *back = tensor_to(there, .device = DEVICE_CPU, .non_blocking = true);
+    EXPECT(back && emulator->counted.syncs == syncs && device_synchronize(GPU));
+    EXPECT_CLOSE(back, tensor_neg(x), 0);
+}
+
+TEST_ON_EMULATOR(a_host_that_runs_ahead_pins_a_bounded_amount) {
+    Tensor *x = tensor_zeros(SHAPE(4 << 20)), *there = tensor_empty_like(x, .device = GPU);
+    for (int i = 0; i < 50; i++) EXPECT(tensor_copy_(there, x));
+    EXPECT(emulator->counted.syncs > 0 && emulator->counted.allocations < 40);
+}
+
 TEST_ON_GPU(work_on_two_gpus_stays_in_order) {
     Device last = DEVICE_CUDA(device_count() - 1);
     Tensor *x = tensor_requires_grad_(tensor_cuda(counting(3)), true), *doubled = tensor_mul(x, 2);
