@@ -12,7 +12,8 @@ static bool can_prepare(Tensor *x) {
 static Tensor *near_identity(Tensor *x) {
     if (!can_prepare(x)) return x;
     int64_t n = tensor_size(x, -1);
-    return tensor_add(tensor_eye(n, .dtype = tensor_dtype(x)), tensor_div(x, 2 * n + 2));
+    return tensor_add(tensor_eye(n, .dtype = tensor_dtype(x), .device = row_device),
+                      tensor_div(x, 2 * n + 2));
 }
 
 /* With its rows in an order that needs pivoting. */

@@ -170,7 +170,7 @@ static bool noisy_sum(void *user) {
 }
 
 TEST_ON_GPU(a_replay_does_what_the_work_would) {
-    Work eager = {tensor_zeros(SHAPE(50), .device = GPU)}, recorded = eager;
+    Work eager = {.input = tensor_zeros(SHAPE(50), .device = GPU)}, recorded = eager;
     DeviceGraph *graph = device_graph_capture(GPU, noisy_sum, &recorded);
     for (int i = 0; i < 3; i++) {
         TENSOR_SCOPE;
