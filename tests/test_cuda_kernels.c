@@ -127,6 +127,10 @@ TEST_ON_GPU(complex_functions_take_the_right_side_of_each_cut) {
     }
 }
 
+TEST_ON_GPU(a_complex_number_over_infinity_is_zero) {
+    EXPECT_AGREES(tensor_complex(T("[-1000., 1000]"), T("1.")), tensor_sigmoid(x));
+}
+
 /* ---- Totals ---- */
 
 TEST_ON_GPU(long_sums_lose_nothing) {
