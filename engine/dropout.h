@@ -22,11 +22,11 @@ static ALWAYS_INLINE uint32_t scramble(uint32_t bits) {
     return bits ^ bits >> 16;
 }
 
-/* What the element at `position` is multiplied by. */
-static ALWAYS_INLINE double dropout_factor(DropoutRule rule, uint64_t seed, int64_t position) {
-    uint64_t counter = seed + position;
-    uint32_t bits = scramble(scramble((uint32_t)counter) ^ (uint32_t)(counter >> 32));
-    return bits < rule.threshold ? 0 : rule.kept;
+/* What an element is multiplied by, if the seed plus its position is start + step. The sum is taken
+ * in halves, so that a loop over steps has vectors of 32-bit lanes. */
+static ALWAYS_INLINE double dropout_factor(DropoutRule rule, uint64_t start, uint32_t step) {
+    uint32_t low = (uint32_t)start + step, high = (uint32_t)(start >> 32) + (low < step);
+    return scramble(scramble(low) ^ high) < rule.threshold ? 0 : rule.kept;
 }
 
 #endif

@@ -77,7 +77,7 @@ __global__ void fill_integers(const RandomArray out, int64_t first, uint64_t ran
 
 __global__ void fill_dropout(const RandomArray out, const DropoutRule rule) {
     uint64_t seed = seed_of(out.seed);
-    FOR_EACH_INDEX(i, out.count) store_float(out, i, dropout_factor(rule, seed, i));
+    FOR_EACH_INDEX(i, out.count) store_float(out, i, dropout_factor(rule, seed + i, 0));
 }
 
 } // namespace

@@ -110,8 +110,8 @@ static void fill_dropout(void *context, int64_t begin, int64_t end) {
     DType dtype = dropout->out->dtype;
     double values[BATCH];
     for (int64_t first = begin; first < end; first += BATCH) {
-        for (int i = 0; i < BATCH; i++)
-            values[i] = dropout_factor(dropout->rule, dropout->seed, first + i);
+        for (uint32_t i = 0; i < BATCH; i++)
+            values[i] = dropout_factor(dropout->rule, dropout->seed + first, i);
         char *out = (char *)data_of(dropout->out) + first * dtype_size(dtype);
         strip_copy(strip_of(out, dtype), strip_of(values, DTYPE_F64), min_i64(BATCH, end - first));
     }
