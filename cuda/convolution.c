@@ -115,7 +115,7 @@ static const DnnPlan *plan_for(const char *caller, const Convolution *conv, bool
                  .dtype = result->dtype,
                  .result = conv->result,
                  .has_bias = is_fused && conv->bias,
-                 .activation = is_fused ? conv->activation : ACTIVATION_NONE,
+                 .activation = is_fused ? (int)conv->activation : ACTIVATION_NONE,
                  .banned = banned_notes(result->dtype)};
     for (int role = 0; role < ROLES; role++)
         memcpy(p.size[role], conv->tensors[role]->shape.size, sizeof p.size[role]);

@@ -237,6 +237,13 @@ TEST_ON_GPU(convolution_rounds_to_tf32_unless_disabled) {
     EXPECT_SAME(tensor_conv2d(copy, identity), x);
 }
 
+TEST_ON_GPU(a_fused_convolution_keeps_nan) {
+    Tensor *x = tensor_full(SHAPE(1, 8, 4, 4), NAN, .device = GPU);
+    Tensor *weight = tensor_ones(SHAPE(8, 8, 3, 3), .device = GPU);
+    Tensor *y = conv_relu(x, weight, tensor_ones(SHAPE(8), .device = GPU));
+    EXPECT(tensor_item_int(tensor_all(tensor_isnan(y))) == 1);
+}
+
 static Tensor *weight_gradient(Layer layer) {
     layer.weight = tensor_requires_grad_(tensor_detach(layer.weight), true);
     EXPECT(tensor_backward(tensor_sum(forward(layer))));

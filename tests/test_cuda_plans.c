@@ -87,9 +87,14 @@ TEST_EACH_ON_EMULATOR(cudnn_has_plans_for_odd_shapes_and_float64, unless_sanitiz
                      (DType[]){DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_F64, DTYPE_AUTO});
 }
 
-/* Its best engines are compiled for each plan, and then loaded by the stand-in for the driver. */
-TEST_EACH_ON_EMULATOR(cudnn_has_plans_for_depthwise_convolution, unless_sanitized) {
+/* They are compiled for each plan, and are not offered for a graph with an epilogue. */
+TEST_EACH_ON_EMULATOR(depthwise_convolution_gets_its_fast_engines, unless_sanitized) {
     use_real_cudnn();
-    expect_plans(&(ConvShape){{8, 96, 56, 56}, {96, 1, 3, 3}, {1, 1}, {1, 1}, {1, 1}}, DTYPE_BF16,
-                 true);
+    Tensor *x = leaf((int64_t[]){64, 96, 56, 56}, 4, DTYPE_BF16);
+    Tensor *weight = leaf((int64_t[]){96, 1, 3, 3}, 4, DTYPE_BF16);
+    EXPECT(tensor_conv2d(x, weight, .bias = leaf(&(int64_t){96}, 1, DTYPE_BF16), .groups = 96,
+                         .padding = 1, .activation = ACTIVATION_RELU));
+    void *driver = dlopen(TAPER_BUILD "/deviceless/libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    const int *kernels_loaded = driver ? dlsym(driver, "kernels_loaded") : NULL;
+    EXPECT(kernels_loaded && *kernels_loaded > 0);
 }

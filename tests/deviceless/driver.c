@@ -3,10 +3,11 @@
 enum { SUCCESS = 0, STUB_LIBRARY = 34 };
 
 static char token;
+int kernels_loaded; /* For the tests to read. */
 
 /* These ignore the arguments that they do not name. */
 int cuLibraryLoadData(void **library) { return *library = &token, SUCCESS; }
-int cuLibraryGetKernel(void **kernel) { return *kernel = &token, SUCCESS; }
+int cuLibraryGetKernel(void **kernel) { return kernels_loaded++, *kernel = &token, SUCCESS; }
 int cuLibraryUnload(void) { return SUCCESS; }
 
 int cuGetErrorString(int error, const char **text) {
