@@ -34,7 +34,15 @@ EMULATOR_PROBES := $(EMULATED)/tests/emulator/probes.o
 $(EMULATED)/probes: $(EMULATOR_PROBES) $(EMULATOR_OBJECTS) tests/emulator/shared.ld
 	$(call show,LINK) $(LINK_EMULATED) $(filter %.o,$^) -o $@
 
-run-tests: $(EMULATED)/libtaper_cuda.so $(EMULATED)/probes
+# Shows that the tests would catch five kinds of fault in the plug-in.
+.PHONY: test-faults
+test-faults: export COMPILE_C = $(COMPILE) $(CUDA_INCLUDES)
+test-faults: export COMPILE_CU = $(EMULATE_KERNEL)
+test-faults: export LINK = $(LINK_EMULATED) -shared -Wl,--strip-debug
+test-faults: $(EMULATED)/libtaper_cuda.so $(BUILD)/tests
+	@scripts/check-faults.sh $(BUILD) $(EMULATED_PARTS)
+
+run-tests: $(EMULATED)/libtaper_cuda.so $(EMULATED)/probes test-faults
 
 -include $(patsubst %.o,%.d,$(EMULATOR_OBJECTS) $(EMULATED_KERNELS) $(EMULATOR_PROBES))
 endif
