@@ -65,7 +65,7 @@ __global__ void use_warps(int *to) {
     int results[] = {__shfl_sync(~0u, me, 3),
                      __shfl_up_sync(~0u, me, 2, 8),
                      __shfl_down_sync(~0u, me, 2, 8),
-                     int(__shfl_xor_sync(~0u, double(me), 16)),
+                     int(__shfl_xor_sync(~0u, int64_t{me} << 32, 16) >> 32),
                      __shfl_down_sync(~0u, me, 20),
                      __popc(__ballot_sync(~0u, me % 2)),
                      __all_sync(~0u, me > 31),
