@@ -72,6 +72,8 @@ static void check_refusal(Sample sample) {
 TEST_EACH_ON_GPU(agrees_with_the_cpu, op_count) {
     const OpRow *op = op_table[_i];
     if (!strcmp(op->name, "tensor_pin_memory")) return; /* It is for CPU tensors. */
+    /* So that each result starts poisoned, and ends at its guard. */
+    if (emulator) setenv("TAPER_CUDA_DISABLE", "cache", false);
     for_each_sample(op, op->samples, check_sample);
     for_each_sample(op, op->bad_samples, check_refusal);
 }
