@@ -1,4 +1,5 @@
 # make             build/taper, build/libtaper.so and build/libtaper.a; installs nothing
+#                  with nvcc, also the CUDA plug-in; cuda/cuda.mk has its settings
 # make quickstart  installs what is missing, builds, and trains a CNN on Fashion-MNIST
 # make test        installs what is missing, and runs the tests
 # make sanitize    the tests again, under AddressSanitizer and UndefinedBehaviorSanitizer
@@ -144,13 +145,14 @@ C_FILES = $(PRODUCT_SOURCES) $(TEST_SOURCES) $(KERNEL_SOURCE) \
     $(wildcard */*.h */*/*.h */*/*/*.h cuda/*.c cuda/kernels/*.cu* tests/*/*.c tests/*/*.c[pu]*)
 LINT_ENV := .env-lint
 PYTHON_FILES = $(wildcard bench/*.py python/*.py parity/*.py examples/tutorials/*.py)
-TIDY := $(addprefix tidy/,$(PRODUCT_SOURCES) $(TEST_SOURCES))
+TIDY := $(addprefix tidy/,$(PRODUCT_SOURCES) $(TEST_SOURCES) $(if $(CUDA_INCLUDES),$(PLUGIN_SOURCES) $(wildcard tests/*/*.c)))
+TIDY_CPP := $(addprefix tidy-cpp/,$(if $(CUDA_INCLUDES),$(PLUGIN_KERNELS) $(wildcard tests/*/*.cpp tests/*/*.cu)))
 TIDY_KERNELS := $(addprefix tidy-kernels/,$(KERNEL_BUILDS))
-.PHONY: lint-text lint-python lint-headers lint-gcc lint-clang $(TIDY) $(TIDY_KERNELS)
+.PHONY: lint-nvcc lint-text lint-python lint-headers lint-gcc lint-clang $(TIDY) $(TIDY_CPP) $(TIDY_KERNELS)
 
 lint:
 	@scripts/packages.sh install build test lint python
-	@$(MAKE) lint-text lint-python lint-headers lint-gcc lint-clang $(TIDY) $(TIDY_KERNELS)
+	@$(MAKE) lint-text lint-python lint-headers lint-gcc lint-clang $(TIDY) $(TIDY_CPP) $(TIDY_KERNELS)
 
 lint-text:
 	@clang-format --dry-run --Werror $(filter-out $(BUILD)/%,$(C_FILES))
@@ -174,7 +176,12 @@ lint-gcc lint-clang: lint-%:
 	@$(MAKE) all $(EXAMPLE_SOURCES:%.c=$(BUILD)/$@/%) BUILD=$(BUILD)/$@ CC=$* CFLAGS='-O2 -std=c11 -Wall -Wextra -Werror'
 
 $(TIDY): tidy/%: $(BUILD)/recipes.inc
-	@echo '  TIDY $*'; $(call tidy,$*,$(TEST_FLAGS))
+	@echo '  TIDY $*'; $(call tidy,$*,$(TEST_FLAGS) $(CUDA_INCLUDES))
+# The emulator defines CUDA's reserved names, two checks misread templates, and the analyzer is too slow on them.
+NOT_FOR_CPP := -bugprone-reserved-identifier,-bugprone-branch-clone,-misc-redundant-expression,-clang-analyzer-*
+$(TIDY_CPP): tidy-cpp/%:
+	@echo '  TIDY $*'; clang-tidy --quiet --checks='$(NOT_FOR_CPP)' $* -- -x c++ -std=c++20 -I. -Iinclude \
+	    $(CUDA_INCLUDES) $(if $(filter %.cu,$*),-include tests/emulator/kernel.h) -fno-caret-diagnostics
 $(TIDY_KERNELS): tidy-kernels/%:
 	@echo '  TIDY kernels $*'; $(call tidy,$(KERNEL_SOURCE),$(call kernel_flags,$*))
 tidy = clang-tidy --quiet $(1) -- $(BASE_FLAGS) $(2) -fno-caret-diagnostics

@@ -9,9 +9,11 @@ PLUGIN_KERNELS := $(wildcard cuda/kernels/*.cu)
 # These have no state, so the plug-in links a copy of its own.
 PLUGIN_SHARED := $(call objects,$(addprefix engine/,compute.c dtype.c iterator.c layout.c memory.c shape.c))
 PLUGIN_OBJECTS := $(call objects,$(PLUGIN_SOURCES))
-PLUGIN_KERNEL_OBJECTS := $(PLUGIN_KERNELS:%.cu=$(BUILD)/objects/%.o)
+# CC and CFLAGS do not touch these, so the builds for lint and the sanitizers use the same ones.
+export NVCC_BUILD ?= $(BUILD)/objects
 
 ifeq ($(CUDA),1)
+PLUGIN_KERNEL_OBJECTS := $(PLUGIN_KERNELS:%.cu=$(NVCC_BUILD)/%.o)
 CUDA_HOME ?= $(abspath $(dir $(realpath $(NVCC)))..)
 CUDNN_INCLUDE ?= $(CUDA_HOME)/include
 CUDNN_LIB ?= $(CUDA_HOME)/lib64
@@ -28,11 +30,16 @@ all: $(BUILD)/libtaper_cuda.so
 
 $(PLUGIN_OBJECTS): private COMPILE += $(CUDA_INCLUDES)
 
-$(PLUGIN_KERNEL_OBJECTS): $(BUILD)/objects/%.o: %.cu cuda/cuda.mk
-	$(call show,NVCC) $(NVCC) $(NVCC_FLAGS) -MMD -MP -c $< -o $@
+# The log has each kernel's registers and spills.
+$(PLUGIN_KERNEL_OBJECTS): $(NVCC_BUILD)/%.o: %.cu cuda/cuda.mk
+	$(call show,NVCC) $(NVCC) $(NVCC_FLAGS) -Xptxas -v -MMD -MP -c $< -o $@ 2> $(@:.o=.log) || { cat $(@:.o=.log); false; }
 
 $(BUILD)/libtaper_cuda.so: $(PLUGIN_OBJECTS) $(PLUGIN_KERNEL_OBJECTS) $(PLUGIN_SHARED)
 	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--version-script=cuda/exports.map $^ $(CUDA_LIBS) -lstdc++ -lm -pthread -o $@
+
+lint-nvcc: $(PLUGIN_KERNEL_OBJECTS)
+	@! grep -E 'warning|[1-9][0-9]* bytes spill' $(^:.o=.log)
+lint-gcc lint-clang: lint-nvcc
 
 -include $(patsubst %.o,%.d,$(PLUGIN_OBJECTS) $(PLUGIN_KERNEL_OBJECTS))
 endif

@@ -8,6 +8,7 @@ allow() {
     if grep -rnE '^#include "[a-z]+/' "$1" | grep -vE "#include \"($2)/"; then status=1; fi
 }
 allow engine 'engine'
+allow cuda 'engine|cuda'
 allow autograd 'engine|autograd'
 allow nn 'engine|autograd|nn'
 allow optim 'engine|autograd|optim'
