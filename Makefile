@@ -6,6 +6,7 @@
 # make lint        formatting, clang-tidy, warnings as errors; `make format` mends the formatting
 # make parity      compares results with PyTorch's; PYTHON= names an interpreter that has it
 # make bench       times taper beside PyTorch, likewise
+# make gpu-bundle  packs the checks and benchmarks of the CUDA back end, for a bare GPU machine
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -37,9 +38,11 @@ RECIPES := $(sort $(wildcard train/recipes/*.yaml))
 
 MACHINE := $(shell $(CC) -dumpmachine)
 MULTIARCH := $(shell $(CC) -print-multiarch 2>/dev/null)
+OPENMP_BLAS := /usr/lib/$(MULTIARCH)/openblas-openmp/libopenblas.so.0
 BASE_FLAGS := -std=c11 -D_GNU_SOURCE -I. -Iinclude -I$(BUILD) -Wall -Wextra -fopenmp-simd \
-    -DOPENMP_BLAS_PATH='"/usr/lib/$(MULTIARCH)/openblas-openmp/libopenblas.so.0"'
+    -DOPENMP_BLAS_PATH='"$(OPENMP_BLAS)"'
 COMPILE = $(CC) $(BASE_FLAGS) -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt -pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
+LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -Wl,-Bsymbolic-functions
 LIBRARY_LIBS := -ljansson -lz -lm -ldl -pthread
 
 # The kernels are built once for each instruction set and compute dtype, and chosen at run time.
@@ -84,8 +87,7 @@ $(call objects,train/recipes.c): $(BUILD)/recipes.inc
 
 # Its name is its full path, so a program linked with -ltaper finds it without LD_LIBRARY_PATH.
 $(BUILD)/libtaper.so: $(LIBRARY_OBJECTS)
-	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -Wl,-Bsymbolic-functions \
-	    -Xlinker -soname -Xlinker "$$(cd $(@D) && pwd)/$(@F)" $^ $(LIBRARY_LIBS) -o $@
+	$(call show,LINK) $(LINK_SHARED) -Xlinker -soname -Xlinker "$$(cd $(@D) && pwd)/$(@F)" $^ $(LIBRARY_LIBS) -o $@
 
 # One object whose inner names are local, so that they cannot clash with a program's.
 $(BUILD)/libtaper.a: $(LIBRARY_OBJECTS)
@@ -101,7 +103,7 @@ $(EXAMPLES): $(BUILD)/%: %.c $(BUILD)/libtaper.so
 
 -include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(COMMAND_OBJECTS) $(TEST_OBJECTS))
 
-include cuda/cuda.mk
+include cuda/cuda.mk cuda/bundle.mk
 
 quickstart:
 	@scripts/packages.sh install build data

@@ -56,10 +56,11 @@ static void use_emulator(void) {
 }
 
 static TensorScope scope;
+static char scratch[] = "/tmp/taper-tests-XXXXXX";
 
 static void set_up(bool has_gpus) {
     char folder[] = "test-XXXXXX";
-    EXPECT(mkdtemp(folder) && chdir(folder) == 0);
+    EXPECT(chdir(scratch) == 0 && mkdtemp(folder) && chdir(folder) == 0);
     if (!has_gpus) setenv("CUDA_VISIBLE_DEVICES", "", true);
     else if (!uses_real_gpus()) use_emulator();
     taper_set_error_handler(count_error, NULL);
@@ -93,6 +94,16 @@ static bool can_meet(Needs needs) {
     return TAPER_WITH_CUDA && (needs == NEEDS_GPU || !uses_real_gpus());
 }
 
+/* With TAPER_TEST_SHARD=2/16, a test has only the third sixteenth of its runs. */
+static void add_runs(TCase *added, const TTest *test, long runs) {
+    char *text = getenv("TAPER_TEST_SHARD");
+    long shard = text ? strtol(text, &text, 10) : 0;
+    long shards = text && *text == '/' ? strtol(text + 1, NULL, 10) : 1;
+    if (shard < 0 || shard >= shards) return;
+    tcase_add_loop_test(added, test, (int)(runs * shard / shards),
+                        (int)(runs * (shard + 1) / shards));
+}
+
 /* Each test is a case of its own, since Check gives fixtures to cases. */
 static Suite *build_suite(char **names, int *left_out) {
     Suite *suite = suite_create("taper");
@@ -107,7 +118,7 @@ static Suite *build_suite(char **names, int *left_out) {
         SFun fixture = tests[i].needs == NEEDS_NO_GPU ? set_up_without_gpus : set_up_with_gpus;
         tcase_add_checked_fixture(added, fixture, tear_down);
         tcase_set_timeout(added, SECONDS_PER_TEST);
-        tcase_add_loop_test(added, tests[i].test, 0, runs);
+        add_runs(added, tests[i].test, runs);
         suite_add_tcase(suite, added);
     }
     return suite;
@@ -115,8 +126,7 @@ static Suite *build_suite(char **names, int *left_out) {
 
 int main(int count, char **arguments) {
     (void)count;
-    char scratch[] = "/tmp/taper-tests-XXXXXX";
-    if (!mkdtemp(scratch) || chdir(scratch) != 0) return perror(scratch), EXIT_FAILURE;
+    if (!mkdtemp(scratch)) return perror(scratch), EXIT_FAILURE;
     int left_out = 0;
     SRunner *runner = srunner_create(build_suite(arguments + 1, &left_out));
     srunner_run_all(runner, CK_ENV);

@@ -8,9 +8,17 @@ static int count;
 
 int op_count(void) { return count; }
 
+static bool is_listed(const char *name, const char *list) {
+    for (size_t length; *list; list += length + (list[length] == ',')) {
+        length = strcspn(list, ",");
+        if (length == strlen(name) && strncmp(list, name, length) == 0) return true;
+    }
+    return false;
+}
+
 void op_table_add(const OpRow *row) {
     const char *only = getenv("TAPER_TEST_OP");
-    if (only && strcmp(only, row->name) != 0) return;
+    if (only && !is_listed(row->name, only)) return;
     if (count == MAX_ROWS) abort();
     op_table[count++] = row;
 }

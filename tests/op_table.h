@@ -31,7 +31,8 @@ typedef struct {
 } OpRow;
 
 extern const OpRow *op_table[];
-int op_count(void); /* With TAPER_TEST_OP=tensor_add, the table has only that function's rows. */
+/* With TAPER_TEST_OP=tensor_add,tensor_sum the table has only those functions' rows. */
+int op_count(void);
 
 void op_table_add(const OpRow *row);
 
