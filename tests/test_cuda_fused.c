@@ -116,21 +116,23 @@ static Tensor *pool_both_ways(Tensor *images, Tensor *noise, MaxPool2dOptions op
 }
 
 TEST_ON_GPU(pooling_has_the_bits_of_the_cpu) {
-    const MaxPool2dOptions windows[] = {
-        {.stride = 2, .padding = 1, .dilation = 1},
-        {.stride = 1, .padding = 1, .dilation = 2},
-        {.stride = 4, .dilation = 1, .ceil_mode = true},
-        {.kernel_hw = SHAPE(2, 4), .stride_hw = SHAPE(3, 1), .dilation_hw = SHAPE(3, 1)},
+    const MaxPool2dOptions *windows[] = {
+        &(MaxPool2dOptions){.stride = 2, .padding = 1, .dilation = 1},
+        &(MaxPool2dOptions){.stride = 1, .padding = 1, .dilation = 2},
+        &(MaxPool2dOptions){.stride = 4, .dilation = 1, .ceil_mode = true},
+        &(MaxPool2dOptions){
+            .kernel_hw = SHAPE(2, 4), .stride_hw = SHAPE(3, 1), .dilation_hw = SHAPE(3, 1)},
         /* Both taps of the one row of windows lie in the padding. */
-        {.kernel_hw = SHAPE(2, 1), .stride = 1, .padding_hw = SHAPE(1, 0), .dilation = 8},
+        &(MaxPool2dOptions){
+            .kernel_hw = SHAPE(2, 1), .stride = 1, .padding_hw = SHAPE(1, 0), .dilation = 8},
     };
     for (int i = 0; i < TAPER_LENGTH(windows) * TAPER_LENGTH(floats); i++) {
         TENSOR_SCOPE;
-        MaxPool2dOptions options = windows[i / TAPER_LENGTH(floats)];
+        MaxPool2dOptions options = *windows[i / TAPER_LENGTH(floats)];
         DType dtype = floats[i % TAPER_LENGTH(floats)].dtype;
         /* Many ties, -inf for 0, and NaN for -1. */
         Tensor *x = tensor_type(tensor_log(tensor_randint(-1, 12, SHAPE(2, 7, 6, 8))), dtype);
-        Tensor *noise = tensor_randn(SHAPE(2 * 7 * 6 * 8), .dtype = dtype);
+        Tensor *noise = tensor_randn(SHAPE(tensor_numel(x)), .dtype = dtype);
         /* Channels in aligned fours, and an odd number of them. */
         for (int64_t channels = 8; channels > 0; channels -= 5) {
             Tensor *images = tensor_permute(tensor_narrow(x, 3, 0, channels), SHAPE(0, 3, 1, 2));
@@ -153,16 +155,21 @@ TEST_ON_GPU(pooling_reads_images_that_are_not_aligned) {
 
 /* ---- Factorisations ---- */
 
+/* The gradient of the right side solves the adjoint system. */
+static Tensor *adjoint_solution(Tensor *a, Tensor *b) {
+    Tensor *x = leaf_of(b);
+    return gradient_of(tensor_abs(tensor_solve(a, x)), x, tensor_real(b));
+}
+
 TEST_ON_GPU(systems_wider_than_a_warp_agree_with_the_cpu) {
     enum { N = 41 };
     const DType dtypes[] = {DTYPE_F64, DTYPE_C128};
     for (int i = 0; i < TAPER_LENGTH(dtypes); i++) {
         TENSOR_SCOPE;
         Tensor *a = tensor_randn(SHAPE(2, 1, N, N), .dtype = dtypes[i]);
-        Tensor *b = tensor_randn(SHAPE(2, N, 2), .dtype = dtypes[i]), *bt = tensor_mT(b);
+        Tensor *b = tensor_randn(SHAPE(2, N, 2), .dtype = dtypes[i]);
         EXPECT_CLOSE(tensor_solve(on_gpu(a), on_gpu(b)), tensor_solve(a, b), 1e-11);
-        EXPECT_CLOSE(tensor_solve(on_gpu(a), on_gpu(bt), .left = false),
-                     tensor_solve(a, bt, .left = false), 1e-11);
+        EXPECT_CLOSE(adjoint_solution(on_gpu(a), on_gpu(b)), adjoint_solution(a, b), 1e-11);
         EXPECT_CLOSE(tensor_det(on_gpu(a)), tensor_det(a), 1e-11);
 
         Tensor *positive = tensor_add(tensor_matmul(a, tensor_mH(a)), tensor_eye(N));
