@@ -179,11 +179,13 @@ lint-gcc lint-clang: lint-%:
 
 $(TIDY): tidy/%: $(BUILD)/recipes.inc
 	@echo '  TIDY $*'; $(call tidy,$*,$(TEST_FLAGS) $(CUDA_INCLUDES))
-# The emulator defines CUDA's reserved names, two checks misread templates, and the analyzer is too slow on them.
-NOT_FOR_CPP := -bugprone-reserved-identifier,-bugprone-branch-clone,-misc-redundant-expression,-clang-analyzer-*
+# The emulator defines CUDA's reserved names, threadIdx is unsigned, three checks misread templates,
+# and the analyzer is too slow on them.
+NOT_FOR_CPP := -bugprone-reserved-identifier,-bugprone-narrowing-conversions,-bugprone-branch-clone, \
+    -bugprone-sizeof-expression,-misc-redundant-expression,-clang-analyzer-*
 $(TIDY_CPP): tidy-cpp/%:
 	@echo '  TIDY $*'; clang-tidy --quiet --checks='$(NOT_FOR_CPP)' $* -- -x c++ -std=c++20 -I. -Iinclude \
-	    $(CUDA_INCLUDES) $(if $(filter %.cu,$*),-include tests/emulator/kernel.h) -fno-caret-diagnostics
+	    $(CUDA_INCLUDES) $(if $(filter %.cu,$*),-include tests/emulator/kernel.h) -Wno-unknown-attributes -fno-caret-diagnostics
 $(TIDY_KERNELS): tidy-kernels/%:
 	@echo '  TIDY kernels $*'; $(call tidy,$(KERNEL_SOURCE),$(call kernel_flags,$*))
 tidy = clang-tidy --quiet $(1) -- $(BASE_FLAGS) $(2) -fno-caret-diagnostics

@@ -43,7 +43,8 @@ Capture *cuda_capture_begin(const char *caller, Device device) {
     if (!capture_keep(capture, capture->seeds) ||
         !succeeded(caller, cudaStreamBeginCapture(gpu->queue.stream, cudaStreamCaptureModeRelaxed)))
         return cuda_capture_free(capture), NULL;
-    return gpu->capture = capture;
+    gpu->capture = capture;
+    return capture;
 }
 
 bool cuda_capture_end(const char *caller, Capture *capture, bool is_wanted) {

@@ -32,7 +32,7 @@ template <class Total, int N, int TOTALS> __global__ void reduce(const ReducePas
         Pack<Total, TOTALS> totals;
         for (Total &total : totals.at) total = fold.start();
         for (int64_t i = blockIdx.y * pass.lanes + lane; exists && i < pass.elements.numel;
-             i += pass.pieces * pass.lanes) {
+             i += int64_t{pass.pieces} * pass.lanes) {
             const char *at =
                 results.data[0] + offsets.of[0] + offsets_at<1>(pass.elements, i).of[0];
             if constexpr (N > 1)

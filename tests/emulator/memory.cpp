@@ -193,6 +193,7 @@ int owner_of(const char *what, const void *data, size_t size) {
 
 uint64_t as_gpu_sees(uint64_t word) {
     constexpr uint64_t LOWEST = uint64_t{5} << 44, HIGHEST = uint64_t{1} << 48;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the word may be a pointer.
     void *page = reinterpret_cast<void *>(word / page_size() * page_size());
     unsigned char is_resident;
     bool is_pageable = arena && word >= LOWEST && word < HIGHEST && !is_in_arena(page) &&

@@ -64,7 +64,7 @@ inline int current_device() {
 
 /* Counts a call, and queues its work after spoiling its workspace. */
 inline bool run_call(const char *name, cudaStream_t stream, void *workspace, size_t workspace_size,
-                     std::function<void()> work) {
+                     const std::function<void()> &work) {
     if (workspace_size) {
         check_device_range("the workspace", workspace, workspace_size);
         check_aligned("the workspace", workspace, 256);

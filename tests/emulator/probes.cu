@@ -55,7 +55,7 @@ template <class T> __global__ void mirror(T *to, bool has_barrier) {
 __global__ void read_fresh_shared(int *to, int index) {
     __shared__ int fixed[2];
     DYN_SHARED(int, sized);
-    to[2 * blockIdx.x] = fixed[index & 1], to[2 * blockIdx.x + 1] = sized[index];
+    to[2L * blockIdx.x] = fixed[index & 1], to[2L * blockIdx.x + 1] = sized[index];
     fixed[index & 1] = sized[index] = 7;
 }
 
