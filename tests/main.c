@@ -83,7 +83,9 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
-static bool is_named(const char *name, char **names) {
+static bool is_chosen(const char *name, const char *case_name, char **names) {
+    const char *only_case = getenv("CK_RUN_CASE");
+    if (only_case && strcmp(only_case, case_name) != 0) return false;
     for (char **wanted = names; *wanted; wanted++)
         if (strcmp(*wanted, name) == 0) return true;
     return !*names;
@@ -108,7 +110,7 @@ static void add_runs(TCase *added, const TTest *test, long runs) {
 static Suite *build_suite(char **names, int *left_out) {
     Suite *suite = suite_create("taper");
     for (int i = 0; i < test_count; i++) {
-        if (!is_named(tests[i].test->name, names)) continue;
+        if (!is_chosen(tests[i].test->name, tests[i].case_name, names)) continue;
         int runs = tests[i].repeats ? tests[i].repeats() : 1;
         if (!can_meet(tests[i].needs)) {
             *left_out += runs;
