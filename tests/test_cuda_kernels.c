@@ -64,6 +64,8 @@ TEST_ON_GPU(copies_move_words_of_every_size) {
         EXPECT_AGREES(line, tensor_clone(x));
         EXPECT_AGREES(line, tensor_full_like(x, -3));
     }
+    /* More tiles than the emulator has blocks, so that each reuses its shared memory. */
+    EXPECT_AGREES(whole(SHAPE(200, 200), DTYPE_F32), tensor_contiguous(tensor_t(x)));
 }
 
 TEST_ON_GPU(packed_formulas_broadcast_and_mix_dtypes) {
@@ -153,6 +155,7 @@ TEST_ON_GPU(reductions_agree_along_rows_and_columns) {
             EXPECT_AGREES(block, tensor_sum(x, .dims = DIMS(dim, (dim + 1) % 3)));
         }
     }
+    EXPECT_AGREES(whole(SHAPE(16, 8192), DTYPE_F32), tensor_sum(x, .dim = 0)); /* Two lanes. */
     Tensor *values = tensor_randn(SHAPE(600, 4, 16));
     EXPECT(tensor_fill_(tensor_select(tensor_select(values, 0, 333), 1, 5), NAN));
     EXPECT_AGREES(values, tensor_amax(tensor_permute(x, DIMS(2, 1, 0)), .dim = 2));

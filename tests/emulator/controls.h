@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* How a kernel's blocks and threads take turns. Mixed: one way or the other for each launch. */
+/* How a kernel's blocks and threads take turns. Mixed: the threads of one block go one way, and
+ * those of the next the other. */
 typedef enum { ORDER_MIXED, ORDER_FORWARD, ORDER_BACKWARD } ThreadOrder;
 
 /* What the heuristics of cuBLASLt and cuDNN have algorithms for. */

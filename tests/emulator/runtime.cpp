@@ -57,13 +57,6 @@ cudaError_t check(const Launch &launch) {
     return launch.shared_bytes > limit ? cudaErrorInvalidValue : cudaSuccess;
 }
 
-/* The same choices in every run, but in no pattern that a loop's launches could fall in with. */
-bool goes_backward() {
-    static uint64_t state;
-    state = state * 6364136223846793005u + 1442695040888963407u;
-    return controls().order == ORDER_MIXED ? state >> 63 : controls().order == ORDER_BACKWARD;
-}
-
 } // namespace
 
 std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex); }
@@ -99,7 +92,7 @@ void submit(const Launch &launch, cudaStream_t stream) {
     enqueue(launch.name, stream, [launch, call = std::move(call)] {
         Launch copy = launch;
         copy.call = call.data();
-        run_grid(copy, goes_backward());
+        run_grid(copy);
     });
 }
 

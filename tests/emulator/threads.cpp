@@ -45,7 +45,7 @@ Fiber *idle[MAX_THREADS];
 int idle_count;
 Fiber host, *running;
 
-int64_t in_order(int64_t turn, int64_t count) { return is_backward ? count - 1 - turn : turn; }
+int in_order(int turn, int count) { return is_backward ? count - 1 - turn : turn; }
 
 uint3 index_in(dim3 shape, uint64_t number) {
     return {unsigned(number % shape.x), unsigned(number / shape.x % shape.y),
@@ -143,6 +143,13 @@ __attribute__((no_sanitize_address)) void poison_static_shared() {
         *reinterpret_cast<volatile Chunk *>(at) = Chunk{} + char(POISON);
 }
 
+/* The same choices in every run, but in no pattern that a loop's launches could fall in with. */
+bool toss() {
+    static uint64_t state;
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return state >> 63;
+}
+
 void run_block() {
     poison_static_shared();
     memset(dynamic_shared, POISON, launch->shared_bytes);
@@ -179,10 +186,10 @@ uint64_t meet_warp(Exchange exchange, unsigned mask, uint64_t value, int source)
     return thread.result;
 }
 
-void run_grid(const Launch &next, bool backward) {
+void run_grid(const Launch &next) {
     static char *shared_end = map_guarded(round_up(MAX_SHARED_BYTES, page_size())) +
                               round_up(MAX_SHARED_BYTES, page_size());
-    launch = &next, is_backward = backward;
+    launch = &next;
     gridDim = next.grid, blockDim = next.block;
     dynamic_shared = shared_end - round_up(next.shared_bytes, 16);
     size = blockDim.x * blockDim.y * blockDim.z;
@@ -190,8 +197,11 @@ void run_grid(const Launch &next, bool backward) {
         for (unsigned y = 0; y < blockDim.y; y++)
             for (unsigned x = 0; x < blockDim.x; x++) threads[number++].index = {x, y, z};
     int64_t blocks = int64_t{gridDim.x} * gridDim.y * gridDim.z;
+    bool is_mixed = controls().order == ORDER_MIXED;
+    bool starts_backward = is_mixed ? toss() : controls().order == ORDER_BACKWARD;
     for (int64_t turn = 0; turn < blocks; turn++) {
-        blockIdx = index_in(gridDim, in_order(turn, blocks));
+        blockIdx = index_in(gridDim, starts_backward ? blocks - 1 - turn : turn);
+        is_backward = starts_backward != (is_mixed && turn % 2);
         run_block();
     }
 }

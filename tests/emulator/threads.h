@@ -29,7 +29,7 @@ struct Launch {
 
 /* Checks a launch and queues a copy of it, or sets the last error. */
 void submit(const Launch &launch, cudaStream_t stream);
-void run_grid(const Launch &launch, bool is_backward);
+void run_grid(const Launch &launch);
 
 struct Place {
     const char *file;
