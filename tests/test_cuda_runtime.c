@@ -98,6 +98,46 @@ TEST_ON_GPU(a_bad_index_is_reported_at_the_next_wait) {
     EXPECT_VALUES(tensor_add(x, 1), "[1, 2, 3]");
 }
 
+static Tensor *after_a_bad_index(Tensor *x) {
+    return tensor_take(x, tensor_cuda(T("[9]"))) ? x : NULL;
+}
+
+TEST_ON_GPU(an_op_that_waits_fails_with_what_it_learns) {
+    Tensor *x = tensor_cuda(T("[2, 0, 1]"));
+    EXPECT_REFUSED(tensor_nonzero(after_a_bad_index(x)), "tensor_nonzero: ", "index 9");
+    EXPECT_REFUSED(tensor_one_hot(after_a_bad_index(x)), "index 9");
+    EXPECT_REFUSED(tensor_bincount(after_a_bad_index(x)), "index 9");
+    EXPECT_REFUSED(tensor_index(x, IX(tensor_max(after_a_bad_index(x)))), "index 9");
+    EXPECT_REFUSED(tensor_arange(0, tensor_max(after_a_bad_index(x)), 1), "index 9");
+}
+
+static TensorList cubed(TensorList inputs, void *unused) {
+    (void)unused;
+    return TENSORS(tensor_pow(inputs.items[0], 3));
+}
+
+TEST_ON_GPU(the_tools_take_tensors_on_a_gpu) {
+    Tensor *image = tensor_rand(SHAPE(3, 4, 5)), *there = tensor_cuda(image);
+    EXPECT(npy_save(tensor_mT(there), "x.npy"));
+    EXPECT_CLOSE(npy_load("x.npy"), tensor_mT(image), 0);
+    EXPECT(image_save(image_make_grid(tensor_unsqueeze(there, 0)), "there.png") &&
+           image_save(image_make_grid(tensor_unsqueeze(image, 0)), "here.png"));
+    EXPECT(run("cmp here.png there.png").status == 0);
+    Transform *steps =
+        transform_compose(transform_random_crop(SHAPE(4), .padding = 1),
+                          transform_random_horizontal_flip(), transform_normalize(0.5, 0.25));
+    taper_manual_seed(1);
+    Tensor *expected = transform_apply(steps, image);
+    taper_manual_seed(1);
+    EXPECT_CLOSE(transform_apply(steps, there), expected, 1e-6);
+    transform_free(steps);
+    EXPECT_REFUSED(tensor_to_dlpack(there), "cuda:0", "cpu");
+    Tensor *leaf = T("[1., -2.]", .dtype = DTYPE_F64, .device = GPU, .requires_grad = true);
+    EXPECT(autograd_gradgradcheck(cubed, TENSORS(leaf)));
+    DETECT_ANOMALY;
+    EXPECT_REFUSED(tensor_sqrt(leaf), "tensor_sqrt", "NaN");
+}
+
 TEST_ON_GPU(running_out_of_memory_is_survived) {
     MemoryStats before = device_memory_stats(GPU);
     EXPECT_REFUSED(tensor_empty(SHAPE(before.total), .device = GPU), "out of memory on cuda:0");

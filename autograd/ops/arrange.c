@@ -56,7 +56,8 @@ Tensor *(tensor_repeat_interleave)(Tensor *x, Tensor *repeats, RepeatInterleaveO
     repeats = tensor_expand(tensor_to(repeats, .device = device_of(x)), each);
     if (!check_all(__func__, tensor_ge(repeats, 0), "the repeats cannot be negative")) return NULL;
     /* Each slice starts where the counts before it end. */
-    int64_t total = tensor_item_int(tensor_sum(repeats, .dtype = DTYPE_F64));
+    int64_t total;
+    if (!read_int(tensor_sum(repeats, .dtype = DTYPE_F64), &total)) return NULL;
     Tensor *positions = counting(total, x);
     if (!positions) return NULL;
     positions = tensor_narrow(

@@ -185,6 +185,9 @@ Tensor *(tensor_arange)(Tensor *start, Tensor *end, Tensor *step, TensorOptions 
         return NULL;
     bool whole = dtype_kind(start->dtype) < KIND_FLOAT && dtype_kind(end->dtype) < KIND_FLOAT &&
                  dtype_kind(step->dtype) < KIND_FLOAT;
+    TENSOR_SCOPE;
+    if (!(start = tensor_cpu(start)) || !(end = tensor_cpu(end)) || !(step = tensor_cpu(step)))
+        return NULL;
     double from = tensor_item(start), to = tensor_item(end), by = tensor_item(step);
     int64_t first = tensor_item_int(start), last = tensor_item_int(end);
     bool backwards =
@@ -192,8 +195,6 @@ Tensor *(tensor_arange)(Tensor *start, Tensor *end, Tensor *step, TensorOptions 
     if (!isfinite(from) || !isfinite(to) || !isfinite(by) || by == 0 || backwards)
         return FAIL("cannot count from %g to %g in steps of %g", from, to, by);
     if (!resolve(__func__, &options, whole ? DTYPE_I64 : DTYPE_F32)) return NULL;
-
-    TENSOR_SCOPE;
     return finish_from(__func__,
                        whole ? count_integers(first, last, tensor_item_int(step))
                              : count_floats(from, to, by),

@@ -92,8 +92,9 @@ static Tensor *det_backward(const Backward *b, int input) {
     Tensor *magnitudes = tensor_abs(diagonal_of(lu.packed));
     Tensor *lost = magnitudes ? find_lost_pivots(a, magnitudes) : NULL;
     Tensor *most_lost = tensor_max(tensor_sum(lost, .dim = -1));
-    if (!most_lost) return NULL;
-    int64_t rank = tensor_item_int(most_lost);
+
+    int64_t rank;
+    if (!read_int(most_lost, &rank)) return NULL;
     if (rank == 0) return scaled_inverse(a, lu, tensor_mul(b->grad, conjugate(b->output)));
     return scale_each(singular_gradient(a, way_out_of_singularity(lu, magnitudes, lost), rank),
                       b->grad);

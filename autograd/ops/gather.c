@@ -127,7 +127,10 @@ Tensor *(tensor_one_hot)(Tensor *classes, OneHotOptions options) {
     int64_t count = options.num_classes;
     if (count == -1 && numel_of(classes) == 0)
         return FAIL("there are no classes to count; give .num_classes");
-    if (count == -1) count = clamp_i64(tensor_item_int(tensor_max(classes)), 0, INT64_MAX - 1) + 1;
+    if (count == -1) {
+        if (!read_int(tensor_max(classes), &count)) return NULL;
+        count = clamp_i64(count, 0, INT64_MAX - 1) + 1;
+    }
     Tensor *zeros =
         tensor_new_zeros(classes, shape_join(classes->shape, SHAPE(count)), .dtype = DTYPE_I64);
     return zeros ? tensor_escape(tensor_scatter_(zeros, -1, tensor_unsqueeze(classes, -1), 1))

@@ -71,7 +71,10 @@ static Tensor *apply_slice(Selection *s, int dim, const TensorIndex *slice) {
 /* Returns the dimension for the next index. */
 static int note_tensor(Selection *s, Tensor *index, int dim) {
     if (index->shape.ndim == 0 && !is_mask(index)) {
-        s->view = select_view(s->caller, s->view, dim, tensor_item_int(as_int64(index, index)));
+        int64_t position;
+        s->view = read_int(as_int64(index, index), &position)
+                      ? select_view(s->caller, s->view, dim, position)
+                      : NULL;
         return dim;
     }
     if (index->shape.ndim == 0) { /* x[True] adds a dimension, and masks that. */

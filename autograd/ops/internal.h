@@ -39,10 +39,17 @@ static inline Tensor *at_least_1d(Tensor *x) {
     return x && x->shape.ndim == 0 ? tensor_view(x, SHAPE(1)) : x;
 }
 
+/* tensor_item_int that can fail, as waiting for a GPU may. */
+static inline bool read_int(Tensor *x, int64_t *value) {
+    if (!(x = tensor_cpu(x))) return false;
+    *value = tensor_item_int(x);
+    return true;
+}
 /* Whether all of a bool tensor is true. If some is false, that is the error `message`. */
 static inline bool check_all(const char *caller, Tensor *condition, const char *message) {
-    Tensor *all = condition ? tensor_all(condition) : NULL;
-    return all && (tensor_item_int(all) || FAIL_IN(caller, "%s", message));
+    int64_t all;
+    return condition && read_int(tensor_all(condition), &all) &&
+           (all || FAIL_IN(caller, "%s", message));
 }
 
 /* Ends a composite op with two results. */

@@ -56,10 +56,10 @@ Tensor *scatter(const char *caller, Tensor *table, DimRange dims, Tensor *positi
 /* ---- Positions ---- */
 
 Tensor *mask_positions(const char *caller, Tensor *mask) {
-    Tensor *count = tensor_sum(mask);
-    Tensor *positions =
-        count ? tensor_new(caller, SHAPE(tensor_item_int(count)), DTYPE_I64, device_of(mask))
-              : NULL;
+    int64_t count;
+    Tensor *positions = read_int(tensor_sum(mask), &count)
+                            ? tensor_new(caller, SHAPE(count), DTYPE_I64, device_of(mask))
+                            : NULL;
     return positions && backend_of(mask)->mask_positions(caller, positions, mask) ? positions
                                                                                   : NULL;
 }

@@ -114,7 +114,9 @@ Tensor *(tensor_bincount)(Tensor *x, BincountOptions options) {
         return FAIL("the vector has the shape %s, but .weights has %s", SHOW(x->shape),
                     SHOW(weights->shape));
 
-    int64_t largest = numel_of(x) ? min_i64(tensor_item_int(tensor_max(x)), INT64_MAX - 1) : -1;
+    int64_t largest = -1;
+    if (numel_of(x) > 0 && !read_int(tensor_max(x), &largest)) return NULL;
+    largest = min_i64(largest, INT64_MAX - 1);
     DType dtype = weights == TENSOR_NONE        ? DTYPE_I64
                   : weights->dtype == DTYPE_F32 ? DTYPE_F32
                                                 : DTYPE_F64;
