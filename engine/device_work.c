@@ -52,17 +52,18 @@ DeviceGraph *device_graph_capture(Device device, bool (*work)(void *user), void 
     if (!is_gpu(device))
         return FAIL("only a GPU's work can be captured, not that of the %s", device_name(device));
     DeviceGraph *graph = memory_zeroed(1, sizeof *graph);
-    if (!graph || !(graph->capture = gpus()->capture_begin(__func__, device)))
-        return free(graph), NULL;
+    if (!graph) return NULL;
 
+    /* The hold spans the whole capture, so that no thread gives memory back within it. */
     uint64_t errors = error_count();
     Hold *outer = hold_begin(&graph->memory);
-    bool worked = work(user);
-    hold_end(outer);
+    graph->capture = gpus()->capture_begin(__func__, device);
+    bool worked = graph->capture && work(user);
     if (!worked && error_count() == errors)
         error_raise(__func__, "the work failed, and gave no message");
-    if (gpus()->capture_end(__func__, graph->capture, worked)) return graph;
-    return device_graph_free(graph), NULL;
+    bool is_recorded = graph->capture && gpus()->capture_end(__func__, graph->capture, worked);
+    hold_end(outer);
+    return is_recorded ? graph : (device_graph_free(graph), NULL);
 }
 
 bool device_graph_replay(DeviceGraph *graph) {
@@ -71,7 +72,7 @@ bool device_graph_replay(DeviceGraph *graph) {
 
 void device_graph_free(DeviceGraph *graph) {
     if (!graph) return;
-    gpus()->capture_free(graph->capture);
+    if (graph->capture) gpus()->capture_free(graph->capture);
     hold_release(&graph->memory);
     free(graph);
 }
