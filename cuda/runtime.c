@@ -86,8 +86,18 @@ void *cuda_allocate(Device device, size_t size) {
     return allocated(status ? status : cudaMalloc(&data, size), &data);
 }
 
+/* Pinning starts the thread's current GPU, which for a loader's thread is the first, even when
+ * another is the one in use. That costs memory there, and fails if a process owns it. */
+static void prefer_started_gpu(void) {
+    int current = 0;
+    if (cudaGetDevice(&current) || current >= MAX_GPUS || gpus[current].is_started) return;
+    for (int index = 0; index < MAX_GPUS; index++)
+        if (gpus[index].is_started && !cudaSetDevice(index)) return;
+}
+
 void *cuda_allocate_pinned(size_t size) {
     void *data = NULL;
+    prefer_started_gpu();
     return allocated(cudaHostAlloc(&data, size, cudaHostAllocPortable), &data);
 }
 
@@ -97,6 +107,7 @@ void cuda_release(Device device, void *data) {
 }
 
 void cuda_release_pinned(void *data) {
+    prefer_started_gpu();
     if (cudaFreeHost(data)) cudaGetLastError();
 }
 
