@@ -158,13 +158,16 @@ static bool begin_epoch(DataLoader *loader) {
     return loader->prefetcher;
 }
 
-void dataloader_reset(DataLoader *loader) {
-    if (!PRESENT(loader)) return;
+static void end_epoch(DataLoader *loader) {
     prefetcher_stop(loader->prefetcher);
     loader->prefetcher = NULL;
     /* Its memory may be reused only after its copy. */
-    if (loader->ahead.fields) gpus()->join(__func__, loader->options.device);
+    if (loader->ahead.fields) gpus()->join(SENDER, loader->options.device);
     parcel_free(&loader->ahead);
+}
+
+void dataloader_reset(DataLoader *loader) {
+    if (PRESENT(loader)) end_epoch(loader);
 }
 
 bool dataloader_next(DataLoader *loader, Batch *batch) {
@@ -213,7 +216,7 @@ DataLoader *(dataloader_new)(Dataset *dataset, DataLoaderOptions options) {
 
 void dataloader_free(DataLoader *loader) {
     if (!loader) return;
-    dataloader_reset(loader);
+    end_epoch(loader);
     parcel_free(&loader->current);
     tensor_release(loader->order);
     dataset_free(loader->dataset);

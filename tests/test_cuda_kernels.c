@@ -4,7 +4,6 @@
 #include "tests/support.h"
 
 #define GPU DEVICE_CUDA(0)
-#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
 static const DType packed_dtypes[] = {DTYPE_F32, DTYPE_BF16, DTYPE_F16};
 
@@ -55,7 +54,7 @@ TEST_ON_GPU(casts_saturate_wrap_and_round_as_on_the_cpu) {
 
 TEST_ON_GPU(copies_move_words_of_every_size) {
     DType dtypes[] = {DTYPE_I8, DTYPE_BF16, DTYPE_F32, DTYPE_I64, DTYPE_C128};
-    for (int i = 0; i < COUNT(dtypes); i++) {
+    for (int i = 0; i < TAPER_LENGTH(dtypes); i++) {
         Tensor *block = whole(SHAPE(35, 2, 48), dtypes[i]), *line = whole(SHAPE(65543), dtypes[i]);
         EXPECT_AGREES(block, tensor_contiguous(tensor_permute(x, DIMS(2, 1, 0))));
         EXPECT_AGREES(block, tensor_contiguous(tensor_permute(x, DIMS(1, 0, 2))));
@@ -69,7 +68,7 @@ TEST_ON_GPU(copies_move_words_of_every_size) {
 }
 
 TEST_ON_GPU(packed_formulas_broadcast_and_mix_dtypes) {
-    for (int i = 0; i < COUNT(packed_dtypes); i++) {
+    for (int i = 0; i < TAPER_LENGTH(packed_dtypes); i++) {
         Tensor *rows = whole(SHAPE(37, 24), packed_dtypes[i]);
         EXPECT_AGREES(rows, tensor_add(x, tensor_select(x, 0, 5), .alpha = 2));
         EXPECT_AGREES(rows, tensor_mul(x, tensor_narrow(x, 1, 3, 1)));
@@ -103,7 +102,7 @@ TEST_ON_GPU(every_formula_agrees_on_extreme_values) {
     Tensor *integers =
         tensor_add(T("[-9223372036854775807, -6, 0, 1, 2, 4, 64, 65, 9223372036854775807]"), -1);
     Tensor *lines[] = {floats, tensor_float(floats), integers, tensor_type(integers, DTYPE_U64)};
-    for (int i = 0; i < COUNT(lines); i++)
+    for (int i = 0; i < TAPER_LENGTH(lines); i++)
         for (MapOp op = 0; op < MAP_OPS; op++) {
             if (!map_serves(op, lines[i]->dtype)) continue;
             Tensor *here = on_combinations(op, formulas[op].inputs, lines[i]);
@@ -123,7 +122,7 @@ TEST_ON_GPU(complex_functions_take_the_right_side_of_each_cut) {
                                         tensor_acosh, tensor_atanh, tensor_tan,   tensor_tanh};
     Tensor *parts = T("[-30, -2, -0.5, -1e-9, -0.0, 0.0, 1e-9, 0.5, 2, 30]", .dtype = DTYPE_F64);
     Tensor *z = tensor_complex(tensor_unsqueeze(parts, 1), parts);
-    for (int i = 0; i < COUNT(functions); i++) {
+    for (int i = 0; i < TAPER_LENGTH(functions); i++) {
         Tensor *there = functions[i](tensor_cuda(z));
         EXPECT(tensor_allclose(tensor_cpu(there), functions[i](z), .rtol = 1e-7, .atol = 1e-15));
     }
@@ -147,8 +146,8 @@ TEST_ON_GPU(long_sums_lose_nothing) {
 TEST_ON_GPU(reductions_agree_along_rows_and_columns) {
     DType dtypes[] = {DTYPE_F32, DTYPE_BF16, DTYPE_I16};
     Shape shapes[] = {SHAPE(3, 5, 1400), SHAPE(700, 3, 24), SHAPE(2, 4501, 3)};
-    for (int i = 0; i < COUNT(dtypes) * COUNT(shapes); i++) {
-        Tensor *block = whole(shapes[i / COUNT(dtypes)], dtypes[i % COUNT(dtypes)]);
+    for (int i = 0; i < TAPER_LENGTH(dtypes) * TAPER_LENGTH(shapes); i++) {
+        Tensor *block = whole(shapes[i / TAPER_LENGTH(dtypes)], dtypes[i % TAPER_LENGTH(dtypes)]);
         EXPECT_AGREES(block, tensor_count_nonzero(x));
         for (int dim = 0; dim < 3; dim++) {
             EXPECT_AGREES(block, tensor_sum(x, .dim = dim));
@@ -245,7 +244,7 @@ static double mean_of(Tensor *x) { return tensor_item(tensor_mean(tensor_double(
 
 TEST_ON_GPU(uniform_and_normal_numbers_have_their_moments) {
     DType dtypes[] = {DTYPE_F32, DTYPE_F64, DTYPE_BF16};
-    for (int i = 0; i < COUNT(dtypes); i++) {
+    for (int i = 0; i < TAPER_LENGTH(dtypes); i++) {
         Tensor *u = tensor_empty(SHAPE(DRAWS), .dtype = dtypes[i], .device = GPU);
         u = tensor_double(tensor_cpu(tensor_uniform_(u, -1, 1)));
         EXPECT(tensor_item(tensor_amin(u)) >= -1 && tensor_item(tensor_amax(u)) < 1);
@@ -288,7 +287,7 @@ TEST_ON_GPU(a_seed_gives_the_same_numbers_again) {
 }
 
 TEST_ON_GPU(dropout_drops_what_the_cpu_drops) {
-    for (int i = 0; i < COUNT(packed_dtypes); i++)
+    for (int i = 0; i < TAPER_LENGTH(packed_dtypes); i++)
         EXPECT_AGREES(tensor_ones(SHAPE(7, 301), .dtype = packed_dtypes[i]),
                       (taper_manual_seed(i), tensor_dropout(x, 0.3)));
 }
