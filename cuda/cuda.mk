@@ -2,7 +2,15 @@
 # and CUDNN_INCLUDE and CUDNN_LIB a cuDNN that is elsewhere.
 
 NVCC ?= $(or $(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc))
-CUDA ?= $(if $(NVCC),1,0)
+CUDA_HOME ?= $(abspath $(dir $(realpath $(NVCC)))..)
+CUDNN_INCLUDE ?= $(CUDA_HOME)/include
+CUDNN_LIB ?= $(CUDA_HOME)/lib64
+
+# A toolkit that is too old or lacks cuDNN must not stop the build for the CPU.
+ifndef CUDA
+CUDA := $(if $(NVCC),$(shell CC='$(CC)' scripts/find-cuda.sh '$(CUDA_HOME)/include' '$(CUDNN_INCLUDE)'),0)
+export CUDA
+endif
 
 PLUGIN_SOURCES := $(wildcard cuda/*.c)
 PLUGIN_KERNELS := $(wildcard cuda/kernels/*.cu)
@@ -14,9 +22,6 @@ export NVCC_BUILD ?= $(BUILD)/objects
 
 ifeq ($(CUDA),1)
 PLUGIN_KERNEL_OBJECTS := $(PLUGIN_KERNELS:%.cu=$(NVCC_BUILD)/%.o)
-CUDA_HOME ?= $(abspath $(dir $(realpath $(NVCC)))..)
-CUDNN_INCLUDE ?= $(CUDA_HOME)/include
-CUDNN_LIB ?= $(CUDA_HOME)/lib64
 CUDA_INCLUDES := -isystem $(CUDA_HOME)/include -isystem $(CUDNN_INCLUDE)
 CUDA_LIBS := $(foreach folder,$(sort $(CUDA_HOME)/lib64 $(CUDNN_LIB)),-L$(folder) -Wl,-rpath,$(folder)) \
     -lcudart -lcublasLt -l:libcudnn.so.9
