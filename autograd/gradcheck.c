@@ -163,7 +163,7 @@ static bool check_arguments(const char *caller, TensorFunction function, TensorL
             return FAIL_IN(caller,
                            "input %d is %s, but finite differences need float64 or complex128", i,
                            dtype_name(x->dtype));
-        if (layout_repeats(&x->layout))
+        if (layout_may_overlap(&x->layout))
             return FAIL_IN(
                 caller,
                 "input %d has overlapping memory, as an expanded tensor has; clone it first", i);

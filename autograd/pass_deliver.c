@@ -19,7 +19,7 @@ static Tensor *first_gradient(const Pass *pass, const Tensor *x, Tensor *grad) {
 }
 
 static bool can_add_in_place(const Pass *pass, const Tensor *sum, const Tensor *grad) {
-    return !pass->create_graph && !requires_grad(sum) && !layout_repeats(&sum->layout) &&
+    return !pass->create_graph && !requires_grad(sum) && !layout_may_overlap(&sum->layout) &&
            sum->storage != grad->storage && shapes_match(&sum->shape, &grad->shape);
 }
 

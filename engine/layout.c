@@ -81,13 +81,6 @@ bool layout_is_dense(const Layout *layout) {
     return layout_matches(layout, &dense);
 }
 
-bool layout_repeats(const Layout *layout) {
-    for (int d = 0; d < layout->shape.ndim; d++)
-        if (layout->shape.size[d] > 1 && layout->stride[d] == 0)
-            return shape_numel(&layout->shape) > 0;
-    return false;
-}
-
 bool layout_may_overlap(const Layout *layout) {
     if (layout_is_contiguous(layout)) return false;
     const int64_t *size = layout->shape.size, *stride = layout->stride;

@@ -38,10 +38,8 @@ static inline bool layout_is_plain(const Layout *layout, const Shape *shape) {
 }
 bool layout_is_contiguous(const Layout *layout);
 bool layout_is_dense(const Layout *layout);
-/* Whether a stride of 0 makes several elements share one place. */
-bool layout_repeats(const Layout *layout);
-/* Whether any may, as in overlapping windows: a dimension steps less far than those inside it
- * reach. */
+/* Whether several elements may share one place, as when expanded or in overlapping windows: a
+ * dimension steps less far than those inside it reach. */
 bool layout_may_overlap(const Layout *layout);
 /* Whether shapes and strides agree, apart from strides that are never used. */
 bool layout_matches(const Layout *a, const Layout *b);

@@ -33,7 +33,7 @@ static bool check_parameters(const char *caller, const Optimizer *optimizer,
         if (!dtype_is_floating_point(x->dtype))
             return FAIL_IN(caller, "parameter %d is %s, not floating point", i,
                            dtype_name(x->dtype));
-        if (layout_repeats(&x->layout))
+        if (layout_may_overlap(&x->layout))
             return FAIL_IN(caller, "parameter %d has overlapping memory; clone it first", i);
         if (slot_of(optimizer, x))
             return FAIL_IN(caller, "parameter %d is in another group already", i);

@@ -61,6 +61,8 @@ TEST(extreme_offsets_and_steps_are_ordinary) {
 TEST(overlapping_windows_cannot_be_written) {
     Tensor *x = T("[1., 2., 3., 4.]");
     EXPECT_REFUSED(tensor_add_(tensor_unfold(x, 0, 2, 1), 1), "overlapping memory");
+    EXPECT_REFUSED(optim_sgd(TENSORS(tensor_requires_grad_(tensor_unfold(x, 0, 2, 1), true))),
+                   "overlapping memory");
     EXPECT_REFUSED(tensor_fill_(tensor_as_strided(x, SHAPE(2, 2), SHAPE(1, 1)), 0),
                    "overlapping memory");
     EXPECT_REFUSED(tensor_index_fill_(tensor_expand(x, SHAPE(2, 4)), 0, T("[0]"), 0),
