@@ -35,6 +35,10 @@ bool cuda_max_pool(const char *caller, Tensor *out, const Tensor *values, const 
                    const Window *window);
 bool cuda_max_unpool(const char *caller, Tensor *out, const Tensor *values, const Tensor *x,
                      const Window *window);
+bool cuda_normalization(const char *caller, const Normalization *problem);
+bool cuda_attention(const char *caller, const Attention *problem);
+bool cuda_recurrence(const char *caller, const Recurrence *problem);
+bool cuda_resampling(const char *caller, const Resampling *problem);
 bool cuda_softmax(const char *caller, Tensor *out, const Tensor *x, bool logarithm);
 bool cuda_cross_entropy(const char *caller, Tensor *out, const Tensor *logits,
                         const Tensor *targets, const Tensor *grad, const CrossEntropy *settings);

@@ -11,6 +11,11 @@ static size_t cache_limit(Device device) {
     return has_cache ? SIZE_MAX : 0;
 }
 
+#pragma weak cuda_normalization
+#pragma weak cuda_attention
+#pragma weak cuda_recurrence
+#pragma weak cuda_resampling
+
 static const Backend cuda_backend = {
     .allocate = cuda_allocate,
     .release = cuda_release,
@@ -30,6 +35,10 @@ static const Backend cuda_backend = {
     .convolution = cuda_convolution,
     .max_pool = cuda_max_pool,
     .max_unpool = cuda_max_unpool,
+    .normalization = cuda_normalization,
+    .attention = cuda_attention,
+    .recurrence = cuda_recurrence,
+    .resampling = cuda_resampling,
     .softmax = cuda_softmax,
     .cross_entropy = cuda_cross_entropy,
     .update = cuda_update,

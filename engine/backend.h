@@ -6,7 +6,7 @@
 #ifndef TAPER_ENGINE_BACKEND_H
 #define TAPER_ENGINE_BACKEND_H
 
-#include <taper/functional.h>
+#include <taper/options.h>
 #include <taper/runtime.h>
 
 #include "engine/formulas.h"
@@ -92,7 +92,12 @@ typedef struct {
     Tensor *overflowed, *skipped; /* bool and int64. One call has one rule, scale and flag. */
 } Update;
 
-typedef struct Linalg Linalg; /* In linalg.h. */
+/* Each of these is in the header of its name. */
+typedef struct Linalg Linalg;
+typedef struct Normalization Normalization;
+typedef struct Attention Attention;
+typedef struct Recurrence Recurrence;
+typedef struct Resampling Resampling;
 
 struct Backend {
     /* NULL, with no error set, when out of memory. */
@@ -135,6 +140,10 @@ struct Backend {
     /* The reverse: adds each of `values` to zeros at the place where its window of x is largest. */
     bool (*max_unpool)(const char *caller, Tensor *out, const Tensor *values, const Tensor *x,
                        const Window *window);
+    bool (*normalization)(const char *caller, const Normalization *problem);
+    bool (*attention)(const char *caller, const Attention *problem);
+    bool (*recurrence)(const char *caller, const Recurrence *problem);
+    bool (*resampling)(const char *caller, const Resampling *problem);
     /* Along the last dimension, into a contiguous tensor. */
     bool (*softmax)(const char *caller, Tensor *out, const Tensor *x, bool logarithm);
     /* With `grad` NULL, out is the loss. Given the loss's gradient, out is that of the logits. */

@@ -1,4 +1,6 @@
 /* The layers that slide a window over images: convolution and pooling. */
+#include <taper/convolution.h>
+
 #include "autograd/ops/window.h"
 #include "engine/text.h"
 #include "nn/weights.h"

@@ -1,6 +1,8 @@
 /* The fully connected layer. */
 #include <inttypes.h>
 
+#include <taper/layers.h>
+
 #include "nn/weights.h"
 
 DEFINE_DEFAULTS(LinearOptions, taper_linear_options)

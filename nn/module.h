@@ -2,7 +2,8 @@
 #ifndef TAPER_NN_MODULE_H
 #define TAPER_NN_MODULE_H
 
-#include <taper/nn.h>
+#include <taper/module.h>
+#include <taper/options.h>
 
 #include "engine/error.h"
 #include "engine/memory.h"

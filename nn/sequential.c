@@ -1,6 +1,8 @@
 /* Layers run one after another. */
 #include <stdio.h>
 
+#include <taper/layers.h>
+
 #include "nn/module.h"
 
 /* The first child from member `*position` on, which it then passes; NULL after the last. */

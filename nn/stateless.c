@@ -1,6 +1,9 @@
 /* Layers that are one op without parameters. */
 #include <taper/views.h>
 
+#include <taper/activations.h>
+#include <taper/layers.h>
+
 #include "nn/module.h"
 
 static Tensor *relu_forward(Module *self, Tensor *x) {

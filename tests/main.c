@@ -7,7 +7,7 @@
 
 #include "tests/support.h"
 
-enum { MAX_TESTS = 1024, SECONDS_PER_TEST = 600 };
+enum { MAX_TESTS = 2048, SECONDS_PER_TEST = 600 };
 
 static struct {
     const TTest *test;

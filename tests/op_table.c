@@ -1,6 +1,6 @@
 #include "tests/op_table.h"
 
-enum { MAX_ROWS = 1024 };
+enum { MAX_ROWS = 2048 };
 
 const OpRow *op_table[MAX_ROWS];
 Device row_device;

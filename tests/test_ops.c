@@ -201,7 +201,7 @@ TEST(every_public_op_has_a_row) {
     /* tensor_cuda needs a GPU. */
     char *names = run("cd \"$TAPER_ROOT/include/taper\" && sed -n 's/^[A-Z][A-Za-z]* "
                       "\\**\\(tensor_[A-Za-z0-9_]*\\)(.*/\\1/p' $(sed -n 's/#include "
-                      "\"\\(.*\\)\"/\\1/p' ops.h) functional.h linalg.h | grep -vx tensor_cuda")
+                      "\"\\(.*\\)\"/\\1/p' ops.h nn.h) linalg.h | grep -vx tensor_cuda")
                       .out;
     int count = 0;
     for (char *name; (name = strsep(&names, "\n")) && *name; count++)

@@ -1,4 +1,7 @@
 /* ReLU and dropout. */
+#include <taper/activations.h>
+#include <taper/layers.h>
+
 #include "autograd/ops/activation.h"
 
 #include "autograd/ops/pointwise.h"

@@ -1,5 +1,7 @@
 /* Convolution. Its three passes each compute one of input, weight and output from the other two,
  * and are linear in both. So the derivative of any pass is another pass, to any order. */
+#include <taper/convolution.h>
+
 #include "autograd/checks.h"
 #include "autograd/ops/activation.h"
 #include "autograd/ops/window.h"

@@ -1,5 +1,8 @@
 /* Cross-entropies. The plain form is one kernel each way; weights and smoothing build on it. */
 
+#include <taper/activations.h>
+#include <taper/losses.h>
+
 #include "autograd/ops/internal.h"
 
 DEFINE_DEFAULTS(CrossEntropyOptions, taper_cross_entropy_options)

@@ -1,4 +1,6 @@
 /* Matrix products and linear layers. */
+#include <taper/layers.h>
+
 #include "autograd/ops/activation.h"
 #include "autograd/ops/matrix.h"
 

@@ -1,4 +1,6 @@
 /* Softmax and its logarithm. */
+#include <taper/activations.h>
+
 #include "autograd/checks.h"
 
 static Tensor *softmax_backward(const Backward *b, int input) {

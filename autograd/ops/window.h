@@ -2,6 +2,8 @@
 #ifndef TAPER_AUTOGRAD_OPS_WINDOW_H
 #define TAPER_AUTOGRAD_OPS_WINDOW_H
 
+#include <taper/pooling.h>
+
 #include "autograd/tape.h"
 
 /* An option given as one number, or per axis. */

@@ -31,6 +31,11 @@ static size_t cache_limit(Device device) {
     return half_of_memory;
 }
 
+#pragma weak cpu_normalization
+#pragma weak cpu_attention
+#pragma weak cpu_recurrence
+#pragma weak cpu_resampling
+
 const Backend cpu_backend = {
     .allocate = allocate,
     .release = release,
@@ -50,6 +55,10 @@ const Backend cpu_backend = {
     .convolution = cpu_convolution,
     .max_pool = cpu_max_pool,
     .max_unpool = cpu_max_unpool,
+    .normalization = cpu_normalization,
+    .attention = cpu_attention,
+    .recurrence = cpu_recurrence,
+    .resampling = cpu_resampling,
     .softmax = cpu_softmax,
     .cross_entropy = cpu_cross_entropy,
     .update = cpu_update,

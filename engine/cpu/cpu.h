@@ -24,6 +24,10 @@ bool cpu_max_pool(const char *caller, Tensor *out, const Tensor *values, const T
                   const Window *window);
 bool cpu_max_unpool(const char *caller, Tensor *out, const Tensor *values, const Tensor *x,
                     const Window *window);
+bool cpu_normalization(const char *caller, const Normalization *problem);
+bool cpu_attention(const char *caller, const Attention *problem);
+bool cpu_recurrence(const char *caller, const Recurrence *problem);
+bool cpu_resampling(const char *caller, const Resampling *problem);
 bool cpu_softmax(const char *caller, Tensor *out, const Tensor *x, bool logarithm);
 bool cpu_cross_entropy(const char *caller, Tensor *out, const Tensor *logits, const Tensor *targets,
                        const Tensor *grad, const CrossEntropy *settings);

@@ -69,6 +69,10 @@ typedef struct {
     void (*log_softmax)(void *out, const void *x, int64_t count);
     /* Updates elements `begin` up to `end` of tensors that are dense and laid out alike. */
     void (*update)(const Update *update, int64_t begin, int64_t end);
+    const struct NormalizationKernels *normalization;
+    const struct AttentionKernels *attention;
+    const struct RecurrenceKernels *recurrence;
+    const struct ResamplingKernels *resampling;
 } Kernels;
 
 /* The table for a compute dtype, in the instruction set in use. */

@@ -5,7 +5,7 @@
 #ifndef TAPER_ENGINE_CPU_PRODUCT_H
 #define TAPER_ENGINE_CPU_PRODUCT_H
 
-#include <taper/functional.h>
+#include <taper/options.h>
 
 /* Position (i * size[1] + j) * size[2] + k lies i * stride[0] + j * stride[1] + k * stride[2]
  * elements from the start. */

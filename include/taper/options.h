@@ -21,6 +21,12 @@ typedef struct {
 #define KeepdimOptions_DEFAULTS .keepdim = false
 KeepdimOptions taper_keepdim_options(void);
 
+/* An activation that an op applies to its result in the same pass over memory. */
+typedef enum { ACTIVATION_NONE, ACTIVATION_RELU } Activation;
+
+/* How a loss combines those of its elements. */
+typedef enum { REDUCTION_MEAN, REDUCTION_SUM, REDUCTION_NONE } Reduction;
+
 /* Both are NULL on failure. */
 typedef struct {
     Tensor *values, *indices;

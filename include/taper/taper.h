@@ -12,7 +12,7 @@
 #include "creation.h"
 #include "data.h"
 #include "devices.h"
-#include "functional.h"
+#include "hub.h"
 #include "interop.h"
 #include "io.h"
 #include "linalg.h"
@@ -23,6 +23,7 @@
 #include "optim.h"
 #include "runtime.h"
 #include "tensor.h"
+#include "tokenizer.h"
 #include "transforms.h"
 #include "types.h"
 

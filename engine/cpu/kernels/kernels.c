@@ -12,7 +12,11 @@
 #endif
 
 #if ELEMENT_IS_FLOAT
+#include "engine/cpu/kernels/attention.h"
+#include "engine/cpu/kernels/normalization.h"
 #include "engine/cpu/kernels/pooling.h"
+#include "engine/cpu/kernels/recurrence.h"
+#include "engine/cpu/kernels/resampling.h"
 #include "engine/cpu/kernels/softmax.h"
 #include "engine/cpu/kernels/update.h"
 #endif
@@ -41,6 +45,10 @@ const Kernels KERNELS = {
     .softmax = softmax,
     .log_softmax = log_softmax,
     .update = update,
+    .normalization = &normalization_kernels,
+    .attention = &attention_kernels,
+    .recurrence = &recurrence_kernels,
+    .resampling = &resampling_kernels,
 #endif
 };
 /* clang-format on */

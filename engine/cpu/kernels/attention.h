@@ -1,0 +1,1 @@
+static const struct AttentionKernels { int unused; } attention_kernels;

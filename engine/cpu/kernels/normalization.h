@@ -1,0 +1,1 @@
+static const struct NormalizationKernels { int unused; } normalization_kernels;

@@ -1,0 +1,1 @@
+static const struct RecurrenceKernels { int unused; } recurrence_kernels;

@@ -1,0 +1,1 @@
+static const struct ResamplingKernels { int unused; } resampling_kernels;
