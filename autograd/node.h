@@ -12,7 +12,7 @@
 #include "autograd/saved.h"
 
 /* A derivative may read its op's first inputs and its output. These bits name them. */
-enum { READABLE_INPUTS = 4, OUTPUT_SLOT = READABLE_INPUTS, SAVED_SLOTS };
+enum { READABLE_INPUTS = 4, OUTPUT_SLOT = READABLE_INPUTS, SAVED_SLOTS, FUSED_INPUTS = 8 };
 #define INPUT(i) (1U << (i))
 #define OUTPUT (1U << OUTPUT_SLOT)
 
@@ -23,6 +23,11 @@ typedef struct {
     Tensor *input[READABLE_INPUTS], *output;
     const void *state;
     const Shape *shape; /* Of the input whose gradient is asked for. */
+    /* For a kernel that gives several gradients at once: which of the first FUSED_INPUTS inputs
+     * will be asked for, and a place for each, NULL at first, that lasts until the last has been.
+     */
+    unsigned wanted;
+    Tensor **found;
 } Backward;
 
 /* Returns the gradient of one input, or TENSOR_NONE for zero. It may be larger than the input by
@@ -34,7 +39,8 @@ typedef struct {
     const char *name;    /* For messages: "tensor_mul". */
     const char *grad_fn; /* As PyTorch prints it: "MulBackward0". */
     Derivative derivative;
-    unsigned reads[READABLE_INPUTS]; /* For each input, what its derivative reads. */
+    /* For each input, what its derivative reads. The last is for any further inputs too. */
+    unsigned reads[READABLE_INPUTS];
 } Operation;
 
 typedef enum __attribute__((packed)) {

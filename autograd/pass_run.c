@@ -79,17 +79,20 @@ static Tensor *unpack(const Pass *pass, Node *node, int slot) {
     return x ? history_set_node(x, node_keep(origin)) : NULL;
 }
 
-static bool run_derivative(const Pass *pass, Node *node, Backward *b) {
+static bool run_derivative(const Pass *pass, Node *node, Backward b) {
+    b.found = (Tensor *[FUSED_INPUTS]){0};
     for (int slot = 0; slot < SAVED_SLOTS; slot++) {
-        Tensor **saved = slot == OUTPUT_SLOT ? &b->output : &b->input[slot];
+        Tensor **saved = slot == OUTPUT_SLOT ? &b.output : &b.input[slot];
         if (node->saved[slot].alias && !(*saved = unpack(pass, node, slot))) return false;
     }
-    b->state = node->state;
+    b.state = node->state;
+    for (int i = 0; i < node->input_count && i < FUSED_INPUTS; i++)
+        if (pass_wanted_step(pass, node->inputs[i])) b.wanted |= INPUT(i);
     for (int i = 0; i < node->input_count; i++) {
         Step *earlier = pass_wanted_step(pass, node->inputs[i]);
         if (!earlier) continue;
-        b->shape = &earlier->node->shape;
-        if (!hand_back(pass, node, i, earlier, node->operation->derivative(b, i))) return false;
+        b.shape = &earlier->node->shape;
+        if (!hand_back(pass, node, i, earlier, node->operation->derivative(&b, i))) return false;
     }
     return true;
 }
@@ -105,7 +108,7 @@ static bool hand_back_zeros(const Pass *pass, const Node *node) {
 
 static bool run_single(const Pass *pass, const Step *step) {
     if (step->grad == TENSOR_NONE) return hand_back_zeros(pass, step->node);
-    return !step->grad || run_derivative(pass, step->node, &(Backward){.grad = step->grad});
+    return !step->grad || run_derivative(pass, step->node, (Backward){.grad = step->grad});
 }
 
 /* Leaves the gradient with the joint node, which runs after all of its results. */
@@ -130,7 +133,7 @@ static bool run_joint(const Pass *pass, const Step *step) {
         is_zero = is_zero && !is_tensor(grad);
     }
     if (is_zero) return !is_reached || hand_back_zeros(pass, step->node);
-    return run_derivative(pass, step->node, &(Backward){.grads = {count, grads}});
+    return run_derivative(pass, step->node, (Backward){.grads = {count, grads}});
 }
 
 static bool run_function(const Pass *pass, const Step *step) {

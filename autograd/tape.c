@@ -10,8 +10,9 @@ bool is_recording(Tensor *const *inputs, int count) {
 
 unsigned slots_to_save(const Operation *operation, const Call *call) {
     unsigned slots = 0;
-    for (int i = 0; i < call->count && i < READABLE_INPUTS; i++)
-        if (requires_grad(call->inputs[i])) slots |= operation->reads[i];
+    for (int i = 0; i < call->count; i++)
+        if (requires_grad(call->inputs[i]))
+            slots |= operation->reads[min_i64(i, READABLE_INPUTS - 1)];
     return slots;
 }
 
