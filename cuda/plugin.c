@@ -13,7 +13,6 @@ static size_t cache_limit(Device device) {
 
 #pragma weak cuda_normalization
 #pragma weak cuda_attention
-#pragma weak cuda_recurrence
 #pragma weak cuda_resampling
 
 static const Backend cuda_backend = {

@@ -1,1 +1,189 @@
-static const struct RecurrenceKernels { int unused; } recurrence_kernels;
+/* A time step of a recurrent layer. A block's products go from registers through a small buffer to
+ * its cells, so a step passes over memory once. */
+#ifndef TAPER_KERNELS_RECURRENCE_H
+#define TAPER_KERNELS_RECURRENCE_H
+
+#include "engine/cpu/kernels/math_vector.h"
+#include "engine/cpu/kernels/multiply.h"
+#include "engine/cpu/recurrence.h"
+
+static ALWAYS_INLINE Vector zero_unless_positive(Vector x, Vector test) {
+    return vector_select(test <= 0, vector_of(0), x);
+}
+
+#define Value Vector
+#define CELL_FUNCTION static ALWAYS_INLINE
+#include "engine/cell_formulas.h"
+#undef Value
+
+typedef struct {
+    int64_t row, rows, unit, units;
+    Vector products[MAX_GATES][MAX_CELL_ROWS][TILE_VECTORS];
+} CellBlock;
+
+static void place_cells(CellBlock *block, const CellBlocks *blocks, int64_t index) {
+    block->row = index % blocks->row_blocks * blocks->block_rows;
+    block->rows = min_i64(blocks->block_rows, blocks->step.batch - block->row);
+    block->unit = index / blocks->row_blocks * TILE_COLUMNS;
+    block->units = min_i64(TILE_COLUMNS, blocks->step.width - block->unit);
+}
+
+/* ---- Products ---- */
+
+static ALWAYS_INLINE void multiply_cell_rows(Vector (*out)[TILE_VECTORS], const Element *a,
+                                             int64_t stride, const Element *panel, int64_t depth,
+                                             int rows) {
+    Vector sums[TILE_ROWS][TILE_VECTORS] = {{{0}}};
+    for (int64_t k = 0; k < depth; k++) {
+        Vector row[TILE_VECTORS];
+        UNROLLED for (int64_t v = 0; v < TILE_VECTORS; v++) row[v] =
+            vector_load(panel + k * TILE_COLUMNS + v * LANES, LANES);
+        UNROLLED for (int i = 0; i < rows; i++) {
+            Vector factor = vector_of(a[i * stride + k]);
+            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) sums[i][v] += factor * row[v];
+        }
+    }
+    UNROLLED for (int i = 0; i < rows; i++) {
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) out[i][v] = sums[i][v];
+    }
+}
+
+/* A loop of its own for each height, since a batch is too few rows to waste any. */
+static __attribute__((noinline)) void multiply_cell_tile(Vector (*out)[TILE_VECTORS],
+                                                         const Element *a, int64_t stride,
+                                                         const Element *panel, int64_t depth,
+                                                         int64_t rows) {
+    _Static_assert(TILE_ROWS == 6, "each height has a case");
+    switch (rows) {
+    case 1: multiply_cell_rows(out, a, stride, panel, depth, 1); break;
+    case 2: multiply_cell_rows(out, a, stride, panel, depth, 2); break;
+    case 3: multiply_cell_rows(out, a, stride, panel, depth, 3); break;
+    case 4: multiply_cell_rows(out, a, stride, panel, depth, 4); break;
+    case 5: multiply_cell_rows(out, a, stride, panel, depth, 5); break;
+    default: multiply_cell_rows(out, a, stride, panel, depth, 6); break;
+    }
+}
+
+/* Asks for what one gate of a row's cells will touch, which lies far out in memory. */
+static ALWAYS_INLINE void fetch_gate(const CellStep *s, int64_t at) {
+    for (int64_t j = 0; j < TILE_COLUMNS; j += CACHE_LINE / ELEMENT_SIZE) {
+        __builtin_prefetch((Element *)s->gates + at + j, 0, 2);
+        if (s->grad_gates) __builtin_prefetch((Element *)s->grad_gates + at + j, 1, 2);
+    }
+}
+
+/* The block's rows of `a`, which are `stride` apart, times the panel of one gate. */
+static void multiply_gate(CellBlock *block, const CellBlocks *blocks, int gate, const Element *a,
+                          int64_t stride) {
+    int64_t width = blocks->step.width, gates = gate_count(blocks->step.kind);
+    const Element *panel =
+        (Element *)blocks->panels + (block->unit * gates + (int64_t)gate * TILE_COLUMNS) * width;
+    for (int64_t i = 0, tiles = ceil_div(block->rows, TILE_ROWS); tiles > 0; tiles--) {
+        int64_t row = block->row + i, rows = ceil_div(block->rows - i, tiles);
+        for (int64_t next = row; next < row + rows; next++)
+            fetch_gate(&blocks->step, (next * gates + gate) * width + block->unit);
+        multiply_cell_tile(block->products[gate] + i, a + row * stride, stride, panel, width, rows);
+        i += rows;
+    }
+}
+
+static void multiply_gate_unpacked(CellBlock *block, const CellBlocks *blocks, int gate) {
+    int64_t width = blocks->step.width;
+    const Element *weight = (const Element *)blocks->weight + (gate * width + block->unit) * width;
+    for (int64_t i = 0; i < block->rows; i++) {
+        const Element *h = (Element *)blocks->step.h_before + (block->row + i) * width;
+        Element sums[TILE_COLUMNS] = {0};
+        for (int64_t j = 0; j < block->units; j++)
+            sums[j] = dot_product(weight + j * width, h, width);
+        memcpy(block->products[gate][i], sums, sizeof sums);
+    }
+}
+
+/* ---- Cells, a vector of units at a time ---- */
+
+#define CELL_LOAD(array, at) vector_load((const Element *)(array) + (at), count)
+#define CELL_STORE(array, at, value) vector_store((Element *)(array) + (at), value, count)
+
+static ALWAYS_INLINE void advance_cells(const CellStep *s, const CellBlock *block,
+                                        const Element *bias, int64_t i, int64_t v) {
+    int64_t unit = block->unit + v * LANES, count = s->width - unit;
+    int64_t at = (block->row + i) * s->width + unit;
+    int64_t gate_at = (block->row + i) * gate_count(s->kind) * s->width + unit;
+    Vector gates[MAX_GATES] = {{0}}, products[MAX_GATES] = {{0}}, h = {0}, c = {0};
+    FOR_EACH_GATE(g, s->kind) {
+        gates[g] = CELL_LOAD(s->gates, gate_at + g * s->width);
+        products[g] = block->products[g][i][v];
+        if (bias) products[g] += CELL_LOAD(bias, g * s->width + unit);
+    }
+    if (s->kind == CELL_GRU) h = CELL_LOAD(s->h_before, at);
+    if (s->kind == CELL_LSTM) c = CELL_LOAD(s->c_before, at);
+    cell_forward(s->kind, gates, products, &h, &c);
+    FOR_EACH_GATE(g, s->kind) CELL_STORE(s->gates, gate_at + g * s->width, gates[g]);
+    CELL_STORE(s->h, at, h);
+    if (s->c) CELL_STORE(s->c, at, c);
+}
+
+static ALWAYS_INLINE void rewind_cells(const CellStep *s, const CellBlock *block, bool has_products,
+                                       int64_t i, int64_t v) {
+    int64_t unit = block->unit + v * LANES, count = s->width - unit;
+    int64_t at = (block->row + i) * s->width + unit;
+    int64_t gate_at = (block->row + i) * gate_count(s->kind) * s->width + unit;
+    Vector gates[MAX_GATES] = {{0}}, products[MAX_GATES] = {{0}}, before = {0}, c = {0};
+    Vector grad_h = CELL_LOAD(s->grad_h, at) + CELL_LOAD(s->grad_output, at), grad_c = {0};
+    FOR_EACH_GATE(g, s->kind) {
+        gates[g] = CELL_LOAD(s->gates, gate_at + g * s->width);
+        if (has_products) grad_h += block->products[g][i][v];
+    }
+    if (s->c) {
+        before = CELL_LOAD(s->kind == CELL_LSTM ? s->c_before : s->h_before, at);
+        c = CELL_LOAD(s->c, at);
+    }
+    if (s->grad_c) grad_c = CELL_LOAD(s->grad_c, at);
+    cell_backward(s->kind, gates, products, before, c, &grad_h, &grad_c);
+    FOR_EACH_GATE(g, s->kind) {
+        CELL_STORE(s->grad_gates, gate_at + g * s->width, gates[g]);
+        if (s->kind == CELL_GRU) CELL_STORE(s->grad_products, gate_at + g * s->width, products[g]);
+    }
+    CELL_STORE(s->grad_h, at, grad_h);
+    if (s->grad_c) CELL_STORE(s->grad_c, at, grad_c);
+}
+
+/* ---- Blocks ---- */
+
+static void recurrence_forward(void *context, int64_t begin, int64_t end) {
+    FLUSH_DENORMALS;
+    const CellBlocks *blocks = context;
+    const CellStep step = blocks->step;
+    CellBlock block;
+    for (int64_t index = begin; index < end; index++) {
+        place_cells(&block, blocks, index);
+        for (int g = 0; g < gate_count(step.kind); g++)
+            if (blocks->panels) multiply_gate(&block, blocks, g, step.h_before, step.width);
+            else multiply_gate_unpacked(&block, blocks, g);
+        for (int64_t i = 0; i < block.rows; i++)
+            for (int64_t v = 0; v * LANES < block.units; v++)
+                advance_cells(&step, &block, blocks->bias, i, v);
+    }
+}
+
+static void recurrence_backward(void *context, int64_t begin, int64_t end) {
+    FLUSH_DENORMALS;
+    const CellBlocks *blocks = context;
+    const CellStep step = blocks->step;
+    const Element *later = blocks->later;
+    int gates = gate_count(step.kind);
+    CellBlock block;
+    for (int64_t index = begin; index < end; index++) {
+        place_cells(&block, blocks, index);
+        for (int g = 0; later && g < gates; g++)
+            multiply_gate(&block, blocks, g, later + g * step.width, gates * step.width);
+        for (int64_t i = 0; i < block.rows; i++)
+            for (int64_t v = 0; v * LANES < block.units; v++)
+                rewind_cells(&step, &block, later, i, v);
+    }
+}
+
+static const struct RecurrenceKernels recurrence_kernels = {recurrence_forward,
+                                                            recurrence_backward};
+
+#endif
