@@ -29,7 +29,7 @@ show = $(if $(V),,@echo '  $(1) $@';) mkdir -p $(@D);
 
 # ---- Sources and flags ----
 
-LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,engine engine/cpu autograd autograd/ops nn optim data models))
+LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,engine engine/cpu autograd autograd/ops nn optim data data/tokenizer models))
 COMMAND_SOURCES := $(wildcard train/*.c)
 TEST_SOURCES := $(wildcard tests/*.c)
 EXAMPLE_SOURCES := $(wildcard examples/*.c examples/tutorials/*.c bench/*.c)
@@ -43,7 +43,7 @@ BASE_FLAGS := -std=c11 -D_GNU_SOURCE -I. -Iinclude -I$(BUILD) -Wall -Wextra -fop
     -DOPENMP_BLAS_PATH='"$(OPENMP_BLAS)"'
 COMPILE = $(CC) $(BASE_FLAGS) -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt -pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -Wl,-Bsymbolic-functions
-LIBRARY_LIBS := -ljansson -lz -lm -ldl -pthread
+LIBRARY_LIBS := -ljansson -lpcre2-8 -lutf8proc -lz -lm -ldl -pthread
 
 # The kernels are built once for each instruction set and compute dtype, and chosen at run time.
 ISAS := portable $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)

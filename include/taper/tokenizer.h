@@ -1,4 +1,5 @@
-/* Tokenizers: text to ids and back. */
+/* Tokenizers: text to ids and back, as the `tokenizers` library does it. Text is UTF-8. A tokenizer
+ * never changes, so any number of threads may use one at once. */
 #ifndef TAPER_TOKENIZER_H
 #define TAPER_TOKENIZER_H
 
@@ -6,6 +7,130 @@
 
 TAPER_BEGIN_API
 
+/* ---- Making and saving ---- */
+
+typedef struct Tokenizer Tokenizer;
+
+/* Reads a tokenizer.json of at most 256 MiB and 4 million tokens. Its parts may be:
+ *   normalizer      BertNormalizer, NFC, NFD, NFKC, NFKD, Lowercase, StripAccents, Sequence
+ *   pre_tokenizer   ByteLevel, BertPreTokenizer, Split, Digits, Punctuation, Whitespace,
+ *                   WhitespaceSplit, Sequence
+ *   model           BPE, WordPiece, WordLevel
+ *   post_processor  TemplateProcessing, BertProcessing, RobertaProcessing, ByteLevel, Sequence
+ *   decoder         ByteLevel, WordPiece, Fuse
+ * Any other is an error that names it. As in `transformers`, it is the options of a call that
+ * truncate and pad, and not the settings in the file. */
+Tokenizer *tokenizer_load(const char *path);
+/* Reads the tokenizer.json of a folder, or of "hf:OWNER/NAME". */
+Tokenizer *tokenizer_from_pretrained(const char *source);
+
+/* `.length` is the text's, in bytes; by default it ends at its first zero. */
+typedef struct {
+    int64_t length;
+    char end;
+} CharactersOptions;
+#define CharactersOptions_DEFAULTS .length = -1
+CharactersOptions taper_characters_options(void);
+
+/* One token for each distinct character of `text`, in the order of their code points. To encode any
+ * other character is an error. */
+Tokenizer *tokenizer_characters(const char *text, CharactersOptions options);
+/* Writes a tokenizer.json, replacing it atomically. */
+bool tokenizer_save(const Tokenizer *tokenizer, const char *path);
+/* Frees a tokenizer, once no stream uses it. */
+void tokenizer_free(Tokenizer *tokenizer);
+
+/* ---- The vocabulary, with its added tokens ---- */
+
+/* One more than the largest id; -1 on failure. */
+int64_t tokenizer_vocab_size(const Tokenizer *tokenizer);
+/* The id of a token as the file spells it, or -1 if there is none, which is no error. */
+int64_t tokenizer_token_to_id(const Tokenizer *tokenizer, const char *token);
+/* The token as the file spells it. It lives as long as the tokenizer. */
+const char *tokenizer_id_to_token(const Tokenizer *tokenizer, int64_t id);
+
+/* ---- Encoding ---- */
+
+/* `.length` is the text's, in bytes; by default it ends at its first zero. `.pair` is a second
+ * text. `.add_special_tokens` puts those such as [CLS] and [SEP] around them. With `.max_length`,
+ * which counts these too, the longer text loses tokens from its end. */
+typedef struct {
+    int64_t length;
+    const char *pair;
+    bool add_special_tokens;
+    int64_t max_length;
+    char end;
+} EncodeOptions;
+#define EncodeOptions_DEFAULTS .length = -1, .add_special_tokens = true, .max_length = -1
+EncodeOptions taper_encode_options(void);
+
+/* The ids of a text: int64 [n], on the CPU. Invalid UTF-8 is an error that gives its offset. */
+Tensor *tokenizer_encode(const Tokenizer *tokenizer, const char *text, EncodeOptions options);
+
+/* `.pairs` has a second text for each. Rows are padded to the longest, or with `.pad_to_max_length`
+ * to `.max_length`. `.pad_id` is by default the file's, or that of [PAD] or <pad>, or else 0. */
+typedef struct {
+    const char *const *pairs;
+    bool add_special_tokens;
+    int64_t max_length, pad_id;
+    bool pad_to_max_length, pad_left;
+    char end;
+} EncodeBatchOptions;
+#define EncodeBatchOptions_DEFAULTS .add_special_tokens = true, .max_length = -1, .pad_id = -1
+EncodeBatchOptions taper_encode_batch_options(void);
+
+/* Each is int64 [texts, length], on the CPU; all are NULL on failure. The mask is 0 for padding and
+ * 1 elsewhere, and the type ids tell the texts of a pair apart. */
+typedef struct {
+    Tensor *input_ids, *attention_mask, *token_type_ids;
+} BatchEncoding;
+
+/* Encodes `count` texts, and pads them to one length. */
+BatchEncoding tokenizer_encode_batch(const Tokenizer *tokenizer, const char *const *texts,
+                                     int64_t count, EncodeBatchOptions options);
+
+/* ---- Decoding ---- */
+
+/* `.length` receives the length in bytes of each text returned, which may hold zeros. */
+typedef struct {
+    bool skip_special_tokens;
+    int64_t *length;
+    char end;
+} DecodeOptions;
+#define DecodeOptions_DEFAULTS .skip_special_tokens = true
+DecodeOptions taper_decode_options(void);
+
+/* The text of one id or of a row of them, on any device. It lives with the scope. Bytes that make
+ * no character become U+FFFD; an id that has no token is an error. */
+const char *tokenizer_decode(const Tokenizer *tokenizer, const Tensor *ids, DecodeOptions options);
+
+typedef struct TokenizerStream TokenizerStream;
+
+/* Decodes ids as they come. The texts that it gives, joined, are that of tokenizer_decode. */
+TokenizerStream *tokenizer_stream_new(Tokenizer *tokenizer, DecodeOptions options);
+/* The text that this id finishes: "" while a character waits for more of its bytes. It lives until
+ * the stream's next call. */
+const char *tokenizer_stream_step(TokenizerStream *stream, int64_t id);
+/* Ends the text, so that the next id starts another. Gives U+FFFD if a character is unfinished, and
+ * else "". */
+const char *tokenizer_stream_finish(TokenizerStream *stream);
+/* Frees a stream. */
+void tokenizer_stream_free(TokenizerStream *stream);
+
 TAPER_END_API
+
+#ifndef __cplusplus
+#define tokenizer_characters(text, ...)                                                            \
+    TAPER_CALL(tokenizer_characters(text, TAPER_OPTIONS(CharactersOptions, __VA_ARGS__)))
+#define tokenizer_encode(tokenizer, text, ...)                                                     \
+    TAPER_CALL(tokenizer_encode(tokenizer, text, TAPER_OPTIONS(EncodeOptions, __VA_ARGS__)))
+#define tokenizer_encode_batch(tokenizer, texts, count, ...)                                       \
+    TAPER_CALL(tokenizer_encode_batch(tokenizer, texts, count,                                     \
+                                      TAPER_OPTIONS(EncodeBatchOptions, __VA_ARGS__)))
+#define tokenizer_decode(tokenizer, ids, ...)                                                      \
+    TAPER_CALL(tokenizer_decode(tokenizer, ids, TAPER_OPTIONS(DecodeOptions, __VA_ARGS__)))
+#define tokenizer_stream_new(tokenizer, ...)                                                       \
+    TAPER_CALL(tokenizer_stream_new(tokenizer, TAPER_OPTIONS(DecodeOptions, __VA_ARGS__)))
+#endif
 
 #endif

@@ -1,0 +1,113 @@
+/* A tokenizer's stages. Text is cut at added tokens, and what lies between them is normalized, cut
+ * into words by the pre-tokenizer, and turned into ids by the model; a template then adds the
+ * special tokens. Each stage hands a piece to the next as soon as it has one. */
+#ifndef TAPER_DATA_TOKENIZER_PIPELINE_H
+#define TAPER_DATA_TOKENIZER_PIPELINE_H
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <taper/tokenizer.h>
+
+#include "data/tokenizer/table.h"
+
+enum { MAX_TOKENS = 4000000, MAX_STEPS = 32 };
+
+typedef struct {
+    char *text; /* NULL for an id that the file leaves out. */
+    bool special, single_word, lstrip, rstrip;
+} Token;
+
+typedef enum {
+    CLEAN_TEXT,
+    SPACE_IDEOGRAPHS,
+    DECOMPOSE,
+    DECOMPOSE_COMPATIBLY,
+    COMPOSE,
+    STRIP_NONSPACING_MARKS,
+    STRIP_MARKS,
+    LOWERCASE,
+} NormalizerStep;
+
+/* What a split does with the matches of its pattern or, inverted, with the text between them. */
+typedef enum { REMOVED, ISOLATED, MERGED_WITH_PREVIOUS, MERGED_WITH_NEXT, CONTIGUOUS } Behavior;
+
+typedef struct {
+    enum { SPLIT, PREFIX_SPACE, SPELL_BYTES } kind;
+    pcre2_code *pattern;
+    Behavior behavior;
+    bool invert;
+} PreTokenizerStep;
+
+typedef struct {
+    enum { BPE, WORD_PIECE, WORD_LEVEL } kind;
+    Table vocabulary; /* A trie of ids. */
+    int32_t unknown;
+    /* BPE */
+    Table ranks;              /* Of the merge of two ids. */
+    ARRAY_OF(int32_t) merged; /* The id that each rank makes. */
+    bool fuse_unknown, ignore_merges;
+    /* WordPiece */
+    int32_t continuation; /* The vocabulary's node for "##". */
+    int64_t max_word_characters;
+} Model;
+
+/* A special token's id, or one of the two texts. */
+enum { FIRST_TEXT = -1, SECOND_TEXT = -2 };
+typedef struct {
+    int32_t id, type;
+} TemplatePiece;
+typedef ARRAY_OF(TemplatePiece) Template;
+
+typedef struct {
+    enum { JOIN_WITH_SPACES, FUSE, READ_BYTES, JOIN_WORD_PIECES } kind;
+    char *prefix;
+    bool cleanup;
+} Decoder;
+
+struct Tokenizer {
+    References references;
+    Bytes json; /* What it was read from, and is saved as. */
+    ARRAY_OF(Token) tokens;
+    /* Tries of the added tokens: all, and those looked for before and after normalizing. */
+    Table added, added_raw, added_normalized;
+    ARRAY_OF(NormalizerStep) normalizer;
+    ARRAY_OF(PreTokenizerStep) pre_tokenizer;
+    Model model;
+    Template single, pair;
+    Decoder decoder;
+    int64_t pad_id;
+};
+
+/* A token within a word, in a list that merges shorten. */
+typedef struct {
+    int32_t id, previous, next;
+    int32_t rank; /* Of its merge with the next. */
+} Symbol;
+
+/* All that one call of encoding changes. */
+typedef struct {
+    const Tokenizer *tokenizer;
+    ARRAY_OF(int32_t) ids;
+    Bytes normalized, rewritten[MAX_STEPS];
+    pcre2_match_data *match;
+    pcre2_match_context *limits;
+    ARRAY_OF(Symbol) symbols;
+    ARRAY_OF(uint64_t) merges; /* A heap of ranks, each with a position in its low half. */
+} Encoder;
+
+/* Fills a tokenizer from its `json`. `path` is for messages. */
+bool read_pipeline(Tokenizer *tokenizer, const char *path);
+/* A pattern of the `tokenizers` library, or a literal text. */
+pcre2_code *compile_pattern(const char *path, const char *pattern, bool is_literal);
+
+/* The text of a public function's `text` and `.length`, if it is valid. Messages call it `name`. */
+bool accept_text(const char *name, const char *data, int64_t length, Span *text);
+/* Replaces what `out` holds. */
+bool normalize(const Tokenizer *tokenizer, Span text, Bytes *out);
+/* These append to the encoder's ids: for text that has passed the steps before `step`, and for a
+ * word that has passed them all. */
+bool pre_tokenize(Encoder *encoder, size_t step, Span text);
+bool encode_word(Encoder *encoder, Span word);
+
+#endif

@@ -1,0 +1,165 @@
+/* Making, saving and freeing tokenizers. Each is read from JSON, also one made of characters. */
+#include <errno.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <sys/stat.h>
+
+#include <taper/hub.h>
+#include <taper/io.h>
+
+#include "data/tokenizer/pipeline.h"
+#include "engine/error.h"
+#include "engine/scope.h"
+
+DEFINE_DEFAULTS(CharactersOptions, taper_characters_options)
+
+enum { MAX_FILE_SIZE = 256 << 20, CODE_POINTS = 0x110000 };
+
+/* Takes over `json`, which is read only if it `is_whole`. */
+static Tokenizer *from_json(Bytes *json, bool is_whole, const char *path) {
+    Tokenizer *tokenizer = is_whole ? memory_allocate(sizeof *tokenizer) : NULL;
+    if (!tokenizer) return free(json->items), NULL;
+    *tokenizer = (Tokenizer){.references = 1, .json = *json};
+    return read_pipeline(tokenizer, path) ? tokenizer : (tokenizer_free(tokenizer), NULL);
+}
+
+static bool read_all(FILE *file, const char *path, Bytes *json) {
+    struct stat status = {0};
+    fstat(fileno(file), &status);
+    if (S_ISDIR(status.st_mode))
+        return FAIL_IN(NULL, "cannot read %s: it is a folder; use tokenizer_from_pretrained", path);
+    char block[1 << 14];
+    while (max_i64(status.st_size, (int64_t)json->count) <= MAX_FILE_SIZE) {
+        Span read = {block, fread(block, 1, sizeof block, file)};
+        if (ferror(file)) return FAIL_IN(NULL, "cannot read %s: %s", path, strerror(errno));
+        if (json->count == 0 && read.length >= 3 && memcmp(block, "\xEF\xBB\xBF", 3) == 0)
+            read = span_part(read, 3, read.length);
+        if (!bytes_append(json, read)) return false;
+        if (feof(file) && json->count <= MAX_FILE_SIZE) return true;
+    }
+    return FAIL_IN(NULL, "cannot read %s: it is larger than the limit of 256 MiB", path);
+}
+
+Tokenizer *tokenizer_load(const char *path) {
+    if (!PRESENT(path)) return NULL;
+    FILE *file = fopen(path, "rbe");
+    if (!file) return FAIL_IN(NULL, "cannot read %s: %s", path, strerror(errno));
+    Bytes json = {0};
+    bool is_whole = read_all(file, path, &json);
+    fclose(file);
+    return from_json(&json, is_whole, path);
+}
+
+Tokenizer *tokenizer_from_pretrained(const char *source) {
+    if (!PRESENT(source)) return NULL;
+    TAKE_BLAME;
+    TENSOR_SCOPE;
+    char *path;
+    if (asprintf(&path, "%s/tokenizer.json", source) < 0) return FAIL("out of memory");
+    return tokenizer_load(scope_adopt(path, free));
+}
+
+/* ---- Characters ---- */
+
+/* NULL if memory runs out. */
+static json_t *vocabulary_of(Span text) {
+    uint8_t *seen = calloc(CODE_POINTS / 8, 1);
+    json_t *vocabulary = seen ? json_object() : NULL;
+    for (size_t offset = 0; vocabulary && offset < text.length;) {
+        int32_t c = utf8_next(text, &offset);
+        seen[c / 8] |= 1 << c % 8;
+    }
+    Bytes token = {0};
+    for (int32_t c = 0, id = 0; vocabulary && c < CODE_POINTS; c++, token.count = 0)
+        if (seen[c / 8] >> c % 8 & 1 &&
+            (!bytes_append_character(&token, c) ||
+             json_object_set_new(vocabulary, token.items, json_integer(id++)) != 0))
+            json_decref(vocabulary), vocabulary = NULL;
+    free(token.items);
+    free(seen);
+    return vocabulary;
+}
+
+static int append_json(const char *data, size_t length, void *json) {
+    return bytes_append(json, (Span){data, length}) ? 0 : -1;
+}
+
+/* Each character is a word. The unknown token is not in the vocabulary, so the library too refuses
+ * a new character, which a BPE model would drop. */
+Tokenizer *(tokenizer_characters)(const char *text, CharactersOptions options) {
+    TAKE_BLAME;
+    Span all;
+    if (!accept_text("the text", text, options.length, &all)) return NULL;
+    if (all.length == 0) return FAIL("the text is empty");
+    const char *zero = memchr(text, 0, all.length);
+    if (zero)
+        return FAIL("the text has a zero at byte offset %td; is it binary, or UTF-16?",
+                    zero - text);
+
+    json_t *root =
+        json_pack("{ss s[] s{ss s{ss} ss sb} s{ss} s{ss ss so}}", "version", "1.0", "added_tokens",
+                  "pre_tokenizer", "type", "Split", "pattern", "Regex", "[\\s\\S]", "behavior",
+                  "Isolated", "invert", false, "decoder", "type", "Fuse", "model", "type",
+                  "WordLevel", "unk_token", "[UNK]", "vocab", vocabulary_of(all));
+    if (!root) return FAIL_IN(NULL, "out of memory");
+    Bytes json = {0};
+    bool is_whole = json_dump_callback(root, append_json, &json, JSON_INDENT(2)) == 0;
+    json_decref(root);
+    if (!is_whole) error_propagate(__func__);
+    return from_json(&json, is_whole, "the characters");
+}
+
+/* ---- Saving and freeing ---- */
+
+static bool write_json(FILE *file, void *user) {
+    const Bytes *json = user;
+    fwrite(json->items, 1, json->count, file);
+    return true;
+}
+
+bool tokenizer_save(const Tokenizer *tokenizer, const char *path) {
+    return PRESENT(tokenizer, path) &&
+           taper_replace_file(path, write_json, (void *)&tokenizer->json);
+}
+
+void tokenizer_free(Tokenizer *t) {
+    if (!t || !references_drop_atomically(&t->references)) return;
+    for (size_t i = 0; i < t->tokens.count; i++) free(t->tokens.items[i].text);
+    for (size_t i = 0; i < t->pre_tokenizer.count; i++)
+        pcre2_code_free(t->pre_tokenizer.items[i].pattern);
+    void *parts[] = {t->json.items,
+                     t->tokens.items,
+                     t->added.slots,
+                     t->added_raw.slots,
+                     t->added_normalized.slots,
+                     t->normalizer.items,
+                     t->pre_tokenizer.items,
+                     t->model.vocabulary.slots,
+                     t->model.ranks.slots,
+                     t->model.merged.items,
+                     t->single.items,
+                     t->pair.items,
+                     t->decoder.prefix,
+                     t};
+    for (int i = 0; i < TAPER_LENGTH(parts); i++) free(parts[i]);
+}
+
+/* ---- The vocabulary ---- */
+
+int64_t tokenizer_vocab_size(const Tokenizer *tokenizer) {
+    return PRESENT(tokenizer) ? (int64_t)tokenizer->tokens.count : -1;
+}
+
+int64_t tokenizer_token_to_id(const Tokenizer *tokenizer, const char *token) {
+    if (!PRESENT(tokenizer, token)) return -1;
+    int32_t id = trie_get(&tokenizer->added, ROOT, span_of(token));
+    return id != ABSENT ? id : trie_get(&tokenizer->model.vocabulary, ROOT, span_of(token));
+}
+
+const char *tokenizer_id_to_token(const Tokenizer *tokenizer, int64_t id) {
+    if (!PRESENT(tokenizer)) return NULL;
+    if ((uint64_t)id < tokenizer->tokens.count && tokenizer->tokens.items[id].text)
+        return tokenizer->tokens.items[id].text;
+    return FAIL("no token has the id %" PRId64 " in this vocabulary of %zu", id,
+                tokenizer->tokens.count);
+}
