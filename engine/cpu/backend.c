@@ -31,7 +31,6 @@ static size_t cache_limit(Device device) {
     return half_of_memory;
 }
 
-#pragma weak cpu_normalization
 #pragma weak cpu_attention
 #pragma weak cpu_resampling
 

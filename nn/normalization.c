@@ -1,0 +1,207 @@
+/* The normalisation layers. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <taper/autograd.h>
+#include <taper/creation.h>
+#include <taper/normalization.h>
+#include <taper/ops.h>
+
+#include "engine/shape.h"
+#include "engine/text.h"
+#include "nn/module.h"
+
+DEFINE_DEFAULTS(BatchNormOptions, taper_batch_norm_options)
+DEFINE_DEFAULTS(BatchNormForwardOptions, taper_batch_norm_forward_options)
+DEFINE_DEFAULTS(LayerNormOptions, taper_layer_norm_options)
+DEFINE_DEFAULTS(RmsNormOptions, taper_rms_norm_options)
+DEFINE_DEFAULTS(GroupNormOptions, taper_group_norm_options)
+
+/* Tensors that a layer lacks are TENSOR_NONE. */
+typedef struct {
+    Tensor *weight, *bias, *running_mean, *running_var, *batches;
+    Shape shape; /* Of each but the last. */
+    double eps, momentum;
+    int64_t groups;
+    int spatial_dims;
+} Norm;
+
+static Module *new_norm(const char *caller, const char *type_name, ModuleForward forward, Norm norm,
+                        bool has_weight, bool has_bias) {
+    TENSOR_SCOPE;
+    Module *self =
+        shape_check(caller, &norm.shape) ? module_new(type_name, forward, sizeof norm) : NULL;
+    if (!self) return NULL;
+    norm.weight = norm.bias = norm.running_mean = norm.running_var = norm.batches = TENSOR_NONE;
+    if (has_weight) norm.weight = module_add_parameter(self, "weight", tensor_ones(norm.shape));
+    if (has_weight && has_bias)
+        norm.bias = module_add_parameter(self, "bias", tensor_zeros(norm.shape));
+    *(Norm *)module_state(self) = norm;
+    return self;
+}
+
+/* ---- Values as Python prints them ---- */
+
+static const char *truth(bool value) { return value ? "True" : "False"; }
+
+static ShapeText number(double value) {
+    C_LOCALE;
+    ShapeText shown = {"None"};
+    for (int digits = 15; !isnan(value) && digits <= 17; digits++) {
+        bool is_whole = value == trunc(value) && fabs(value) < 1e15;
+        snprintf(shown.text, sizeof shown, "%.*g%s", digits, value, is_whole ? ".0" : "");
+        if (strtod(shown.text, NULL) == value) break;
+    }
+    return shown;
+}
+
+static ShapeText tuple(Shape shape) {
+    ShapeText shown = shape_text(shape);
+    size_t end = strlen(shown.text) - 1;
+    shown.text[0] = '(';
+    snprintf(shown.text + end, sizeof shown - end, shape.ndim == 1 ? ",)" : ")");
+    return shown;
+}
+
+/* ---- Batch norm ---- */
+
+static bool check_rank(const Module *self, const Norm *norm, const Tensor *x) {
+    int ndim = tensor_ndim(x);
+    if (ndim == norm->spatial_dims + 2 || (ndim == 2 && norm->spatial_dims == 1)) return true;
+    return FAIL_IN(self->type_name, "expected an input %s, but got %s",
+                   norm->spatial_dims == 1 ? "[N, C] or [N, C, L]" : "[N, C, H, W]",
+                   SHOW(tensor_shape(x)));
+}
+
+/* The n-th batch counts for 1 / n, which is worked out on the device. */
+static bool add_to_average(Tensor *running, Tensor *latest, Tensor *batches) {
+    Tensor *count = tensor_type(batches, DTYPE_F64);
+    return tensor_add_(running, tensor_div(tensor_sub(latest, running), count));
+}
+
+static Tensor *batch_norm(Module *self, Tensor *x, Activation activation, Tensor *residual) {
+    TENSOR_SCOPE;
+    const Norm *norm = module_state(self);
+    if (!check_rank(self, norm, x)) return NULL;
+    bool has_statistics = norm->batches != TENSOR_NONE,
+         tracks = has_statistics && self->is_training;
+    bool averages = tracks && isnan(norm->momentum);
+    Tensor *mean = averages ? tensor_clone(norm->running_mean) : norm->running_mean;
+    Tensor *variance = averages ? tensor_clone(norm->running_var) : norm->running_var;
+    Tensor *y = tensor_batch_norm(x, mean, variance, .weight = norm->weight, .bias = norm->bias,
+                                  .training = self->is_training || !has_statistics,
+                                  .momentum = isnan(norm->momentum) ? 1 : norm->momentum,
+                                  .eps = norm->eps, .activation = activation, .residual = residual);
+    if (!y || (tracks && !tensor_add_(norm->batches, 1))) return NULL;
+    if (averages && !(add_to_average(norm->running_mean, mean, norm->batches) &&
+                      add_to_average(norm->running_var, variance, norm->batches)))
+        return NULL;
+    return tensor_escape(y);
+}
+
+static Tensor *batch_norm_forward_with(Module *self, Tensor *x, Activation activation) {
+    return batch_norm(self, x, activation, TENSOR_NONE);
+}
+
+static Tensor *batch_norm_forward(Module *self, Tensor *x) {
+    return batch_norm(self, x, ACTIVATION_NONE, TENSOR_NONE);
+}
+
+Tensor *(nn_batch_norm_forward)(Module *self, Tensor *x, BatchNormForwardOptions options) {
+    if (!module_present(__func__, self) || !PRESENT(x)) return NULL;
+    if (self->forward != batch_norm_forward)
+        return FAIL("expected a batch norm layer, but got %s", self->type_name);
+    return batch_norm(self, x, options.activation, options.residual);
+}
+
+static Module *new_batch_norm(const char *caller, int spatial_dims, int64_t features,
+                              BatchNormOptions options) {
+    TENSOR_SCOPE;
+    Module *self =
+        new_norm(caller, spatial_dims == 1 ? "BatchNorm1d" : "BatchNorm2d", batch_norm_forward,
+                 (Norm){.shape = SHAPE(features),
+                        .eps = options.eps,
+                        .momentum = options.momentum,
+                        .spatial_dims = spatial_dims},
+                 options.affine, options.bias);
+    if (!self) return NULL;
+    self->forward_with = batch_norm_forward_with;
+    Norm *norm = module_state(self);
+    if (options.track_running_stats) {
+        norm->running_mean = module_add_buffer(self, "running_mean", tensor_zeros(norm->shape));
+        norm->running_var = module_add_buffer(self, "running_var", tensor_ones(norm->shape));
+        norm->batches = module_add_buffer(self, "num_batches_tracked",
+                                          tensor_zeros(SHAPE(), .dtype = DTYPE_I64));
+    }
+    module_set_extra_repr(
+        self, "%" PRId64 ", eps=%s, momentum=%s, affine=%s, bias=%s, track_running_stats=%s",
+        features, number(options.eps).text, number(options.momentum).text, truth(options.affine),
+        truth(options.affine && options.bias), truth(options.track_running_stats));
+    return module_finish(self);
+}
+
+Module *(nn_batch_norm1d)(int64_t num_features, BatchNormOptions options) {
+    return new_batch_norm(__func__, 1, num_features, options);
+}
+
+Module *(nn_batch_norm2d)(int64_t num_features, BatchNormOptions options) {
+    return new_batch_norm(__func__, 2, num_features, options);
+}
+
+/* ---- The norms of one sample ---- */
+
+static Tensor *layer_norm_forward(Module *self, Tensor *x) {
+    const Norm *norm = module_state(self);
+    return tensor_layer_norm(x, norm->shape, .weight = norm->weight, .bias = norm->bias,
+                             .eps = norm->eps);
+}
+
+Module *(nn_layer_norm)(Shape normalized_shape, LayerNormOptions options) {
+    Module *self = new_norm(__func__, "LayerNorm", layer_norm_forward,
+                            (Norm){.shape = normalized_shape, .eps = options.eps},
+                            options.elementwise_affine, options.bias);
+    if (!self) return NULL;
+    module_set_extra_repr(self, "%s, eps=%s, elementwise_affine=%s, bias=%s",
+                          tuple(normalized_shape).text, number(options.eps).text,
+                          truth(options.elementwise_affine),
+                          truth(options.elementwise_affine && options.bias));
+    return module_finish(self);
+}
+
+static Tensor *rms_norm_forward(Module *self, Tensor *x) {
+    const Norm *norm = module_state(self);
+    return tensor_rms_norm(x, norm->shape, .weight = norm->weight, .eps = norm->eps);
+}
+
+Module *(nn_rms_norm)(Shape normalized_shape, RmsNormOptions options) {
+    Module *self = new_norm(__func__, "RMSNorm", rms_norm_forward,
+                            (Norm){.shape = normalized_shape, .eps = options.eps},
+                            options.elementwise_affine, false);
+    if (!self) return NULL;
+    module_set_extra_repr(self, "%s, eps=%s, elementwise_affine=%s", tuple(normalized_shape).text,
+                          number(options.eps).text, truth(options.elementwise_affine));
+    return module_finish(self);
+}
+
+static Tensor *group_norm_forward(Module *self, Tensor *x) {
+    const Norm *norm = module_state(self);
+    return tensor_group_norm(x, norm->groups, .weight = norm->weight, .bias = norm->bias,
+                             .eps = norm->eps);
+}
+
+Module *(nn_group_norm)(int64_t num_groups, int64_t num_channels, GroupNormOptions options) {
+    if (num_groups < 1 || num_channels % num_groups != 0)
+        return FAIL("%" PRId64 " channels cannot be split into %" PRId64 " groups", num_channels,
+                    num_groups);
+    Module *self =
+        new_norm(__func__, "GroupNorm", group_norm_forward,
+                 (Norm){.shape = SHAPE(num_channels), .eps = options.eps, .groups = num_groups},
+                 options.affine, options.bias);
+    if (!self) return NULL;
+    module_set_extra_repr(self, "%" PRId64 ", %" PRId64 ", eps=%s, affine=%s, bias=%s", num_groups,
+                          num_channels, number(options.eps).text, truth(options.affine),
+                          truth(options.affine && options.bias));
+    return module_finish(self);
+}
