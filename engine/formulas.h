@@ -46,7 +46,7 @@
     X(SIGN,          1, math_sign(a))                                                              \
     X(SIGNBIT,       1, math_signbit(a))                                                           \
     X(ISPOSINF,      1, math_isinf(a) && !math_is_negative(a))                                     \
-    X(ISNEGINF,      1, math_isinf(a) && math_is_negative(a))                                                           \
+    X(ISNEGINF,      1, math_isinf(a) && math_is_negative(a))                                       \
     X(FLOOR,         1, math_floor(a))                                                             \
     X(CEIL,          1, math_ceil(a))                                                              \
     X(ROUND,         1, math_round(a))                                                             \
@@ -71,7 +71,8 @@
     X(FRAC,          1, a - math_trunc(a))                                                         \
     X(COPYSIGN,      2, math_copysign(a, b))                                                       \
     X(ERFINV,        1, math_erfinv(a))                                                            \
-    X(RELU_BACKWARD, 2, b <= 0 ? 0 : a)
+    X(RELU_BACKWARD, 2, b <= 0 ? 0 : a)                                                            \
+    X(LEAK,          2, b > 0 ? a : a * alpha)
 
 /* Floats and complex numbers. */
 #define FOR_EACH_FRACTIONAL_MAP(X)                                                                 \
@@ -109,12 +110,26 @@
     X(ATANH,         1, math_atanh(a))                                                             \
     X(SIGMOID,       1, 1 / (1 + math_exp(-a)))
 
+/* SiLU and GELU's tanh form are both x sigmoid(z). This is their slope, given z and z'. */
+#define SIGMOID_OF(z) (1 / (1 + math_exp(-(z))))
+#define GATED_SLOPE(x, z, rise) (SIGMOID_OF(z) * (1 + (1 - SIGMOID_OF(z)) * (x) * (rise)))
+/* For GELU, z = x GELU_FACTOR(x, 1) and z' = GELU_FACTOR(x, 3). */
+#define GELU_SCALE 1.5957691216057308 /* sqrt(8 / pi) */
+#define GELU_FACTOR(x, n) ((Element)GELU_SCALE + (Element)(GELU_SCALE * 0.044715 * (n)) * ((x) * (x)))
+#define NORMAL_DENSITY(x) ((Element)0.3989422804014327 * math_exp((x) * (x) * (Element)-0.5))
+
 /* Floats. */
 #define FOR_EACH_SPECIAL_MAP(X)                                                                    \
     X(ERF,           1, math_erf(a))                                                               \
     X(ERFC,          1, math_erfc(a))                                                              \
     X(ATAN2,         2, math_atan2(a, b))                                                          \
-    X(HYPOT,         2, math_hypot(a, b))
+    X(HYPOT,         2, math_hypot(a, b))                                                          \
+    X(SILU,          1, a * SIGMOID_OF(a))                                                         \
+    X(GELU,          1, a * math_normal_cdf(a))                                                    \
+    X(GELU_TANH,     1, a * SIGMOID_OF(a * GELU_FACTOR(a, 1)))                                     \
+    X(SILU_BACKWARD, 2, a * GATED_SLOPE(b, b, 1))                                                  \
+    X(GELU_BACKWARD, 2, a * (math_normal_cdf(b) + b * NORMAL_DENSITY(b)))                          \
+    X(GELU_TANH_BACKWARD, 2, a * GATED_SLOPE(b, b * GELU_FACTOR(b, 1), GELU_FACTOR(b, 3)))
 
 /* ---- X(name, start, term, expression): the total `a` takes in `b`, the term of an element x ---- */
 

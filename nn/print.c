@@ -1,8 +1,25 @@
 /* A module tree as text. */
+#include "nn/print.h"
+
+#include <math.h>
 #include <stdio.h>
 
 #include "engine/text.h"
 #include "nn/module.h"
+
+FloatText float_text(double value) {
+    C_LOCALE;
+    FloatText out;
+    if (value == trunc(value) && fabs(value) < 1e16) {
+        snprintf(out.text, sizeof out.text, "%.1f", value);
+        return out;
+    }
+    for (int digits = 1; digits <= 17; digits++) {
+        snprintf(out.text, sizeof out.text, "%.*g", digits, value);
+        if (strtod(out.text, NULL) == value) break;
+    }
+    return out;
+}
 
 static void write_module(Text *text, const Module *self, int indent) {
     const char *extra = self->extra_repr ? self->extra_repr : "";

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include <taper/creation.h>
+#include <taper/init.h>
 
 #include "engine/tensor.h"
 
@@ -11,10 +12,12 @@ Weights add_weights(const char *caller, Module *self, Shape shape, bool has_bias
     Tensor *weight = tensor_new(caller, shape, DTYPE_F32, DEVICE_CPU);
     Shape inputs = shape_slice(&shape, 1, shape.ndim);
     double bound = weight && shape_numel(&inputs) > 0 ? 1 / sqrt((double)shape_numel(&inputs)) : 0;
-    Weights weights = {module_add_parameter(self, "weight", tensor_uniform_(weight, -bound, bound)),
-                       TENSOR_NONE};
+    Weights weights = {
+        module_add_parameter(self, "weight", nn_init_uniform_(weight, .a = -bound, .b = bound)),
+        TENSOR_NONE};
     if (weights.weight && has_bias)
         weights.bias = module_add_parameter(
-            self, "bias", tensor_uniform_(tensor_empty(SHAPE(shape.size[0])), -bound, bound));
+            self, "bias",
+            nn_init_uniform_(tensor_empty(SHAPE(shape.size[0])), .a = -bound, .b = bound));
     return weights;
 }

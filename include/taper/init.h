@@ -1,11 +1,160 @@
-/* Initialising parameters: PyTorch's nn.init. */
+/* Initialising parameters: PyTorch's nn.init.
+ *
+ * Each nn_init_*_ function fills x and returns it, and records no gradient. For one seed, the
+ * random ones give PyTorch's numbers on the CPU. */
 #ifndef TAPER_INIT_H
 #define TAPER_INIT_H
 
+#include "runtime.h"
 #include "tensor.h"
 
 TAPER_BEGIN_API
 
+/* ---- Given values ---- */
+
+/* One number. */
+Tensor *nn_init_constant_(Tensor *x, double value);
+/* Ones. */
+Tensor *nn_init_ones_(Tensor *x);
+/* Zeros. */
+Tensor *nn_init_zeros_(Tensor *x);
+/* For a matrix, ones on the diagonal and zeros elsewhere. */
+Tensor *nn_init_eye_(Tensor *x);
+
+typedef struct {
+    int64_t groups;
+    char end;
+} DiracOptions;
+#define DiracOptions_DEFAULTS .groups = 1
+DiracOptions taper_dirac_options(void);
+
+/* For a convolution's weight, the one that passes on as many of its channels as fit. */
+Tensor *nn_init_dirac_(Tensor *x, DiracOptions options);
+
+/* ---- Random values ---- */
+
+/* Makes this thread's random nn_init_* functions return x as it is, and draw nothing; or makes
+ * them work again. Returns the previous setting. */
+bool nn_init_set_skipped(bool skipped);
+/* Restores what nn_init_set_skipped returned. */
+void nn_init_restore(bool *previous);
+/* Skips them until the end of the block. A layer that is made there has weights whose values are
+ * not set, as tensor_empty's are not: load them before use. */
+#define SKIP_INIT TAPER_GUARD(bool, nn_init_restore) = nn_init_set_skipped(true)
+
+typedef struct {
+    double a, b;
+    Generator *generator;
+    char end;
+} InitUniformOptions;
+#define InitUniformOptions_DEFAULTS .b = 1
+InitUniformOptions taper_init_uniform_options(void);
+
+/* Uniform from `.a` up to `.b`. */
+Tensor *nn_init_uniform_(Tensor *x, InitUniformOptions options);
+
+typedef struct {
+    double mean, std;
+    Generator *generator;
+    char end;
+} InitNormalOptions;
+#define InitNormalOptions_DEFAULTS .std = 1
+InitNormalOptions taper_init_normal_options(void);
+
+/* Normal. */
+Tensor *nn_init_normal_(Tensor *x, InitNormalOptions options);
+
+typedef struct {
+    double mean, std, a, b;
+    Generator *generator;
+    char end;
+} TruncNormalOptions;
+#define TruncNormalOptions_DEFAULTS .std = 1, .a = -2, .b = 2
+TruncNormalOptions taper_trunc_normal_options(void);
+
+/* Normal, but only from `.a` to `.b`. These are values, not multiples of `.std`. */
+Tensor *nn_init_trunc_normal_(Tensor *x, TruncNormalOptions options);
+
+/* ---- Random values that suit a weight [out, in, ...]. Its fan-in and fan-out are `in` and `out`,
+ * each times the sizes that follow. ---- */
+
+/* NONLINEARITY_LINEAR also stands for PyTorch's "conv2d" and the like. */
+typedef enum {
+    NONLINEARITY_LINEAR,
+    NONLINEARITY_SIGMOID,
+    NONLINEARITY_TANH,
+    NONLINEARITY_RELU,
+    NONLINEARITY_LEAKY_RELU,
+    NONLINEARITY_SELU
+} Nonlinearity;
+
+/* `.param` is a leaky ReLU's negative slope. */
+typedef struct {
+    double param;
+    char end;
+} CalculateGainOptions;
+#define CalculateGainOptions_DEFAULTS .param = 0.01
+CalculateGainOptions taper_calculate_gain_options(void);
+
+/* The factor on weights that makes up for a nonlinearity after them. NaN on failure. */
+double nn_init_calculate_gain(Nonlinearity nonlinearity, CalculateGainOptions options);
+
+typedef struct {
+    double gain;
+    Generator *generator;
+    char end;
+} GainOptions;
+#define GainOptions_DEFAULTS .gain = 1
+GainOptions taper_gain_options(void);
+
+/* Uniform, with the standard deviation gain * sqrt(2 / (fan-in + fan-out)). */
+Tensor *nn_init_xavier_uniform_(Tensor *x, GainOptions options);
+/* Normal, with the same. */
+Tensor *nn_init_xavier_normal_(Tensor *x, GainOptions options);
+/* As a matrix of `out` rows, `.gain` times orthonormal rows, or columns if those are fewer. */
+Tensor *nn_init_orthogonal_(Tensor *x, GainOptions options);
+
+/* `.a` is a leaky ReLU's negative slope. */
+typedef enum { FAN_IN, FAN_OUT } FanMode;
+typedef struct {
+    double a;
+    FanMode mode;
+    Nonlinearity nonlinearity;
+    Generator *generator;
+    char end;
+} KaimingOptions;
+#define KaimingOptions_DEFAULTS .nonlinearity = NONLINEARITY_LEAKY_RELU
+KaimingOptions taper_kaiming_options(void);
+
+/* Uniform, with the nonlinearity's gain over the root of the fan as its standard deviation. */
+Tensor *nn_init_kaiming_uniform_(Tensor *x, KaimingOptions options);
+/* Normal, with the same. */
+Tensor *nn_init_kaiming_normal_(Tensor *x, KaimingOptions options);
+
 TAPER_END_API
+
+#ifndef __cplusplus
+#define nn_init_dirac_(x, ...)                                                                     \
+    TAPER_CALL(nn_init_dirac_(x, TAPER_OPTIONS(DiracOptions, __VA_ARGS__)))
+#define nn_init_uniform_(x, ...)                                                                   \
+    TAPER_CALL(nn_init_uniform_(x, TAPER_OPTIONS(InitUniformOptions, __VA_ARGS__)))
+#define nn_init_normal_(x, ...)                                                                    \
+    TAPER_CALL(nn_init_normal_(x, TAPER_OPTIONS(InitNormalOptions, __VA_ARGS__)))
+#define nn_init_trunc_normal_(x, ...)                                                              \
+    TAPER_CALL(nn_init_trunc_normal_(x, TAPER_OPTIONS(TruncNormalOptions, __VA_ARGS__)))
+#define nn_init_calculate_gain(nonlinearity, ...)                                                  \
+    TAPER_CALL(                                                                                    \
+        nn_init_calculate_gain(nonlinearity, TAPER_OPTIONS(CalculateGainOptions, __VA_ARGS__)))
+#define nn_init_xavier_uniform_(x, ...)                                                            \
+    TAPER_CALL(nn_init_xavier_uniform_(x, TAPER_OPTIONS(GainOptions, __VA_ARGS__)))
+#define nn_init_xavier_normal_(x, ...)                                                             \
+    TAPER_CALL(nn_init_xavier_normal_(x, TAPER_OPTIONS(GainOptions, __VA_ARGS__)))
+#define nn_init_orthogonal_(x, ...)                                                                \
+    TAPER_CALL(nn_init_orthogonal_(x, TAPER_OPTIONS(GainOptions, __VA_ARGS__)))
+#define nn_init_kaiming_uniform_(x, ...)                                                           \
+    TAPER_CALL(nn_init_kaiming_uniform_(x, TAPER_OPTIONS(KaimingOptions, __VA_ARGS__)))
+#define nn_init_kaiming_normal_(x, ...)                                                            \
+    TAPER_CALL(nn_init_kaiming_normal_(x, TAPER_OPTIONS(KaimingOptions, __VA_ARGS__)))
+#endif
 
 #endif

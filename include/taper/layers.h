@@ -1,4 +1,4 @@
-/* The basic layers: linear, dropout, and those that only arrange. */
+/* The basic layers: linear, embedding, dropout, and those that only arrange. */
 #ifndef TAPER_LAYERS_H
 #define TAPER_LAYERS_H
 
@@ -32,6 +32,20 @@ LinearOptions taper_linear_options(void);
 /* tensor_linear, with the parameters "weight" and "bias". */
 Module *nn_linear(int64_t in_features, int64_t out_features, LinearOptions options);
 
+/* Row `.padding_idx`, which may count from the end, gets no gradient. */
+#define PADDING_IDX_NONE INT64_MIN
+typedef struct {
+    int64_t padding_idx;
+    char end;
+} EmbeddingOptions;
+#define EmbeddingOptions_DEFAULTS .padding_idx = PADDING_IDX_NONE
+EmbeddingOptions taper_embedding_options(void);
+
+/* For integer ids of any shape, those rows of weight [count, width]: [..., width]. */
+Tensor *tensor_embedding(Tensor *ids, Tensor *weight, EmbeddingOptions options);
+/* tensor_embedding, with the parameter "weight". It is normal, but for zeros at `.padding_idx`. */
+Module *nn_embedding(int64_t num_embeddings, int64_t embedding_dim, EmbeddingOptions options);
+
 typedef struct {
     bool training;
     Generator *generator;
@@ -46,8 +60,41 @@ Tensor *tensor_dropout(Tensor *x, double p, DropoutOptions options);
 /* tensor_dropout in training mode; nothing in evaluation mode. */
 Module *nn_dropout(double p);
 
+/* tensor_dropout of whole channels of [N, C, H, W] or, as in PyTorch, of [N, C, L]. */
+Tensor *tensor_dropout2d(Tensor *x, double p, DropoutOptions options);
+/* tensor_dropout2d in training mode; nothing in evaluation mode. */
+Module *nn_dropout2d(double p);
+
+/* Returns its input. */
+Module *nn_identity(void);
 /* Flattens all dimensions but the first. */
 Module *nn_flatten(void);
+/* tensor_unflatten as a layer. */
+Module *nn_unflatten(int dim, Shape unflattened_size);
+
+typedef struct {
+    double p;
+    int dim;
+    double eps;
+    char end;
+} TensorNormalizeOptions;
+#define TensorNormalizeOptions_DEFAULTS .p = 2, .dim = 1, .eps = 1e-12
+TensorNormalizeOptions taper_tensor_normalize_options(void);
+
+/* x over its p-norm along `.dim`, or over `.eps` if that is larger. */
+Tensor *tensor_normalize(Tensor *x, TensorNormalizeOptions options);
+
+typedef struct {
+    int dim;
+    double eps;
+    char end;
+} CosineSimilarityOptions;
+#define CosineSimilarityOptions_DEFAULTS .dim = 1, .eps = 1e-8
+CosineSimilarityOptions taper_cosine_similarity_options(void);
+
+/* The cosines between the vectors along `.dim` of a and b, which broadcast. A vector's length
+ * counts as at least `.eps`. */
+Tensor *tensor_cosine_similarity(Tensor *a, Tensor *b, CosineSimilarityOptions options);
 
 TAPER_END_API
 
@@ -57,8 +104,18 @@ TAPER_END_API
     TAPER_CALL(tensor_linear(x, weight, TAPER_OPTIONS(TensorLinearOptions, __VA_ARGS__)))
 #define nn_linear(in, out, ...)                                                                    \
     TAPER_CALL(nn_linear(in, out, TAPER_OPTIONS(LinearOptions, __VA_ARGS__)))
+#define tensor_embedding(ids, weight, ...)                                                         \
+    TAPER_CALL(tensor_embedding(ids, weight, TAPER_OPTIONS(EmbeddingOptions, __VA_ARGS__)))
+#define nn_embedding(count, width, ...)                                                            \
+    TAPER_CALL(nn_embedding(count, width, TAPER_OPTIONS(EmbeddingOptions, __VA_ARGS__)))
 #define tensor_dropout(x, p, ...)                                                                  \
     TAPER_CALL(tensor_dropout(x, p, TAPER_OPTIONS(DropoutOptions, __VA_ARGS__)))
+#define tensor_dropout2d(x, p, ...)                                                                \
+    TAPER_CALL(tensor_dropout2d(x, p, TAPER_OPTIONS(DropoutOptions, __VA_ARGS__)))
+#define tensor_normalize(x, ...)                                                                   \
+    TAPER_CALL(tensor_normalize(x, TAPER_OPTIONS(TensorNormalizeOptions, __VA_ARGS__)))
+#define tensor_cosine_similarity(a, b, ...)                                                        \
+    TAPER_CALL(tensor_cosine_similarity(a, b, TAPER_OPTIONS(CosineSimilarityOptions, __VA_ARGS__)))
 #endif
 
 #endif

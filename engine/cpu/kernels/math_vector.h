@@ -83,8 +83,26 @@ static ALWAYS_INLINE Vector math_tanh(Vector x) {
     Vector power = times_power_of_two(vector_of(1), e.n), t = power * e.rest + (power - 1);
     return (Vector)((Mask)(t / (t + 2)) | sign);
 }
+
+/* The area under the standard normal density up to x: (1 + erf(x / sqrt 2)) / 2. The tail beyond
+ * |x| is exp(-x^2 / 2) t p(1 - t), where p is a minimax fit with a relative error of 3e-8. */
+static ALWAYS_INLINE Vector math_normal_cdf(Vector x) {
+    Vector t = 1 / (1 + 0.34375F * (Vector)((Mask)x & INT32_MAX)), u = 1 - t;
+    Vector p = u * -0.0276057366F + 0.0779459178F;
+    p = p * u - 0.0425062962F;
+    p = p * u - 0.0248039365F;
+    p = p * u - 0.0720867962F;
+    p = p * u + 0.0921891257F;
+    p = p * u + 0.294546992F;
+    p = p * u - 0.66055876F;
+    Vector tail = math_exp(x * x * -0.5F) * (t * (p * u + 0.5F));
+    return vector_select(x < 0, tail, 1 - tail);
+}
 #else
-                        DEFINE_MATH_1(exp) DEFINE_MATH_1(tanh)
+    /* clang-format off */
+DEFINE_MATH_1(exp) DEFINE_MATH_1(tanh)
+static inline Vector math_normal_cdf(Vector x) { return math_erfc(x * -M_SQRT1_2) / 2; }
+/* clang-format on */
 #endif
 
 #endif
