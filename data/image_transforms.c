@@ -5,12 +5,14 @@
 
 #include <taper/taper.h>
 
+#include "autograd/ops/interpolate.h"
 #include "data/image.h"
 #include "engine/error.h"
 #include "engine/memory.h"
 #include "engine/tensor.h"
 
 DEFINE_DEFAULTS(RandomFlipOptions, taper_random_flip_options)
+DEFINE_DEFAULTS(ResizeOptions, taper_resize_options)
 DEFINE_DEFAULTS(RandomCropOptions, taper_random_crop_options)
 
 /* A transform with a copy of the settings. */
@@ -23,6 +25,16 @@ static Transform *with_settings(Tensor *(*apply)(void *settings, Tensor *x), con
 static bool check_planes(const char *caller, const Tensor *x) {
     return x->shape.ndim >= 2 ||
            FAIL_IN(caller, "expected an image [..., H, W], but got %s", SHOW(x->shape));
+}
+
+static bool check_size(const char *caller, Shape size) {
+    if (!shape_check_ndim(caller, size.ndim)) return false;
+    int64_t height = size.size[0], width = size.size[size.ndim == 2];
+    if (size.ndim >= 1 && size.ndim <= 2 && min_i64(height, width) >= 1 &&
+        max_i64(height, width) <= MAX_IMAGE_SIDE)
+        return true;
+    return FAIL_IN(caller, "the size is one or two numbers from 1 to %d, but got %s",
+                   MAX_IMAGE_SIDE, SHOW(size));
 }
 
 /* ---- Values ---- */
@@ -112,6 +124,41 @@ Transform *(transform_random_vertical_flip)(RandomFlipOptions options) {
     return flip_new((Flip){__func__, -2, options.p});
 }
 
+/* ---- Resizing ---- */
+
+static Tensor *resize(void *settings, Tensor *x) {
+    const char *caller = "transform_resize";
+    TAPER_GUARD(const char *, error_restore_blame) = error_take_blame(caller);
+    AUTOCAST(DTYPE_AUTO);
+    if (!check_planes(caller, x)) return NULL;
+    InterpolateOptions options = *(const InterpolateOptions *)settings;
+    int64_t height = tensor_size(x, -2), width = tensor_size(x, -1);
+    double side = (double)options.size.size[0], shorter = (double)min_i64(height, width);
+    if (shorter == 0) return FAIL_IN(caller, "the image %s has no pixels", SHOW(x->shape));
+    if (options.size.ndim == 1)
+        options.size = SHAPE((int64_t)fmin(side * (double)height / shorter, 0x1p62),
+                             (int64_t)fmin(side * (double)width / shorter, 0x1p62));
+    if (shapes_match(&options.size, &SHAPE(height, width))) return x;
+
+    Shape planes = shape_slice(&x->shape, 0, x->shape.ndim - 2);
+    Tensor *batch =
+        x->shape.ndim == 4 ? x : tensor_reshape(x, SHAPE(1, shape_numel(&planes), height, width));
+    bool is_widened = dtype_kind(x->dtype) < KIND_FLOAT && x->dtype != DTYPE_U8;
+    Tensor *y = (tensor_interpolate)(is_widened ? tensor_type(batch, DTYPE_F64) : batch, options);
+    if (is_widened) y = tensor_type(tensor_round(y), x->dtype);
+    return tensor_reshape(y, shape_join(planes, options.size));
+}
+
+Transform *(transform_resize)(Shape size, ResizeOptions options) {
+    Interpolation mode = options.interpolation;
+    bool is_smooth = mode == INTERPOLATION_BILINEAR || mode == INTERPOLATION_BICUBIC;
+    InterpolateOptions settings = {size, .mode = mode, .antialias = is_smooth && options.antialias};
+    if (!check_size(__func__, size) || !check_interpolation(__func__, &settings)) return NULL;
+    if (mode == INTERPOLATION_LINEAR || mode == INTERPOLATION_TRILINEAR)
+        return FAIL("the mode %s is not for images; use bilinear", interpolation_name(mode));
+    return with_settings(resize, &settings, sizeof settings);
+}
+
 /* ---- Crops ---- */
 
 typedef struct {
@@ -168,12 +215,8 @@ static Tensor *random_crop(void *settings, Tensor *x) {
 
 static Transform *crop_new(const char *caller, Tensor *(*apply)(void *settings, Tensor *x),
                            Shape size, RandomCropOptions options) {
-    if (!shape_check_ndim(caller, size.ndim)) return NULL;
+    if (!check_size(caller, size)) return NULL;
     Crop c = {caller, size.size[0], size.size[size.ndim == 2], options};
-    if (size.ndim < 1 || size.ndim > 2 || min_i64(c.height, c.width) < 1 ||
-        max_i64(c.height, c.width) > MAX_IMAGE_SIDE)
-        return FAIL_IN(caller, "the size is one or two numbers from 1 to %d, but got %s",
-                       MAX_IMAGE_SIDE, SHOW(size));
     if (options.padding < 0 || options.padding > MAX_IMAGE_SIDE)
         return FAIL_IN(caller, ".padding must be from 0 to %d, but is %" PRId64, MAX_IMAGE_SIDE,
                        options.padding);

@@ -1,98 +1,115 @@
-/* The layers that slide a window over images: convolution and pooling. */
+/* Convolutional layers. */
+#include <math.h>
+
 #include <taper/convolution.h>
 
-#include "autograd/ops/window.h"
-#include "engine/text.h"
 #include "nn/weights.h"
+#include "nn/window.h"
 
+DEFINE_DEFAULTS(Conv1dOptions, taper_conv1d_options)
 DEFINE_DEFAULTS(Conv2dOptions, taper_conv2d_options)
-
-/* "name=(2, 3)", or with `as_number` "name=2". */
-static void write_pair(Text *text, const char *name, const int64_t pair[2], bool as_number) {
-    if (as_number) text_append(text, "%s=%" PRId64, name, pair[0]);
-    else text_append(text, "%s=(%" PRId64 ", %" PRId64 ")", name, pair[0], pair[1]);
-}
-
-static Module *finish_with_repr(Module *self, Text *text) {
-    self->extra_repr = text_take(text);
-    return module_finish(self);
-}
-
-/* ---- Conv2d ---- */
+DEFINE_DEFAULTS(ConvTranspose2dOptions, taper_conv_transpose2d_options)
 
 typedef struct {
-    Weights weights;
+    int axes;
+    bool is_transposed, has_bias;
+    int64_t inputs, outputs, groups, output_padding[2];
     Window window;
-    int64_t groups;
-} Conv2d;
+    Weights weights;
+} Conv;
 
-static Tensor *conv2d_forward_with(Module *self, Tensor *x, Activation activation) {
-    const Conv2d *conv = module_state(self);
+static Tensor *conv_forward_with(Module *self, Tensor *x, Activation activation) {
+    const Conv *conv = module_state(self);
     const Window *w = &conv->window;
+    if (conv->axes == 1)
+        return tensor_conv1d(x, conv->weights.weight, .bias = conv->weights.bias,
+                             .groups = conv->groups, .activation = activation,
+                             .stride = w->stride[1], .padding = w->padding[1],
+                             .dilation = w->dilation[1]);
     return tensor_conv2d(
         x, conv->weights.weight, .bias = conv->weights.bias, .groups = conv->groups,
         .activation = activation, .stride_hw = shape_from(w->stride, 2),
         .padding_hw = shape_from(w->padding, 2), .dilation_hw = shape_from(w->dilation, 2));
 }
 
-static Tensor *conv2d_forward(Module *self, Tensor *x) {
-    return conv2d_forward_with(self, x, ACTIVATION_NONE);
+static Tensor *conv_forward(Module *self, Tensor *x) {
+    const Conv *conv = module_state(self);
+    const Window *w = &conv->window;
+    if (!conv->is_transposed) return conv_forward_with(self, x, ACTIVATION_NONE);
+    return tensor_conv_transpose2d(x, conv->weights.weight, .bias = conv->weights.bias,
+                                   .groups = conv->groups, .stride_hw = shape_from(w->stride, 2),
+                                   .padding_hw = shape_from(w->padding, 2),
+                                   .output_padding_hw = shape_from(conv->output_padding, 2),
+                                   .dilation_hw = shape_from(w->dilation, 2));
+}
+
+static Weights conv_weights(const char *caller, Module *self, const Conv *c) {
+    Shape kernel = shape_from(c->window.size + 2 - c->axes, c->axes);
+    if (!c->is_transposed)
+        return add_weights(caller, self,
+                           shape_join(SHAPE(c->outputs, c->inputs / c->groups), kernel),
+                           c->has_bias);
+    /* As in PyTorch, the bound still comes from the weight's later dimensions. */
+    Weights weights = add_weights(
+        caller, self, shape_join(SHAPE(c->inputs, c->outputs / c->groups), kernel), false);
+    if (!weights.weight || !c->has_bias) return weights;
+    TENSOR_SCOPE;
+    int64_t fan_in = c->outputs / c->groups * shape_numel(&kernel);
+    double bound = fan_in > 0 ? 1 / sqrt((double)fan_in) : 0;
+    weights.bias = module_add_parameter(
+        self, "bias", tensor_uniform_(tensor_empty(SHAPE(c->outputs)), -bound, bound));
+    return weights;
+}
+
+/* Writes an option unless it is `usual` along each axis. */
+static void write_option(Text *text, const char *name, const int64_t pair[2], int axes, int usual) {
+    if (pair[0] != usual || pair[1] != usual) write_sizes(text, name, pair + 2 - axes, axes, false);
+}
+
+static Module *conv_new(const char *caller, const char *type_name, Conv c) {
+    if (c.groups < 1 || c.inputs % c.groups != 0 || c.outputs % c.groups != 0)
+        return FAIL_IN(
+            caller, "%" PRId64 " and %" PRId64 " channels cannot be split into %" PRId64 " groups",
+            c.inputs, c.outputs, c.groups);
+    Module *self = module_new(type_name, conv_forward, sizeof c);
+    if (!self) return NULL;
+    if (!c.is_transposed) self->forward_with = conv_forward_with;
+    c.weights = conv_weights(caller, self, &c);
+    *(Conv *)module_state(self) = c;
+
+    Text text = {0};
+    text_append(&text, "%" PRId64 ", %" PRId64, c.inputs, c.outputs);
+    write_option(&text, ", kernel_size", c.window.size, c.axes, 0);
+    write_option(&text, ", stride", c.window.stride, c.axes, 0);
+    write_option(&text, ", padding", c.window.padding, c.axes, 0);
+    write_option(&text, ", dilation", c.window.dilation, c.axes, 1);
+    write_option(&text, ", output_padding", c.output_padding, c.axes, 0);
+    if (c.groups > 1) text_append(&text, ", groups=%" PRId64, c.groups);
+    if (!c.has_bias) text_append(&text, ", bias=False");
+    return finish_with_repr(self, &text);
+}
+
+Module *(nn_conv1d)(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
+                    Conv1dOptions o) {
+    Conv c = {1, false, o.bias, in_channels, out_channels, .groups = o.groups};
+    if (!window_init(__func__, &c.window, WINDOW_1D(kernel_size, o, o.dilation))) return NULL;
+    return conv_new(__func__, "Conv1d", c);
 }
 
 Module *(nn_conv2d)(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
-                    Conv2dOptions options) {
-    Window w;
-    if (!window_init(__func__, &w, (WindowOption){kernel_size, options.kernel_hw},
-                     (WindowOption){options.stride, options.stride_hw},
-                     (WindowOption){options.padding, options.padding_hw},
-                     (WindowOption){options.dilation, options.dilation_hw}))
+                    Conv2dOptions o) {
+    Conv c = {2, false, o.bias, in_channels, out_channels, .groups = o.groups};
+    WindowOptions window = WINDOW_2D(kernel_size, o.kernel_hw, o, o.dilation, o.dilation_hw);
+    return window_init(__func__, &c.window, window) ? conv_new(__func__, "Conv2d", c) : NULL;
+}
+
+Module *(nn_conv_transpose2d)(int64_t in_channels, int64_t out_channels, int64_t kernel_size,
+                              ConvTranspose2dOptions o) {
+    Conv c = {2, true, o.bias, in_channels, out_channels, .groups = o.groups};
+    WindowOptions window = WINDOW_2D(kernel_size, o.kernel_hw, o, o.dilation, o.dilation_hw);
+    WindowOption extra = {o.output_padding, o.output_padding_hw};
+    if (!window_init(__func__, &c.window, window) ||
+        !window_output_padding(__func__, &c.window, extra, c.output_padding))
         return NULL;
-    if (options.groups < 1 || in_channels % options.groups != 0 ||
-        out_channels % options.groups != 0)
-        return FAIL("%" PRId64 " and %" PRId64 " channels cannot be split into %" PRId64 " groups",
-                    in_channels, out_channels, options.groups);
-    Module *self = module_new("Conv2d", conv2d_forward, sizeof(Conv2d));
-    if (!self) return NULL;
-    self->forward_with = conv2d_forward_with;
-    Shape shape = SHAPE(out_channels, in_channels / options.groups, w.size[0], w.size[1]);
-    *(Conv2d *)module_state(self) =
-        (Conv2d){add_weights(__func__, self, shape, options.bias), w, options.groups};
-
-    Text text = {0};
-    text_append(&text, "%" PRId64 ", %" PRId64, in_channels, out_channels);
-    write_pair(&text, ", kernel_size", w.size, false);
-    write_pair(&text, ", stride", w.stride, false);
-    if (w.padding[0] || w.padding[1]) write_pair(&text, ", padding", w.padding, false);
-    if (w.dilation[0] > 1 || w.dilation[1] > 1) write_pair(&text, ", dilation", w.dilation, false);
-    if (options.groups > 1) text_append(&text, ", groups=%" PRId64, options.groups);
-    if (!options.bias) text_append(&text, ", bias=False");
-    return finish_with_repr(self, &text);
-}
-
-/* ---- MaxPool2d ---- */
-
-typedef struct {
-    int64_t kernel_size;
-    MaxPool2dOptions options;
-} MaxPool2d;
-
-static Tensor *max_pool2d_forward(Module *self, Tensor *x) {
-    const MaxPool2d *pool = module_state(self);
-    return (tensor_max_pool2d)(x, pool->kernel_size, pool->options);
-}
-
-Module *(nn_max_pool2d)(int64_t kernel_size, MaxPool2dOptions options) {
-    Window w;
-    if (!window_for_pooling(__func__, &w, kernel_size, options)) return NULL;
-    Module *self = module_new("MaxPool2d", max_pool2d_forward, sizeof(MaxPool2d));
-    if (!self) return NULL;
-    *(MaxPool2d *)module_state(self) = (MaxPool2d){kernel_size, options};
-
-    Text text = {0};
-    write_pair(&text, "kernel_size", w.size, w.size[0] == w.size[1]);
-    write_pair(&text, ", stride", w.stride, w.stride[0] == w.stride[1]);
-    write_pair(&text, ", padding", w.padding, w.padding[0] == w.padding[1]);
-    write_pair(&text, ", dilation", w.dilation, w.dilation[0] == w.dilation[1]);
-    text_append(&text, ", ceil_mode=%s", options.ceil_mode ? "True" : "False");
-    return finish_with_repr(self, &text);
+    return conv_new(__func__, "ConvTranspose2d", c);
 }

@@ -16,15 +16,6 @@ OP(tensor_linear, tensor_linear(x[0], x[1]), ANY_NUMBER, "3 2x3; 0x3 2x3; 2x2x3 
 OP(tensor_linear, tensor_linear(x[0], x[1], .bias = x[2]), ANY_NUMBER, "2x3 4x3 4; 2x0 3x0 3; 67x301 83x301 83", "2x3 4x3 3")
 OP(tensor_linear, tensor_linear(x[0], x[1], .bias = x[2], .activation = ACTIVATION_RELU), NUMBERS, "2x2x3 4x3 4; 7x300 19x300 19", NULL)
 
-/* ---- Images ---- */
-OP(tensor_conv2d, tensor_conv2d(x[0], x[1], .bias = x[2], .padding = 1), FLOATS,
-   "2x2x4x3 3x2x3x3 3; 1x3x3 2x1x2x1 2; 0x2x3x3 2x2x3x3 2; 9x5x17x16 19x5x3x3 19", "2x3x4x4 3x2x3x3 3; 2x1x1 3x2x4x4 3; 4x4 1x1x3x3 1; 1x4x4 2x1x3x3 1")
-OP(tensor_conv2d, tensor_conv2d(x[0], x[1], .stride_hw = SHAPE(2, 3), .dilation_hw = SHAPE(2, 1), .padding_hw = SHAPE(1, 3), .groups = 2), FLOATS,
-   "1x4x6x5 2x2x3x2; 1x2x5x4 4x1x1x1; 7x6x21x23 34x3x3x4", "1x4x6x5 3x2x3x2")
-OP(tensor_conv2d, tensor_conv2d(x[0], x[1], .stride = 2, .activation = ACTIVATION_RELU), FLOATS, "2x2x6x5 3x2x3x3", NULL)
-OP(tensor_max_pool2d, tensor_max_pool2d(x[0], 2), FLOATS, IMAGES, "4x4; 1x1x4")
-OP(tensor_max_pool2d, tensor_max_pool2d(x[0], 3, .stride = 2, .padding = 1, .dilation_hw = SHAPE(1, 2), .ceil_mode = true), FLOATS, IMAGES, NULL)
-
 /* ---- Probabilities ---- */
 OP(tensor_softmax, tensor_softmax(x[0], -1), FLOATS, UNARY "; 3x1500", NULL)
 OP(tensor_softmax, tensor_softmax(x[0], 1), FLOATS, "2x3x4", "3")

@@ -2,11 +2,13 @@
  * and are linear in both. So the derivative of any pass is another pass, to any order. */
 #include <taper/convolution.h>
 
-#include "autograd/checks.h"
 #include "autograd/ops/activation.h"
+#include "autograd/ops/internal.h"
 #include "autograd/ops/window.h"
 
+DEFINE_DEFAULTS(TensorConv1dOptions, taper_tensor_conv1d_options)
 DEFINE_DEFAULTS(TensorConv2dOptions, taper_tensor_conv2d_options)
+DEFINE_DEFAULTS(TensorConvTranspose2dOptions, taper_tensor_conv_transpose2d_options)
 
 enum { CONV_BIAS = CONV_OUTPUT + 1 };
 
@@ -54,46 +56,119 @@ static const Operation conv_op = {"tensor_conv2d",
                                   conv_backward,
                                   {INPUT(1) | INPUT(2), INPUT(0) | INPUT(2), INPUT(0) | INPUT(1)}};
 
-static bool check_channels(const char *caller, const Tensor *x, const Tensor *weight,
-                           int64_t groups) {
-    int64_t channels = x->shape.size[1];
-    if (groups < 1 || weight->shape.size[0] % groups != 0)
+/* A transposed convolution's weight has the input's channels first. */
+static bool check_operands(const char *caller, const Tensor *x, const Tensor *weight,
+                           int64_t groups, int axes, bool is_transposed) {
+    if (!PRESENT_IN(caller, x, weight)) return false;
+    if (weight->shape.ndim != axes + 2)
+        return FAIL_IN(caller, "expected a weight [%s / groups, %s], but got %s",
+                       is_transposed ? "in, out" : "out, in", axes == 1 ? "k" : "kH, kW",
+                       SHOW(weight->shape));
+    if (!check_alike(caller, "the input", x, "the weight", weight) || !check_float(caller, x) ||
+        !check_images(caller, x, axes))
+        return false;
+    const int64_t *size = weight->shape.size, channels = x->shape.size[x->shape.ndim - axes - 1];
+    if (groups < 1 || size[0] % groups != 0)
         return FAIL_IN(caller, "the weight %s cannot be split into %" PRId64 " groups",
                        SHOW(weight->shape), groups);
-    if (channels % groups == 0 && channels / groups == weight->shape.size[1]) return true;
-    return FAIL_IN(caller,
+    double needed = is_transposed ? (double)size[0] : (double)size[1] * (double)groups;
+    return (double)channels == needed ||
+           FAIL_IN(caller,
                    "the input %s has %" PRId64
                    " channels, but the weight %s with .groups = %" PRId64 " needs %.0f",
-                   SHOW(x->shape), channels, SHOW(weight->shape), groups,
-                   (double)weight->shape.size[1] * (double)groups);
+                   SHOW(x->shape), channels, SHOW(weight->shape), groups, needed);
+}
+
+static Tensor *correlate(const char *caller, Tensor *x, Tensor *weight, int axes,
+                         const TensorConv2dOptions *o) {
+    if (!check_operands(caller, x, weight, o->groups, axes, false) ||
+        !check_activation(caller, o->activation) || !check_bias(caller, weight, o->bias))
+        return NULL;
+    Geometry geometry = {CONV_OUTPUT, .groups = o->groups};
+    Shape shape = x->shape, kernel = image_batch_shape(weight->shape, axes);
+    WindowOptions window =
+        WINDOW_2D(0, shape_slice(&kernel, 2, 4), *o, o->dilation, o->dilation_hw);
+    window.axes = axes;
+    if (!window_init(caller, &geometry.window, window) ||
+        !window_fit(caller, &geometry.window, axes, false, &shape))
+        return NULL;
+    shape.size[shape.ndim - axes - 1] = weight->shape.size[0];
+    if (!shape_check(caller, &shape)) return NULL;
+
+    Tensor *operands[] = {as_image_batch(x, axes), as_image_batch(weight, axes), TENSOR_NONE,
+                          o->bias};
+    if (!operands[CONV_INPUT] || !operands[CONV_WEIGHT]) return NULL;
+    Shape batch = image_batch_shape(shape, axes);
+    return reshape_result(convolve(geometry, &batch, operands, o->activation), shape);
+}
+
+Tensor *(tensor_conv1d)(Tensor *x, Tensor *weight, TensorConv1dOptions options) {
+    CAST_INPUTS(CAST_LOW, &x, &weight, &options.bias);
+    COMPOSITE_OP;
+    TensorConv2dOptions o = {options.bias,     options.stride, options.padding,
+                             options.dilation, options.groups, .activation = options.activation};
+    return COMPOSED(o.activation ? "ReluBackward0" : conv_op.grad_fn,
+                    correlate(__func__, x, weight, 1, &o));
 }
 
 Tensor *(tensor_conv2d)(Tensor *x, Tensor *weight, TensorConv2dOptions options) {
     CAST_INPUTS(CAST_LOW, &x, &weight, &options.bias);
-    if (!PRESENT(x, weight) || !check_activation(__func__, options.activation)) return NULL;
-    if (weight->shape.ndim != 4)
-        return FAIL("expected a weight [out, in / groups, kH, kW], but got %s",
-                    SHOW(weight->shape));
-    if (!check_alike(__func__, "the input", x, "the weight", weight) || !check_float(__func__, x) ||
-        !check_bias(__func__, weight, options.bias))
-        return NULL;
-    Geometry geometry = {CONV_OUTPUT, .groups = options.groups};
-    if (!window_init(__func__, &geometry.window,
-                     (WindowOption){0, shape_slice(&weight->shape, 2, 4)},
-                     (WindowOption){options.stride, options.stride_hw},
-                     (WindowOption){options.padding, options.padding_hw},
-                     (WindowOption){options.dilation, options.dilation_hw}))
-        return NULL;
-
     TENSOR_SCOPE;
-    Tensor *images = as_image_batch(__func__, x);
-    if (!images || !check_channels(__func__, images, weight, options.groups)) return NULL;
-    Shape shape = images->shape;
-    if (!window_fit(__func__, &geometry.window, false, &shape)) return NULL;
-    shape.size[1] = weight->shape.size[0];
-    if (!shape_check(__func__, &shape)) return NULL;
-    return escape_image_batch(convolve(geometry, &shape,
-                                       (Tensor *[]){images, weight, TENSOR_NONE, options.bias},
-                                       options.activation),
-                              x);
+    return tensor_escape(correlate(__func__, x, weight, 2, &options));
+}
+
+/* ---- Transposed convolution is the pass that computes the input. ---- */
+
+static bool transposed_shape(const char *caller, const Geometry *g, const Tensor *weight,
+                             const int64_t output_padding[2], Shape *shape) {
+    const Window *w = &g->window;
+    Shape input = *shape;
+    int64_t *size = shape->size + shape->ndim - 2;
+    bool overflows = __builtin_mul_overflow(weight->shape.size[1], g->groups, &size[-1]);
+    for (int axis = 0; axis < 2; axis++) {
+        overflows |= size[axis] > INT32_MAX;
+        int64_t strides = overflows ? 0 : (size[axis] - 1) * w->stride[axis];
+        size[axis] = strides + (w->size[axis] - 1) * w->dilation[axis] + 1 + output_padding[axis] -
+                     2 * w->padding[axis];
+        if (overflows || strides < 0 || size[axis] < 1)
+            return FAIL_IN(caller, "the input %s is too %s for the weight %s and the padding %s",
+                           SHOW(input), overflows ? "large" : "small", SHOW(weight->shape),
+                           SHOW(shape_from(w->padding, 2)));
+    }
+    return shape_check(caller, shape);
+}
+
+Tensor *(tensor_conv_transpose2d)(Tensor *x, Tensor *weight, TensorConvTranspose2dOptions o) {
+    CAST_INPUTS(CAST_LOW, &x, &weight, &o.bias);
+    if (!check_operands(__func__, x, weight, o.groups, 2, true)) return NULL;
+    Geometry geometry = {CONV_INPUT, .groups = o.groups};
+    const Window *w = &geometry.window;
+    Shape shape = x->shape;
+    int64_t extra[2];
+    if (!window_init(
+            __func__, &geometry.window,
+            WINDOW_2D(0, shape_slice(&weight->shape, 2, 4), o, o.dilation, o.dilation_hw)) ||
+        !window_output_padding(__func__, w, (WindowOption){o.output_padding, o.output_padding_hw},
+                               extra) ||
+        !transposed_shape(__func__, &geometry, weight, extra, &shape))
+        return NULL;
+    Shape batch = image_batch_shape(shape, 2);
+    if (o.bias != TENSOR_NONE) {
+        if (!PRESENT(o.bias) || !check_alike(__func__, "the weight", weight, "the bias", o.bias))
+            return NULL;
+        if (!shapes_match(&o.bias->shape, &SHAPE(batch.size[1])))
+            return FAIL("the weight %s needs a bias [%" PRId64 "], but got %s", SHOW(weight->shape),
+                        batch.size[1], SHOW(o.bias->shape));
+    }
+
+    COMPOSITE_OP;
+    Tensor *images = as_image_batch(x, 2);
+    /* Each whole stride of output padding makes room for another window, which holds zeros. */
+    if (extra[0] >= w->stride[0] || extra[1] >= w->stride[1])
+        images = tensor_pad(images, SHAPE(0, extra[1] / w->stride[1], 0, extra[0] / w->stride[0]));
+    if (!images) return NULL;
+    Tensor *y = convolve(geometry, &batch, (Tensor *[]){TENSOR_NONE, weight, images, TENSOR_NONE},
+                         ACTIVATION_NONE);
+    if (o.bias != TENSOR_NONE) y = tensor_add_(y, tensor_view(o.bias, SHAPE(batch.size[1], 1, 1)));
+    return COMPOSED(conv_op.grad_fn, reshape_result(y, shape));
 }

@@ -32,7 +32,6 @@ static size_t cache_limit(Device device) {
 }
 
 #pragma weak cpu_attention
-#pragma weak cpu_resampling
 
 const Backend cpu_backend = {
     .allocate = allocate,

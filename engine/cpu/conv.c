@@ -70,6 +70,17 @@ static Layout inputs_last(const Shape *weight) {
     return layout_ordered(weight, (int[]){2, 3, 0, 1});
 }
 
+/* A depthwise convolution's groups have one column each, which would leave the vectors empty. They
+ * are neighbours in all three operands, so they become the columns of one product. */
+static bool run_groups(const char *caller, Product *p) {
+    if (p->batches > 1 && p->columns == 1 && p->a.batch_stride == 1) {
+        p->columns = p->batches;
+        p->batches = 1;
+        p->a.has_columns = true;
+    }
+    return product_run(caller, p);
+}
+
 /* ---- Forward: output[pixel, O] = input[pixel, tap] * weight[tap, O] ---- */
 
 static bool compute_output(const char *caller, const Convolution *conv, Tensor *output) {
@@ -84,17 +95,17 @@ static bool compute_output(const char *caller, const Convolution *conv, Tensor *
             O = all_outputs / conv->groups;
     Axis rows = pixels(input, output->shape.size[2], output->shape.size[3], w->stride),
          depth = taps(input, w, C);
-    return product_run(caller,
-                       &(Product){
-                           .dtype = output->dtype,
-                           .batches = conv->groups,
-                           .columns = O,
-                           .a = {data_of(input), rows, depth, C},
-                           .b = {data_of(weight), axis_of(axis_length(&depth), all_outputs), 1, O},
-                           .c = {data_of(output), axis_of(axis_length(&rows), all_outputs), O},
-                           .bias = {bias ? data_of(bias) : NULL, O},
-                           .activation = conv->activation,
-                       });
+    return run_groups(caller,
+                      &(Product){
+                          .dtype = output->dtype,
+                          .batches = conv->groups,
+                          .columns = O,
+                          .a = {data_of(input), rows, depth, C},
+                          .b = {data_of(weight), axis_of(axis_length(&depth), all_outputs), 1, O},
+                          .c = {data_of(output), axis_of(axis_length(&rows), all_outputs), O},
+                          .bias = {bias ? data_of(bias) : NULL, O},
+                          .activation = conv->activation,
+                      });
 }
 
 /* ---- The weight's gradient: weight[tap, O] = input[tap, pixel] * output[pixel, O] ---- */
@@ -119,7 +130,7 @@ static bool compute_weight(const char *caller, const Convolution *conv, Tensor *
         .b = {data_of(output), axis_of(axis_length(&depth), all_outputs), 1, O},
         .c = {data_of(matrix), axis_of(axis_length(&rows), all_outputs), O},
     };
-    return product_run(caller, &product) && compute_copy(caller, weight, matrix);
+    return run_groups(caller, &product) && compute_copy(caller, weight, matrix);
 }
 
 /* ---- The input's gradient: input[pixel, C] = output[pixel, tap] * weight[tap, C] ----
@@ -189,7 +200,7 @@ static bool compute_input(const char *caller, const Convolution *conv, Tensor *i
                 .c = {(void *)element(input, y, x),
                       pixels(input, v.positions, h.positions, w->stride), C},
             };
-            if (!product_run(caller, &product)) return false;
+            if (!run_groups(caller, &product)) return false;
         }
     }
     return true;

@@ -29,6 +29,7 @@ typedef struct {
         const void *data;
         Axis rows, depth;
         int64_t batch_stride;
+        bool has_columns; /* Then it is A[i, k, j], and j is contiguous. */
     } a;
     struct {
         const void *data;
@@ -60,7 +61,7 @@ static inline bool axis_is_plain(const Axis *axis) {
 static inline bool has_vector_operand(const Product *p) {
     return (p->columns <= 2 || p->a.rows.size[2] == 1) && p->a.depth.size[2] >= 32 &&
            axis_is_plain(&p->a.rows) && axis_is_plain(&p->a.depth) && axis_is_plain(&p->b.depth) &&
-           axis_is_plain(&p->c.rows);
+           axis_is_plain(&p->c.rows) && !p->a.has_columns;
 }
 
 /* Such a product takes up to this many rows and columns in one call. */

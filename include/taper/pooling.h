@@ -7,6 +7,8 @@
 
 TAPER_BEGIN_API
 
+/* ---- Maxima ---- */
+
 /* A stride left out is the kernel's size. */
 typedef struct {
     int64_t stride, padding, dilation;
@@ -24,6 +26,105 @@ Tensor *tensor_max_pool2d(Tensor *x, int64_t kernel_size, MaxPool2dOptions optio
 /* tensor_max_pool2d as a layer. */
 Module *nn_max_pool2d(int64_t kernel_size, MaxPool2dOptions options);
 
+typedef struct {
+    int64_t stride, padding, dilation;
+    bool ceil_mode;
+    char end;
+} MaxPool1dOptions;
+#define MaxPool1dOptions_DEFAULTS MaxPool2dOptions_DEFAULTS
+MaxPool1dOptions taper_max_pool1d_options(void);
+
+/* The same for x [N, C, L] or [C, L]. */
+Tensor *tensor_max_pool1d(Tensor *x, int64_t kernel_size, MaxPool1dOptions options);
+/* tensor_max_pool1d as a layer. */
+Module *nn_max_pool1d(int64_t kernel_size, MaxPool1dOptions options);
+
+/* ---- Averages ---- */
+
+/* A stride left out is the kernel's size. A window's sum is divided by `.divisor_override` or, if
+ * that is left out, by the number of its elements. */
+typedef struct {
+    int64_t stride, padding;
+    bool ceil_mode, count_include_pad;
+    int64_t divisor_override;
+    Shape kernel_hw, stride_hw, padding_hw;
+    char end;
+} AvgPool2dOptions;
+#define AvgPool2dOptions_DEFAULTS .stride = -1, .count_include_pad = true
+AvgPool2dOptions taper_avg_pool2d_options(void);
+
+/* The mean of each window of x, [N, C, H, W] or [C, H, W]. */
+Tensor *tensor_avg_pool2d(Tensor *x, int64_t kernel_size, AvgPool2dOptions options);
+/* tensor_avg_pool2d as a layer. */
+Module *nn_avg_pool2d(int64_t kernel_size, AvgPool2dOptions options);
+
+typedef struct {
+    int64_t stride, padding;
+    bool ceil_mode, count_include_pad;
+    char end;
+} AvgPool1dOptions;
+#define AvgPool1dOptions_DEFAULTS AvgPool2dOptions_DEFAULTS
+AvgPool1dOptions taper_avg_pool1d_options(void);
+
+/* The same for x [N, C, L] or [C, L]. */
+Tensor *tensor_avg_pool1d(Tensor *x, int64_t kernel_size, AvgPool1dOptions options);
+/* tensor_avg_pool1d as a layer. */
+Module *nn_avg_pool1d(int64_t kernel_size, AvgPool1dOptions options);
+
+/* ---- Pooling to a given size: SHAPE(side) or SHAPE(height, width). -1 keeps the input's. ---- */
+
+/* The means of nearly equal parts of x, [N, C, H, W] or [C, H, W]. */
+Tensor *tensor_adaptive_avg_pool2d(Tensor *x, Shape output_size);
+/* tensor_adaptive_avg_pool2d as a layer. */
+Module *nn_adaptive_avg_pool2d(Shape output_size);
+/* The same for x [N, C, L] or [C, L]. */
+Tensor *tensor_adaptive_avg_pool1d(Tensor *x, int64_t output_size);
+/* tensor_adaptive_avg_pool1d as a layer. */
+Module *nn_adaptive_avg_pool1d(int64_t output_size);
+
+/* The largest element in each of those parts. Of ties, the first gets the gradient. */
+Tensor *tensor_adaptive_max_pool2d(Tensor *x, Shape output_size);
+/* tensor_adaptive_max_pool2d as a layer. */
+Module *nn_adaptive_max_pool2d(Shape output_size);
+/* The same for x [N, C, L] or [C, L]. */
+Tensor *tensor_adaptive_max_pool1d(Tensor *x, int64_t output_size);
+/* tensor_adaptive_max_pool1d as a layer. */
+Module *nn_adaptive_max_pool1d(int64_t output_size);
+
+/* ---- Interpolation ---- */
+
+/* LINEAR is for [N, C, L], BILINEAR and BICUBIC for [N, C, H, W], TRILINEAR for [N, C, D, H, W],
+ * and the others for any of those. NEAREST_EXACT is what Pillow calls nearest. */
+typedef enum {
+    INTERPOLATION_NEAREST,
+    INTERPOLATION_NEAREST_EXACT,
+    INTERPOLATION_LINEAR,
+    INTERPOLATION_BILINEAR,
+    INTERPOLATION_BICUBIC,
+    INTERPOLATION_TRILINEAR,
+    INTERPOLATION_AREA,
+} Interpolation;
+
+/* Give a `.size`, with one number or one for each axis, or a `.scale_factor`, or two of those, as
+ * in .scale_factor_hw = {2, 1.5}. With `.recompute_scale_factor`, a factor only chooses the size.
+ * `.antialias`, for BILINEAR and BICUBIC, filters as Pillow does. */
+typedef struct {
+    Shape size;
+    double scale_factor;
+    Interpolation mode;
+    bool align_corners, recompute_scale_factor, antialias;
+    double scale_factor_hw[2];
+    char end;
+} InterpolateOptions;
+#define InterpolateOptions_DEFAULTS .mode = INTERPOLATION_NEAREST
+InterpolateOptions taper_interpolate_options(void);
+
+/* Resizes the dimensions after N and C. x is floating point, or uint8, which is rounded and clamped
+ * after each axis. */
+Tensor *tensor_interpolate(Tensor *x, InterpolateOptions options);
+/* tensor_interpolate as a layer. */
+Module *nn_upsample(InterpolateOptions options);
+
 TAPER_END_API
 
 #ifndef __cplusplus
@@ -31,6 +132,21 @@ TAPER_END_API
     TAPER_CALL(tensor_max_pool2d(x, kernel_size, TAPER_OPTIONS(MaxPool2dOptions, __VA_ARGS__)))
 #define nn_max_pool2d(kernel, ...)                                                                 \
     TAPER_CALL(nn_max_pool2d(kernel, TAPER_OPTIONS(MaxPool2dOptions, __VA_ARGS__)))
+#define tensor_max_pool1d(x, kernel_size, ...)                                                     \
+    TAPER_CALL(tensor_max_pool1d(x, kernel_size, TAPER_OPTIONS(MaxPool1dOptions, __VA_ARGS__)))
+#define nn_max_pool1d(kernel, ...)                                                                 \
+    TAPER_CALL(nn_max_pool1d(kernel, TAPER_OPTIONS(MaxPool1dOptions, __VA_ARGS__)))
+#define tensor_avg_pool2d(x, kernel_size, ...)                                                     \
+    TAPER_CALL(tensor_avg_pool2d(x, kernel_size, TAPER_OPTIONS(AvgPool2dOptions, __VA_ARGS__)))
+#define nn_avg_pool2d(kernel, ...)                                                                 \
+    TAPER_CALL(nn_avg_pool2d(kernel, TAPER_OPTIONS(AvgPool2dOptions, __VA_ARGS__)))
+#define tensor_avg_pool1d(x, kernel_size, ...)                                                     \
+    TAPER_CALL(tensor_avg_pool1d(x, kernel_size, TAPER_OPTIONS(AvgPool1dOptions, __VA_ARGS__)))
+#define nn_avg_pool1d(kernel, ...)                                                                 \
+    TAPER_CALL(nn_avg_pool1d(kernel, TAPER_OPTIONS(AvgPool1dOptions, __VA_ARGS__)))
+#define tensor_interpolate(x, ...)                                                                 \
+    TAPER_CALL(tensor_interpolate(x, TAPER_OPTIONS(InterpolateOptions, __VA_ARGS__)))
+#define nn_upsample(...) TAPER_CALL(nn_upsample(TAPER_OPTIONS(InterpolateOptions, __VA_ARGS__)))
 #endif
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "creation.h"
 #include "data.h"
+#include "pooling.h"
 
 TAPER_BEGIN_API
 
@@ -50,6 +51,19 @@ RandomFlipOptions taper_random_flip_options(void);
 Transform *transform_random_horizontal_flip(RandomFlipOptions options);
 /* Swaps top and bottom, with the probability `.p`. */
 Transform *transform_random_vertical_flip(RandomFlipOptions options);
+
+/* `.antialias` matters only to BILINEAR and BICUBIC. */
+typedef struct {
+    Interpolation interpolation;
+    bool antialias;
+    char end;
+} ResizeOptions;
+#define ResizeOptions_DEFAULTS .interpolation = INTERPOLATION_BILINEAR, .antialias = true
+ResizeOptions taper_resize_options(void);
+
+/* Resizes to SHAPE(height, width) or, keeping the proportions, to SHAPE(shorter side). The dtype
+ * and the order in memory stay. uint8 pixels are Pillow's to within rounding. */
+Transform *transform_resize(Shape size, ResizeOptions options);
 
 /* The middle of an image, which is padded with zeros if it is too small. `size` is SHAPE(side) or
  * SHAPE(height, width). */
@@ -105,6 +119,8 @@ TAPER_END_API
     TAPER_CALL(transform_random_horizontal_flip(TAPER_OPTIONS(RandomFlipOptions, __VA_ARGS__)))
 #define transform_random_vertical_flip(...)                                                        \
     TAPER_CALL(transform_random_vertical_flip(TAPER_OPTIONS(RandomFlipOptions, __VA_ARGS__)))
+#define transform_resize(size, ...)                                                                \
+    TAPER_CALL(transform_resize(size, TAPER_OPTIONS(ResizeOptions, __VA_ARGS__)))
 #define transform_random_crop(size, ...)                                                           \
     TAPER_CALL(transform_random_crop(size, TAPER_OPTIONS(RandomCropOptions, __VA_ARGS__)))
 #define image_make_grid(images, ...)                                                               \

@@ -53,7 +53,8 @@ static ALWAYS_INLINE void fetch_ahead(const Panel *p, int64_t first_row, int vec
             __builtin_prefetch(p->next_b + k * p->next_b_stride + j, 0, 2);
 }
 
-static ALWAYS_INLINE void multiply_tiles(const Panel *p, int vectors) {
+static ALWAYS_INLINE void multiply_tiles(const Panel *p, int vectors, bool a_has_columns) {
+    int64_t last_columns = p->columns - (int64_t)(vectors - 1) * LANES;
     Vector start[TILE_VECTORS];
     UNROLLED for (int64_t v = 0; v < vectors; v++) start[v] =
         p->bias ? vector_load(p->bias + v * LANES, p->columns - v * LANES) : vector_of(0);
@@ -71,8 +72,12 @@ static ALWAYS_INLINE void multiply_tiles(const Panel *p, int vectors) {
             UNROLLED for (int64_t v = 0; v < vectors; v++) row[v] =
                 vector_load(b + k * p->b_stride + v * LANES, LANES);
             UNROLLED for (int i = 0; i < TILE_ROWS; i++) {
-                Vector factor = vector_of(a[i][p->a_depth[k]]);
-                UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] += factor * row[v];
+                const Element *factor = a[i] + p->a_depth[k];
+                UNROLLED for (int64_t v = 0; v < vectors; v++) {
+                    int64_t count = v + 1 < vectors ? LANES : last_columns;
+                    sums[i][v] += row[v] * (a_has_columns ? vector_load(factor + v * LANES, count)
+                                                          : vector_of(*factor));
+                }
             }
         }
         store_tile(p, first_row, vectors, sums);
@@ -82,12 +87,26 @@ static ALWAYS_INLINE void multiply_tiles(const Panel *p, int vectors) {
 /* A loop of its own for each width, so that narrow products waste no work. */
 static __attribute__((noinline)) void multiply_panel(const Panel *p) {
     switch (ceil_div(p->columns, LANES)) {
-    case 1: multiply_tiles(p, 1); break;
+    case 1: multiply_tiles(p, 1, false); break;
 #if TILE_VECTORS > 2
-    case 2: multiply_tiles(p, 2); break;
-    case 3: multiply_tiles(p, 3); break;
+    case 2: multiply_tiles(p, 2, false); break;
+    case 3: multiply_tiles(p, 3, false); break;
 #endif
-    default: multiply_tiles(p, TILE_VECTORS); break;
+    default: multiply_tiles(p, TILE_VECTORS, false); break;
+    }
+}
+
+/* The same for an A that has columns. Only the last panel has a vector to mask. */
+static __attribute__((noinline)) void multiply_panel_by_columns(Panel *p) {
+    if (p->columns == TILE_COLUMNS) {
+        multiply_tiles(p, TILE_VECTORS, true);
+        return;
+    }
+    for (int64_t left = p->columns; left > 0; left -= LANES) {
+        p->columns = min_i64(left, LANES);
+        multiply_tiles(p, 1, true);
+        p->a += p->columns, p->b += p->columns, p->c += p->columns;
+        if (p->bias) p->bias += p->columns;
     }
 }
 
@@ -148,12 +167,12 @@ static bool is_evenly_spaced(const Axis *axis) {
 static void multiply_matrices(const Product *product, const ProductBlock *block) {
     _Alignas(VECTOR_BYTES) Element buffer[PANEL_DEPTH * TILE_COLUMNS];
     int64_t b_rows[PANEL_DEPTH];
+    const Element *a = (const Element *)product->a.data + block->batch * product->a.batch_stride;
     const Element *b = (const Element *)product->b.data + block->batch * product->b.batch_stride;
     const Element *bias = product->bias.data;
     Element *c = (Element *)product->c.data + block->batch * product->c.batch_stride;
 
     Panel p;
-    p.a = (const Element *)product->a.data + block->batch * product->a.batch_stride;
     p.rows = block->rows[1] - block->rows[0];
     list_offsets(p.a_rows, &product->a.rows, block->rows[0], p.rows);
     list_offsets(p.c_rows, &product->c.rows, block->rows[0], p.rows);
@@ -171,6 +190,7 @@ static void multiply_matrices(const Product *product, const ProductBlock *block)
         list_offsets(b_rows, &product->b.depth, block->depth[0] + pass * pass_depth, p.depth);
         for (int64_t j = block->columns[0]; j < block->columns[1]; j += TILE_COLUMNS) {
             p.columns = min_i64(TILE_COLUMNS, block->columns[1] - j);
+            p.a = product->a.has_columns ? a + j : a;
             p.c = c + j;
             p.bias =
                 bias && pass == 0 ? bias + block->batch * product->bias.batch_stride + j : NULL;
@@ -184,7 +204,8 @@ static void multiply_matrices(const Product *product, const ProductBlock *block)
                            : b + b_rows[0] +
                                  (is_last ? block->columns[0] + pass_depth * p.next_b_stride
                                           : j + TILE_COLUMNS);
-            multiply_panel(&p);
+            if (product->a.has_columns) multiply_panel_by_columns(&p);
+            else multiply_panel(&p);
         }
     }
 }
