@@ -14,6 +14,7 @@
 enum { SAVED_GATES = SWEEP_INPUTS, SAVED_H, SAVED_C, SAVED_COUNT };
 
 typedef struct {
+    const char *caller;
     CellKind kind;
     bool is_reversed;
 } Sweep;
@@ -89,13 +90,13 @@ static Tensor *new_states(Sweep sweep, Tensor *const *in, const Tensor *initial,
     const Tensor *x = in[SWEEP_X];
     int64_t steps = x->shape.size[0];
     Tensor *states =
-        tensor_new(NULL, SHAPE(steps + 1, x->shape.size[1], in[WEIGHT_HH]->shape.size[1]), dtype,
-                   device_of(x));
+        tensor_new(sweep.caller, SHAPE(steps + 1, x->shape.size[1], in[WEIGHT_HH]->shape.size[1]),
+                   dtype, device_of(x));
     if (!states) return NULL;
     Tensor first =
         tensor_borrow(states, layout_select(&states->layout, 0, sweep.is_reversed ? steps : 0));
-    bool is_set = initial == TENSOR_NONE ? compute_fill(NULL, &first, scalar_int(0))
-                                         : compute_copy(NULL, &first, initial);
+    bool is_set = initial == TENSOR_NONE ? compute_fill(sweep.caller, &first, scalar_int(0))
+                                         : compute_copy(sweep.caller, &first, initial);
     return is_set ? states : NULL;
 }
 
@@ -106,8 +107,8 @@ static Tensor *states_at(const Recurrence *r, const Tensor *states, bool before)
     return tensor_alias(states, &layout);
 }
 
-static bool run_recurrence(const Recurrence *r) {
-    return numel_of(r->gates) == 0 || backend_of(r->gates)->recurrence(NULL, r);
+static bool run_recurrence(const char *caller, const Recurrence *r) {
+    return numel_of(r->gates) == 0 || backend_of(r->gates)->recurrence(caller, r);
 }
 
 static TensorList sweep_forward(AutogradContext *context, TensorList inputs) {
@@ -124,7 +125,8 @@ static TensorList sweep_forward(AutogradContext *context, TensorList inputs) {
                     .gates = tensor_linear(in[SWEEP_X], in[WEIGHT_IH], .bias = in[BIAS_IH]),
                     .h = new_states(sweep, in, in[SWEEP_H], dtype),
                     .c = or_null(c)};
-    if (!c || !r.weight || (bias && !r.bias) || !r.gates || !r.h || !run_recurrence(&r))
+    if (!c || !r.weight || (bias && !r.bias) || !r.gates || !r.h ||
+        !run_recurrence(sweep.caller, &r))
         return LIST_FAILED;
 
     Tensor *saved[SAVED_COUNT] = {[SAVED_GATES] = r.gates, r.h, c};
@@ -136,11 +138,13 @@ static TensorList sweep_forward(AutogradContext *context, TensorList inputs) {
     return TENSORS(output, tensor_type(tensor_clone(last), dtype));
 }
 
-static Tensor *all_steps(Tensor *x) { return tensor_flatten(x, .end_dim = 1); }
-
-/* For y = x times the transpose of the weight. */
+/* For y = x times the transpose of the weight. A product copies a transposed first operand, so with
+ * many rows it is cheaper to transpose x and the result than the gradient of all gates. */
 static Tensor *weight_gradient(Tensor *grad, Tensor *x) {
-    return tensor_mm(tensor_t(all_steps(grad)), all_steps(x));
+    grad = tensor_flatten(grad, .end_dim = 1);
+    if (!(x = tensor_flatten(x, .end_dim = 1))) return NULL;
+    return x->shape.size[0] > x->shape.size[1] ? tensor_t(tensor_mm(tensor_t(x), grad))
+                                               : tensor_mm(tensor_t(grad), x);
 }
 
 static Tensor *input_gradient(const Recurrence *r, Tensor *const *saved, int input) {
@@ -178,7 +182,7 @@ static TensorList sweep_backward(AutogradContext *context, TensorList grads) {
         !(r.grad_c = tensor_copy_(tensor_empty_like(r.grad_h), grads.items[1])))
         return LIST_FAILED;
     if (!r.weight || !r.grad_output || !r.grad_gates || !r.grad_products || !r.grad_h ||
-        !run_recurrence(&r))
+        !run_recurrence(sweep.caller, &r))
         return LIST_FAILED;
 
     Tensor *results[SWEEP_INPUTS];
@@ -208,10 +212,10 @@ TensorList recurrent_sweep(const char *caller, CellKind kind, bool is_reversed, 
             return LIST_FAILED;
 
     /* Both passes read it as one matrix. */
-    Sweep *sweep =
-        (in[SWEEP_X] = tensor_contiguous(in[SWEEP_X])) ? memory_allocate(sizeof *sweep) : NULL;
+    if (!(in[SWEEP_X] = tensor_contiguous(in[SWEEP_X]))) return LIST_FAILED;
+    Sweep *sweep = memory_allocate(sizeof *sweep);
     if (!sweep) return LIST_FAILED;
-    *sweep = (Sweep){kind, is_reversed};
+    *sweep = (Sweep){caller, kind, is_reversed};
     AutogradFunction function = {kinds[kind], sweep_forward, sweep_backward};
     return tensor_list_escape(autograd_apply(&function, ((TensorList){SWEEP_INPUTS, in}),
                                              .user = sweep, .destroy = free));
