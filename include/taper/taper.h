@@ -16,6 +16,7 @@
 #include "interop.h"
 #include "io.h"
 #include "linalg.h"
+#include "lstm_model.h"
 #include "models.h"
 #include "module.h"
 #include "nn.h"
