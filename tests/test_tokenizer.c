@@ -74,6 +74,13 @@ TEST(added_tokens_follow_their_flags) {
     EXPECT_REFUSED(tokenizer_id_to_token(t, 19), "id 19");
 }
 
+TEST(tokens_with_one_hash_stay_apart) {
+    Tokenizer *t = load(
+        "`model`: {`unk_token`: `?`, `vocab`: {`costarring`: 0, `liquid`: 1, `declinate`: 2}}");
+    EXPECT(tokenizer_token_to_id(t, "costarring") == 0 && tokenizer_token_to_id(t, "liquid") == 1);
+    EXPECT(tokenizer_token_to_id(t, "macallums") == -1);
+}
+
 TEST(a_batch_is_padded) {
     Tokenizer *t = load(BERT);
     const char *texts[] = {"cafes", "!", "\x80"}, *pairs[] = {"", "茶茶"};
@@ -159,6 +166,7 @@ TEST(what_is_unsupported_or_damaged_is_named) {
         {"`model`: {`merges`: [], `vocab`: {`a`: 0, `b`: 0}}", "both \"a\" and \"b\""},
         {"`model`: {`merges`: [`a a`], `vocab`: {`a`: 0}}", "merge 1, of \"a\" and \"a\""},
         {"`model`: {`merges`: [`a`], `vocab`: {`a`: 0}}", "merge 1 is not a pair"},
+        {"`model`: {`vocab`: {`\\u0000`: 0}}", "\\u0000, which is not supported"},
         {BPE("`byte_fallback`: true, "), "byte_fallback is not supported"},
         {BPE("`dropout`: 0.1, "), "dropout is not supported"},
         {BPE("`end_of_word_suffix`: `</w>`, "), "end_of_word_suffix is not supported"},

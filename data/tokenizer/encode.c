@@ -22,11 +22,12 @@ static bool touches_a_word(Span text, size_t start, size_t end) {
 
 /* Takes the leftmost of the tokens, and there the longest. What lies between them goes to `rest`.
  */
-static bool cut_at_tokens(Encoder *e, const Table *tokens, Span text, Stage *rest) {
+static bool cut_at_tokens(Encoder *e, const Dictionary *tokens, Span text, Stage *rest) {
     size_t done = 0;
-    for (size_t at = 0, length; tokens->count && at < text.length; at += length) {
+    for (size_t at = 0, length; tokens->entries.count && at < text.length; at += length) {
         length = 1;
-        int32_t id = trie_longest(tokens, ROOT, span_part(text, at, text.length), &length);
+        int32_t id =
+            dictionary_longest(tokens, NO_PREFIX, span_part(text, at, text.length), &length);
         if (id == ABSENT) continue;
         const Token *token = &e->tokenizer->tokens.items[id];
         size_t start = at, end = at + length;

@@ -21,8 +21,9 @@ static bool encode_word_pieces(Encoder *e, Span word) {
 
     size_t before = e->ids.count;
     for (size_t start = 0, length; start < word.length; start += length) {
-        int32_t id = trie_longest(&model->vocabulary, start ? model->continuation : ROOT,
-                                  span_part(word, start, word.length), &length);
+        int32_t id = dictionary_longest(&model->vocabulary,
+                                        start ? span_of_bytes(&model->continuation) : NO_PREFIX,
+                                        span_part(word, start, word.length), &length);
         if (id == ABSENT) return e->ids.count = before, add_unknown(e, word);
         if (!APPEND(e->ids, id)) return false;
     }
@@ -67,7 +68,7 @@ static bool list_symbols(Encoder *e, Span word) {
     bool was_unknown = false;
     for (size_t start = 0, end = 0; start < word.length; start = end) {
         utf8_next(word, &end);
-        int32_t id = trie_get(&model->vocabulary, ROOT, span_part(word, start, end));
+        int32_t id = dictionary_get(&model->vocabulary, NO_PREFIX, span_part(word, start, end));
         bool is_fused = id == ABSENT && was_unknown && model->fuse_unknown;
         if ((was_unknown = id == ABSENT)) id = model->unknown;
         int32_t position = (int32_t)e->symbols.count;
@@ -107,7 +108,7 @@ bool encode_word(Encoder *e, Span word) {
     const Model *model = &e->tokenizer->model;
     if (model->kind == WORD_PIECE) return encode_word_pieces(e, word);
     if (model->kind == BPE && !model->ignore_merges) return encode_by_merging(e, word);
-    int32_t id = trie_get(&model->vocabulary, ROOT, word);
+    int32_t id = dictionary_get(&model->vocabulary, NO_PREFIX, word);
     if (id != ABSENT) return APPEND(e->ids, id);
     return model->kind == BPE ? encode_by_merging(e, word) : add_unknown(e, word);
 }

@@ -73,17 +73,25 @@ static bool order_marks(const Characters *in, Characters *out) {
     return true;
 }
 
+/* In parts, since utf8proc 2.8 loses a U+11A7 after a Hangul syllable. It composes with nothing. */
+static void compose(Characters *text) {
+    size_t count = 0;
+    for (size_t start = 0, end; start < text->count; start = end) {
+        for (end = start + 1; end < text->count && text->items[end] != 0x11A7;) end++;
+        memmove(text->items + count, text->items + start, (end - start) * sizeof(int32_t));
+        count += utf8proc_normalize_utf32(text->items + count, (ptrdiff_t)(end - start),
+                                          UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+    }
+    text->count = count;
+}
+
 static void take_over(Characters *text, Characters *spare) {
     Characters old = {text->items, 0, text->capacity};
     *text = *spare, *spare = old;
 }
 
 static bool run_step(NormalizerStep step, Characters *text, Characters *spare) {
-    if (step == COMPOSE) {
-        text->count = utf8proc_normalize_utf32(text->items, (ptrdiff_t)text->count,
-                                               UTF8PROC_COMPOSE | UTF8PROC_STABLE);
-        return true;
-    }
+    if (step == COMPOSE) return compose(text), true;
     for (size_t i = 0; i < text->count; i++) {
         int32_t mapped[MAX_EXPANSION];
         int64_t count = min_i64(map_character(step, text->items[i], mapped), MAX_EXPANSION);

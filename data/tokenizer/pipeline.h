@@ -41,14 +41,14 @@ typedef struct {
 
 typedef struct {
     enum { BPE, WORD_PIECE, WORD_LEVEL } kind;
-    Table vocabulary; /* A trie of ids. */
+    Dictionary vocabulary;
     int32_t unknown;
     /* BPE */
     Table ranks;              /* Of the merge of two ids. */
     ARRAY_OF(int32_t) merged; /* The id that each rank makes. */
     bool fuse_unknown, ignore_merges;
     /* WordPiece */
-    int32_t continuation; /* The vocabulary's node for "##". */
+    Bytes continuation; /* "##" */
     int64_t max_word_characters;
 } Model;
 
@@ -69,8 +69,8 @@ struct Tokenizer {
     References references;
     Bytes json; /* What it was read from, and is saved as. */
     ARRAY_OF(Token) tokens;
-    /* Tries of the added tokens: all, and those looked for before and after normalizing. */
-    Table added, added_raw, added_normalized;
+    /* The added tokens: all, and those looked for before and after normalizing. */
+    Dictionary added, added_raw, added_normalized;
     ARRAY_OF(NormalizerStep) normalizer;
     ARRAY_OF(PreTokenizerStep) pre_tokenizer;
     Model model;

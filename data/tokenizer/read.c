@@ -155,16 +155,16 @@ static void read_pre_tokenizer(Reader *r, const json_t *part, const char *type) 
 
 /* ---- The model and the added tokens ---- */
 
-/* Enters a token under its id, and in a trie. */
-static Token *add_token(Reader *r, Table *trie, const char *text, int32_t id) {
+/* Enters a token under its id, and in a dictionary. */
+static Token *add_token(Reader *r, Dictionary *ids, const char *text, int32_t id) {
     Tokenizer *t = r->tokenizer;
     while (!failed(r) && t->tokens.count <= (size_t)id) APPEND(t->tokens, (Token){0});
     if (failed(r)) return NULL;
     Token *token = &t->tokens.items[id];
-    if (token->text && !is(token->text, text))
+    if (token->text && tokenizer_token_to_id(t, text) != id)
         return COMPLAIN(r, "both \"%s\" and \"%s\" have the id %d", token->text, text, id);
     if (!token->text) token->text = memory_copy_text(text);
-    return token->text && trie_set(trie, span_of(text), id) ? token : NULL;
+    return token->text && dictionary_set(ids, span_of(text), id) ? token : NULL;
 }
 
 /* A merge is "left right", or a list of the two. */
@@ -178,24 +178,25 @@ static void read_merge(Reader *r, const json_t *merge) {
     if (!first || !second) return (void)COMPLAIN(r, "merge %d is not a pair of tokens", rank + 1);
 
     Span left = space ? (Span){first, space - first} : span_of(first), right = span_of(second);
-    int32_t node = trie_walk(&model->vocabulary, ROOT, left);
-    int32_t left_id = trie_get(&model->vocabulary, node, span_of("")),
-            right_id = trie_get(&model->vocabulary, ROOT, right),
-            merged = trie_get(&model->vocabulary, node, right);
+    int32_t left_id = dictionary_get(&model->vocabulary, NO_PREFIX, left),
+            right_id = dictionary_get(&model->vocabulary, NO_PREFIX, right),
+            merged = dictionary_get(&model->vocabulary, left, right);
     if (left_id == ABSENT || right_id == ABSENT || merged == ABSENT)
         COMPLAIN(r, "merge %d, of \"%.*s\" and \"%s\", needs a token that is not in the vocabulary",
                  rank + 1, (int)left.length, first, second);
     else if (APPEND(model->merged, merged)) table_set(&model->ranks, left_id, right_id, rank);
 }
 
+static void refuse_in_bpe(Reader *r, const char *key, bool is_used) {
+    if (is_used) COMPLAIN(r, "BPE with %s is not supported", key);
+}
+
 static void read_bpe(Reader *r, const json_t *part) {
-    const char *extra = json_number_value(json_object_get(part, "dropout")) != 0 ? "dropout"
-                        : flag(r, part, "byte_fallback", false)                  ? "byte_fallback"
-                        : *string(r, part, "continuing_subword_prefix", "")
-                            ? "continuing_subword_prefix"
-                        : *string(r, part, "end_of_word_suffix", "") ? "end_of_word_suffix"
-                                                                     : NULL;
-    if (extra) COMPLAIN(r, "BPE with %s is not supported", extra);
+    refuse_in_bpe(r, "dropout", json_number_value(json_object_get(part, "dropout")) != 0);
+    refuse_in_bpe(r, "byte_fallback", flag(r, part, "byte_fallback", false));
+    refuse_in_bpe(r, "continuing_subword_prefix",
+                  *string(r, part, "continuing_subword_prefix", ""));
+    refuse_in_bpe(r, "end_of_word_suffix", *string(r, part, "end_of_word_suffix", ""));
     Model *model = &r->tokenizer->model;
     const char *unknown = string(r, part, "unk_token", "");
     if (*unknown && model->unknown == ABSENT)
@@ -225,21 +226,30 @@ static size_t read_model(Reader *r, const json_t *part) {
         if (!add_token(r, &model->vocabulary, token, id_of(r, id, token))) break;
     }
     const char *unknown = string(r, part, "unk_token", model->kind == BPE ? "" : NULL);
-    model->unknown = *unknown ? trie_get(&model->vocabulary, ROOT, span_of(unknown)) : ABSENT;
+    model->unknown =
+        *unknown ? dictionary_get(&model->vocabulary, NO_PREFIX, span_of(unknown)) : ABSENT;
     if (model->kind == BPE) read_bpe(r, part);
     if (model->kind == WORD_PIECE) {
         Span prefix = span_of(string(r, part, "continuing_subword_prefix", "##"));
-        model->continuation = trie_walk(&model->vocabulary, ROOT, prefix);
+        bytes_append(&model->continuation, prefix);
         model->max_word_characters = longest ? json_integer_value(longest) : 100;
     }
     return json_object_size(vocabulary);
+}
+
+/* Such a token is looked for, and also decoded, in its normalized form. */
+static void add_normalized(Tokenizer *t, const char *content, int32_t id) {
+    Bytes normalized = {0};
+    if (normalize(t, span_of(content), &normalized) && bytes_append(&normalized, span_of("")))
+        dictionary_set(&t->added_normalized, span_of_bytes(&normalized), id);
+    free(t->tokens.items[id].text);
+    t->tokens.items[id].text = normalized.items;
 }
 
 /* As the library does, this numbers new tokens from `next_id` on, whatever ids the file gives. */
 static void read_added_tokens(Reader *r, const json_t *list, int32_t next_id) {
     r->section = "added_tokens";
     Tokenizer *t = r->tokenizer;
-    Bytes normalized = {0};
     const json_t *each;
     FOR_EACH(each, list) {
         const char *content = string(r, each, "content", NULL);
@@ -253,12 +263,9 @@ static void read_added_tokens(Reader *r, const json_t *list, int32_t next_id) {
         token->single_word = flag(r, each, "single_word", false);
         token->lstrip = flag(r, each, "lstrip", false);
         token->rstrip = flag(r, each, "rstrip", false);
-        if (!flag(r, each, "normalized", !token->special))
-            trie_set(&t->added_raw, span_of(content), id);
-        else if (normalize(t, span_of(content), &normalized))
-            trie_set(&t->added_normalized, span_of_bytes(&normalized), id);
+        if (flag(r, each, "normalized", !token->special)) add_normalized(t, content, id);
+        else dictionary_set(&t->added_raw, span_of(content), id);
     }
-    free(normalized.items);
 }
 
 /* ---- Post-processors ---- */
@@ -344,7 +351,10 @@ static int64_t pad_id_of(Reader *r, const json_t *padding) {
 bool read_pipeline(Tokenizer *t, const char *path) {
     Reader *r = &(Reader){path, t, error_count(), "the file"};
     json_error_t error;
-    json_t *root = json_loadb(t->json.items, t->json.count, JSON_REJECT_DUPLICATES, &error);
+    json_t *root = json_loadb(t->json.items, t->json.count, 0, &error);
+    if (!root && (json_error_code(&error) == json_error_null_byte_in_key ||
+                  json_error_code(&error) == json_error_null_character))
+        return REFUSE(r, "line %d has \\u0000, which is not supported in a token", error.line);
     if (!root) return REFUSE(r, "line %d is not valid JSON: %s", error.line, error.text);
     const json_t *model = required(r, root, "model", JSON_OBJECT),
                  *added = optional(r, root, "added_tokens", JSON_ARRAY),

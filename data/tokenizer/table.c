@@ -39,38 +39,67 @@ bool table_set(Table *table, int32_t first, int32_t second, int32_t value) {
     return true;
 }
 
-/* What follows the last byte of a key, and leads to its value. */
-enum { END_OF_KEY = 256 };
+/* ---- Dictionaries ---- */
 
-bool trie_set(Table *trie, Span key, int32_t value) {
-    int32_t node = ROOT;
-    for (size_t i = 0; i < key.length; i++) {
-        int32_t next = table_get(trie, node, (uint8_t)key.data[i]);
-        if (next == ABSENT) {
-            next = (int32_t)trie->count + 1;
-            if (!table_set(trie, node, (uint8_t)key.data[i], next)) return false;
-        }
-        node = next;
+typedef struct DictionaryEntry {
+    uint32_t offset, length;
+    int32_t value;
+} Entry;
+
+/* FNV-1a, which can go on from the hash of a prefix. */
+#define HASH_OF_NOTHING UINT32_C(2166136261)
+static uint32_t hash_on(uint32_t hash, Span text) {
+    for (size_t i = 0; i < text.length; i++) hash = (hash ^ (uint8_t)text.data[i]) * 16777619;
+    return hash;
+}
+
+static Entry *find_entry(const Dictionary *d, uint32_t hash, Span prefix, Span text) {
+    for (int32_t place = 0, i; (i = table_get(&d->index, (int32_t)hash, place)) != ABSENT;
+         place++) {
+        Entry *entry = &d->entries.items[i];
+        const char *key = d->keys.items + entry->offset;
+        if (entry->length == prefix.length + text.length &&
+            memcmp(key, prefix.data, prefix.length) == 0 &&
+            memcmp(key + prefix.length, text.data, text.length) == 0)
+            return entry;
     }
-    return table_set(trie, node, END_OF_KEY, value);
+    return NULL;
 }
 
-int32_t trie_walk(const Table *trie, int32_t node, Span text) {
-    for (size_t i = 0; i < text.length && node != ABSENT; i++)
-        node = table_get(trie, node, (uint8_t)text.data[i]);
-    return node;
+bool dictionary_set(Dictionary *d, Span key, int32_t value) {
+    uint32_t hash = hash_on(HASH_OF_NOTHING, key);
+    Entry *old = find_entry(d, hash, NO_PREFIX, key);
+    if (old) return old->value = value, true;
+    int32_t place = 0;
+    while (table_get(&d->index, (int32_t)hash, place) != ABSENT) place++;
+    if (key.length > d->longest) d->longest = key.length;
+    if (key.length) d->starts_a_key[(uint8_t)*key.data] = true;
+    return APPEND(d->entries, (Entry){d->keys.count, key.length, value}) &&
+           bytes_append(&d->keys, key) &&
+           table_set(&d->index, (int32_t)hash, place, (int32_t)d->entries.count - 1);
 }
 
-int32_t trie_get(const Table *trie, int32_t node, Span text) {
-    return table_get(trie, trie_walk(trie, node, text), END_OF_KEY);
+int32_t dictionary_get(const Dictionary *d, Span prefix, Span text) {
+    const Entry *entry =
+        find_entry(d, hash_on(hash_on(HASH_OF_NOTHING, prefix), text), prefix, text);
+    return entry ? entry->value : ABSENT;
 }
 
-int32_t trie_longest(const Table *trie, int32_t node, Span text, size_t *length) {
-    int32_t longest = ABSENT;
-    for (size_t i = 0; i < text.length; i++) {
-        if ((node = table_get(trie, node, (uint8_t)text.data[i])) == ABSENT) break;
-        int32_t value = table_get(trie, node, END_OF_KEY);
-        if (value != ABSENT) longest = value, *length = i + 1;
+int32_t dictionary_longest(const Dictionary *d, Span prefix, Span text, size_t *length) {
+    if (!d->starts_a_key[(uint8_t) * (prefix.length ? prefix : text).data]) return ABSENT;
+    int32_t value = ABSENT;
+    uint32_t hash = hash_on(HASH_OF_NOTHING, prefix);
+    for (size_t end = 1; end <= text.length && prefix.length + end <= d->longest; end++) {
+        hash = hash_on(hash, span_part(text, end - 1, end));
+        const Entry *entry = find_entry(d, hash, prefix, span_part(text, 0, end));
+        if (entry) value = entry->value, *length = end;
     }
-    return longest;
+    return value;
+}
+
+void dictionary_clear(Dictionary *d) {
+    free(d->index.slots);
+    free(d->entries.items);
+    free(d->keys.items);
+    *d = (Dictionary){0};
 }

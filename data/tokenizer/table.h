@@ -1,4 +1,4 @@
-/* A hash table from pairs of numbers to numbers, none of them negative, and a trie made of one. */
+/* Hash tables whose values are not negative. They start zeroed. */
 #ifndef TAPER_DATA_TOKENIZER_TABLE_H
 #define TAPER_DATA_TOKENIZER_TABLE_H
 
@@ -6,7 +6,7 @@
 
 enum { ABSENT = -1 };
 
-/* It starts zeroed, and its owner frees `slots`. */
+/* Its keys are pairs of numbers. Its owner frees `slots`. */
 typedef struct {
     struct Slot *slots;
     size_t count, capacity;
@@ -15,14 +15,25 @@ typedef struct {
 int32_t table_get(const Table *table, int32_t first, int32_t second);
 bool table_set(Table *table, int32_t first, int32_t second, int32_t value);
 
-/* A trie maps a node and a byte to the next node. Each of these takes ABSENT for a node too. */
-enum { ROOT = 0 };
-bool trie_set(Table *trie, Span key, int32_t value);
-/* The node that `text` leads to from `node`. */
-int32_t trie_walk(const Table *trie, int32_t node, Span text);
-/* The value of the key that `text` completes from `node`. */
-int32_t trie_get(const Table *trie, int32_t node, Span text);
-/* The same for the longest start of `text` that completes one, whose length it gives. */
-int32_t trie_longest(const Table *trie, int32_t node, Span text, size_t *length);
+/* Its keys are texts. */
+typedef struct {
+    Table index; /* From a hash, and a place among the keys that share it, to an entry. */
+    struct {
+        struct DictionaryEntry *items;
+        size_t count, capacity;
+    } entries;
+    Bytes keys;
+    size_t longest;
+    bool starts_a_key[256];
+} Dictionary;
+
+#define NO_PREFIX ((Span){"", 0})
+
+bool dictionary_set(Dictionary *dictionary, Span key, int32_t value);
+/* The value of the key that is `prefix` followed by `text`. */
+int32_t dictionary_get(const Dictionary *dictionary, Span prefix, Span text);
+/* The same for the longest start of `text` that makes a key, whose length it gives. */
+int32_t dictionary_longest(const Dictionary *dictionary, Span prefix, Span text, size_t *length);
+void dictionary_clear(Dictionary *dictionary);
 
 #endif

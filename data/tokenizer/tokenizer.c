@@ -127,21 +127,21 @@ void tokenizer_free(Tokenizer *t) {
     for (size_t i = 0; i < t->tokens.count; i++) free(t->tokens.items[i].text);
     for (size_t i = 0; i < t->pre_tokenizer.count; i++)
         pcre2_code_free(t->pre_tokenizer.items[i].pattern);
-    void *parts[] = {t->json.items,
-                     t->tokens.items,
-                     t->added.slots,
-                     t->added_raw.slots,
-                     t->added_normalized.slots,
-                     t->normalizer.items,
-                     t->pre_tokenizer.items,
-                     t->model.vocabulary.slots,
-                     t->model.ranks.slots,
-                     t->model.merged.items,
-                     t->single.items,
-                     t->pair.items,
-                     t->decoder.prefix,
-                     t};
-    for (int i = 0; i < TAPER_LENGTH(parts); i++) free(parts[i]);
+    dictionary_clear(&t->added);
+    dictionary_clear(&t->added_raw);
+    dictionary_clear(&t->added_normalized);
+    dictionary_clear(&t->model.vocabulary);
+    free(t->model.ranks.slots);
+    free(t->model.merged.items);
+    free(t->model.continuation.items);
+    free(t->json.items);
+    free(t->tokens.items);
+    free(t->normalizer.items);
+    free(t->pre_tokenizer.items);
+    free(t->single.items);
+    free(t->pair.items);
+    free(t->decoder.prefix);
+    free(t);
 }
 
 /* ---- The vocabulary ---- */
@@ -152,8 +152,9 @@ int64_t tokenizer_vocab_size(const Tokenizer *tokenizer) {
 
 int64_t tokenizer_token_to_id(const Tokenizer *tokenizer, const char *token) {
     if (!PRESENT(tokenizer, token)) return -1;
-    int32_t id = trie_get(&tokenizer->added, ROOT, span_of(token));
-    return id != ABSENT ? id : trie_get(&tokenizer->model.vocabulary, ROOT, span_of(token));
+    int32_t id = dictionary_get(&tokenizer->added, NO_PREFIX, span_of(token));
+    return id != ABSENT ? id
+                        : dictionary_get(&tokenizer->model.vocabulary, NO_PREFIX, span_of(token));
 }
 
 const char *tokenizer_id_to_token(const Tokenizer *tokenizer, int64_t id) {

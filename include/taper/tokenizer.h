@@ -46,7 +46,8 @@ void tokenizer_free(Tokenizer *tokenizer);
 int64_t tokenizer_vocab_size(const Tokenizer *tokenizer);
 /* The id of a token as the file spells it, or -1 if there is none, which is no error. */
 int64_t tokenizer_token_to_id(const Tokenizer *tokenizer, const char *token);
-/* The token as the file spells it. It lives as long as the tokenizer. */
+/* The token as the file spells it or, if an added one asks for that, normalized. It lives as long
+ * as the tokenizer. */
 const char *tokenizer_id_to_token(const Tokenizer *tokenizer, int64_t id);
 
 /* ---- Encoding ---- */
