@@ -11,7 +11,6 @@ static size_t cache_limit(Device device) {
     return has_cache ? SIZE_MAX : 0;
 }
 
-#pragma weak cuda_normalization
 #pragma weak cuda_attention
 #pragma weak cuda_resampling
 

@@ -64,6 +64,10 @@ def excuse(name: str, arguments: Any, mismatch: Any) -> str | None:
         return "Convolution and pooling take floats only"
     if name == "addbmm" and "tensor_addbmm_: the result has the shape" in refusal:
         return "A tensor that has elements is never resized"
+    if name == "nn.functional.rms_norm" and "complex" in refusal:
+        return "`rms_norm` takes no complex numbers"
+    if name == "nn.functional.batch_norm" and "[N, C, ...], but got [0]" in refusal:
+        return "`batch_norm` needs channels even if it is empty"
     if name == "logaddexp" and "complex" in refusal:
         return "`logaddexp` takes no complex numbers"
     return None

@@ -106,6 +106,11 @@ static Tensor *composed_gradient(const Backward *b, int input) {
 
 static Tensor *norm_backward(const Backward *b, int input) {
     if (autograd_is_enabled()) return composed_gradient(b, input);
+    /* A value that is its own mean has no effect. The kernel would find its rounding error. */
+    const NormPlan *plan = b->state;
+    bool is_centred_alone = (plan->kind == NORM_LAYER || plan->kind == NORM_GROUP) &&
+                            plan->positions * norm_group_width(plan) == 1;
+    if (input == X && is_centred_alone) return TENSOR_NONE;
     return b->found[input] || find_gradients(b) ? b->found[input] : NULL;
 }
 
