@@ -10,8 +10,8 @@
 #include <taper/ops.h>
 
 #include "engine/shape.h"
-#include "engine/text.h"
 #include "nn/module.h"
+#include "nn/print.h"
 
 DEFINE_DEFAULTS(BatchNormOptions, taper_batch_norm_options)
 DEFINE_DEFAULTS(BatchNormForwardOptions, taper_batch_norm_forward_options)
@@ -46,15 +46,8 @@ static Module *new_norm(const char *caller, const char *type_name, ModuleForward
 
 static const char *truth(bool value) { return value ? "True" : "False"; }
 
-static ShapeText number(double value) {
-    C_LOCALE;
-    ShapeText shown = {"None"};
-    for (int digits = 15; !isnan(value) && digits <= 17; digits++) {
-        bool is_whole = value == trunc(value) && fabs(value) < 1e15;
-        snprintf(shown.text, sizeof shown, "%.*g%s", digits, value, is_whole ? ".0" : "");
-        if (strtod(shown.text, NULL) == value) break;
-    }
-    return shown;
+static FloatText number(double value) {
+    return isnan(value) ? (FloatText){"None"} : float_text(value);
 }
 
 static ShapeText tuple(Shape shape) {
