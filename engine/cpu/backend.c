@@ -31,8 +31,6 @@ static size_t cache_limit(Device device) {
     return half_of_memory;
 }
 
-#pragma weak cpu_attention
-
 const Backend cpu_backend = {
     .allocate = allocate,
     .release = release,
