@@ -1,15 +1,22 @@
 /* The safetensors format: the header's length in 8 little-endian bytes; the header, a JSON object
  * with each tensor's dtype, shape and byte range; then the tensors' row-major bytes, end to end. */
+#include "nn/safetensors.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <jansson.h>
+#include <math.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-#include <taper/io.h>
+#include <taper/convert.h>
 
 #include "engine/compute.h"
 #include "engine/error.h"
 #include "engine/memory.h"
+#include "engine/pool.h"
 #include "engine/scope.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
@@ -102,76 +109,94 @@ bool safetensors_save(NamedTensors tensors, const char *path) {
            taper_replace_file(path, write_contents, &contents);
 }
 
-/* ---- Reading ---- */
+/* ---- Opening ---- */
 
 typedef struct {
     const char *name;
     DType dtype;
+    int float8_exponent; /* Its bits, if the file has float8 for our float32; else 0. */
     Shape shape;
     json_int_t begin, end;
 } Entry;
 
-typedef struct {
-    const char *path;
-    FILE *file;
-    int64_t file_size, data_start;
-    Entry *entries;
+struct Safetensors {
+    char *path, *map;
+    int64_t size, data_start;
+    json_t *header; /* Holds the names. */
+    Entry *entries; /* Sorted by name. */
     int count;
-} Reader;
+};
 
-static bool read_bytes(const Reader *r, void *to, int64_t size) {
-    if (fread(to, 1, size, r->file) == (size_t)size) return true;
-    return REFUSE(r, "%s", ferror(r->file) ? strerror(errno) : "it ends too early");
+static bool map_descriptor(Safetensors *file, int descriptor) {
+    struct stat status;
+    if (fstat(descriptor, &status) != 0) return REFUSE(file, "%s", strerror(errno));
+    if (!S_ISREG(status.st_mode))
+        return REFUSE(file, "it is %s",
+                      S_ISDIR(status.st_mode) ? "a directory" : "not a regular file");
+    file->size = status.st_size;
+    if (file->size < (int64_t)sizeof(uint64_t)) return REFUSE(file, "it ends too early");
+    void *map = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (map == MAP_FAILED) return REFUSE(file, "%s", strerror(errno));
+    file->map = map;
+    return true;
 }
 
-static json_t *read_header(Reader *r) {
-    struct stat status;
-    if (fstat(fileno(r->file), &status) != 0) return REFUSE(r, "%s", strerror(errno));
-    r->file_size = status.st_size;
+static bool map_file(Safetensors *file) {
+    int descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) return REFUSE(file, "%s", strerror(errno));
+    bool mapped = map_descriptor(file, descriptor);
+    close(descriptor);
+    return mapped;
+}
 
+static bool read_header(Safetensors *file) {
     uint64_t length;
-    if (!read_bytes(r, &length, sizeof length)) return NULL;
+    memcpy(&length, file->map, sizeof length);
     if (length > MAX_HEADER)
-        return REFUSE(r, "it is not a safetensors file, or its header is over the limit of 100 MB");
-    r->data_start = (int64_t)(sizeof length + length);
-    if (r->data_start > r->file_size)
-        return REFUSE(r, "it should have at least %" PRId64 " bytes, but has %" PRId64,
-                      r->data_start, r->file_size);
+        return REFUSE(file,
+                      "it is not a safetensors file, or its header is over the limit of 100 MB");
+    file->data_start = (int64_t)(sizeof length + length);
+    if (file->data_start > file->size)
+        return REFUSE(file, "it should have at least %" PRId64 " bytes, but has %" PRId64,
+                      file->data_start, file->size);
 
     json_error_t problem;
-    char *text = scope_allocate(length, 1);
-    if (!text || !read_bytes(r, text, (int64_t)length)) return NULL;
     errno = 0;
-    json_t *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &problem);
-    if (!header && errno == ENOMEM) return REFUSE(r, "out of memory");
-    if (!header) return REFUSE(r, "its header is not valid JSON: %s", problem.text);
-    if (!scope_adopt(header, release_json)) return NULL;
-    return json_is_object(header) ? header : REFUSE(r, "its header is not a JSON object");
+    file->header = json_loadb(file->map + sizeof length, length, JSON_REJECT_DUPLICATES, &problem);
+    if (!file->header && errno == ENOMEM) return REFUSE(file, "out of memory");
+    if (!file->header) return REFUSE(file, "its header is not valid JSON: %s", problem.text);
+    return json_is_object(file->header) || REFUSE(file, "its header is not a JSON object");
 }
 
-static bool read_entry(const Reader *r, Entry *entry, json_t *json) {
+static bool read_entry(const Safetensors *file, Entry *entry, json_t *json) {
     const char *code;
     json_t *sizes;
     if (json_unpack(json, "{s:s, s:o, s:[II!]}", "dtype", &code, "shape", &sizes, "data_offsets",
                     &entry->begin, &entry->end) != 0 ||
         !json_is_array(sizes))
-        return REFUSE(r, "\"%s\" needs a dtype, a shape and two data_offsets", entry->name);
+        return REFUSE(file, "\"%s\" needs a dtype, a shape and two data_offsets", entry->name);
     for (int dtype = 0; dtype < TAPER_LENGTH(dtype_codes); dtype++)
         if (dtype_codes[dtype] && !strcmp(dtype_codes[dtype], code)) entry->dtype = (DType)dtype;
+    entry->float8_exponent = !strcmp(code, "F8_E4M3") ? 4 : !strcmp(code, "F8_E5M2") ? 5 : 0;
+    if (entry->float8_exponent) entry->dtype = DTYPE_F32;
     if (entry->dtype == DTYPE_AUTO)
-        return REFUSE(r, "\"%s\" has the unsupported dtype %s", entry->name, code);
+        return REFUSE(file, "\"%s\" has the unsupported dtype %s", entry->name, code);
 
     entry->shape.ndim = (int)json_array_size(sizes);
     for (int d = 0; d < entry->shape.ndim && d < TENSOR_MAX_DIMS; d++)
         entry->shape.size[d] = json_is_integer(json_array_get(sizes, d))
                                    ? json_integer_value(json_array_get(sizes, d))
                                    : -1;
-    if (!shape_check(r->path, &entry->shape)) return false;
-    if (entry->begin >= 0 && entry->end >= entry->begin &&
-        entry->end - entry->begin == byte_size(&entry->shape, entry->dtype))
+    if (!shape_check(file->path, &entry->shape)) return false;
+    int64_t size = byte_size(&entry->shape, entry->float8_exponent ? DTYPE_U8 : entry->dtype);
+    if (entry->begin >= 0 && entry->end >= entry->begin && entry->end - entry->begin == size)
         return true;
-    return REFUSE(r, "the data_offsets of \"%s\" do not fit %s %s", entry->name,
-                  dtype_name(entry->dtype), SHOW(entry->shape));
+    return REFUSE(file, "the data_offsets of \"%s\" do not fit %s %s", entry->name,
+                  entry->float8_exponent ? "float8" : dtype_name(entry->dtype), SHOW(entry->shape));
+}
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const Entry *)a)->name, ((const Entry *)b)->name);
 }
 
 static int by_offset(const void *a, const void *b) {
@@ -181,45 +206,158 @@ static int by_offset(const void *a, const void *b) {
 }
 
 /* Checks the whole file against its header, before any memory is taken for a tensor. */
-static bool read_entries(Reader *r, json_t *header) {
-    if (!(r->entries = scope_allocate(json_object_size(header), sizeof(Entry)))) return false;
+static bool read_entries(Safetensors *file) {
+    json_t *header = file->header;
+    if (!(file->entries = memory_zeroed(json_object_size(header), sizeof(Entry)))) return false;
     for (void *item = json_object_iter(header); item; item = json_object_iter_next(header, item)) {
         if (!strcmp(json_object_iter_key(item), METADATA)) continue;
-        Entry *entry = &r->entries[r->count++];
+        Entry *entry = &file->entries[file->count++];
         entry->name = json_object_iter_key(item);
-        if (!read_entry(r, entry, json_object_iter_value(item))) return false;
+        if (!read_entry(file, entry, json_object_iter_value(item))) return false;
     }
-    qsort(r->entries, r->count, sizeof(Entry), by_offset);
+    qsort(file->entries, file->count, sizeof(Entry), by_offset);
     json_int_t end = 0;
-    for (int i = 0; i < r->count; end = r->entries[i++].end)
-        if (r->entries[i].begin != end)
-            return REFUSE(r, "there is a gap or an overlap before \"%s\"", r->entries[i].name);
-    if (end == r->file_size - r->data_start) return true;
-    return REFUSE(r, "it should have %" PRIu64 " bytes, but has %" PRId64,
-                  (uint64_t)end + r->data_start, r->file_size);
+    for (int i = 0; i < file->count; end = file->entries[i++].end)
+        if (file->entries[i].begin != end)
+            return REFUSE(file, "there is a gap or an overlap before \"%s\"",
+                          file->entries[i].name);
+    qsort(file->entries, file->count, sizeof(Entry), by_name);
+    if (end == file->size - file->data_start) return true;
+    return REFUSE(file, "it should have %" PRIu64 " bytes, but has %" PRId64,
+                  (uint64_t)end + file->data_start, file->size);
 }
 
-static NamedTensors read_tensors(const Reader *r) {
-    const char **names = scope_allocate(r->count, sizeof *names);
-    Tensor **tensors = scope_allocate(r->count, sizeof(Tensor *));
-    if (!names || !tensors) return (NamedTensors){0};
-    for (int i = 0; i < r->count; i++) {
-        const Entry *entry = &r->entries[i];
-        names[i] = entry->name;
-        tensors[i] = tensor_new(r->path, entry->shape, entry->dtype, DEVICE_CPU);
-        if (!tensors[i] || !read_bytes(r, data_of(tensors[i]), entry->end - entry->begin))
-            return (NamedTensors){0};
+Safetensors *safetensors_open(const char *path) {
+    Safetensors *file = PRESENT(path) ? memory_zeroed(1, sizeof *file) : NULL;
+    if (!file) return NULL;
+    file->path = memory_copy_text(path);
+    if (file->path && map_file(file) && read_header(file) && read_entries(file)) return file;
+    return safetensors_close(file), NULL;
+}
+
+void safetensors_close(Safetensors *file) {
+    if (!file) return;
+    if (file->map) munmap(file->map, file->size);
+    json_decref(file->header);
+    free(file->entries);
+    free(file->path);
+    free(file);
+}
+
+int safetensors_count(const Safetensors *file) { return PRESENT(file) ? file->count : 0; }
+
+const char *safetensors_name(const Safetensors *file, int index) {
+    if (!PRESENT(file)) return NULL;
+    if (index >= 0 && index < file->count) return file->entries[index].name;
+    return FAIL("%s has %d tensors, so none has the index %d", file->path, file->count, index);
+}
+
+static const Entry *find(const char *caller, const Safetensors *file, const char *name) {
+    if (!PRESENT_IN(caller, file, name)) return NULL;
+    const Entry *entry =
+        bsearch(&(Entry){.name = name}, file->entries, file->count, sizeof(Entry), by_name);
+    return entry ? entry : FAIL_IN(caller, "%s has no tensor \"%s\"", file->path, name);
+}
+
+Shape safetensors_shape(const Safetensors *file, const char *name) {
+    const Entry *entry = find(__func__, file, name);
+    return entry ? entry->shape : SHAPE_FAILED;
+}
+
+DType safetensors_dtype(const Safetensors *file, const char *name) {
+    const Entry *entry = find(__func__, file, name);
+    return entry ? entry->dtype : DTYPE_AUTO;
+}
+
+/* ---- Reading ---- */
+
+/* E5M2 follows IEEE 754. E4M3 has no infinities, and only its last number is NaN. */
+static float widen_float8(int byte, int exponent_bits) {
+    int fraction_bits = 7 - exponent_bits, bias = (1 << (exponent_bits - 1)) - 1;
+    int exponent = (byte & 0x7f) >> fraction_bits, fraction = byte & ((1 << fraction_bits) - 1);
+    float size =
+        exponent ? ldexpf((float)(fraction + (1 << fraction_bits)), exponent - bias - fraction_bits)
+                 : ldexpf((float)fraction, 1 - bias - fraction_bits);
+    if ((byte & 0x7f) == 0x7f || exponent == 31) size = fraction ? NAN : INFINITY;
+    return byte & 0x80 ? -size : size;
+}
+
+typedef struct {
+    uint8_t *from;
+    void *to;
+    const float *widened; /* The value of each byte, or NULL to copy. */
+    _Atomic bool has_failed;
+} Reading;
+
+/* Maps the block's pages with one call instead of many faults, and drops them afterwards, so that
+ * the file never counts as this process's memory. */
+static void read_block(void *context, int64_t begin, int64_t end) {
+    Reading *r = context;
+    size_t into_page = (uintptr_t)(r->from + begin) % sysconf(_SC_PAGESIZE);
+    uint8_t *pages = r->from + begin - into_page;
+    size_t length = end - begin + into_page;
+#ifdef MADV_POPULATE_READ
+    if (madvise(pages, length, MADV_POPULATE_READ) != 0 && errno == EFAULT) {
+        r->has_failed = true; /* A read would have raised SIGBUS. */
+        return;
     }
-    return (NamedTensors){{r->count, tensors}, names};
+#endif
+    if (r->widened)
+        for (int64_t i = begin; i < end; i++) ((float *)r->to)[i] = r->widened[r->from[i]];
+    else memcpy((char *)r->to + begin, r->from + begin, end - begin);
+    madvise(pages, length, MADV_DONTNEED);
+}
+
+/* `out` is contiguous and on the CPU. */
+static Tensor *read_into(const Safetensors *file, const Entry *entry, Tensor *out) {
+    enum { BLOCK = 2 << 20 }; /* A huge page of `out`, so that no two threads wait for one. */
+    if (!out) return NULL;
+    float widened[256];
+    for (int byte = 0; entry->float8_exponent && byte < 256; byte++)
+        widened[byte] = widen_float8(byte, entry->float8_exponent);
+    Reading reading = {(uint8_t *)file->map + file->data_start + entry->begin, data_of(out),
+                       entry->float8_exponent ? widened : NULL, false};
+    if (entry->end > entry->begin)
+        parallel_for(entry->end - entry->begin, BLOCK, read_block, &reading);
+    if (!reading.has_failed) return out;
+    return REFUSE(file, "it was cut short while open, or its disk failed, at \"%s\"", entry->name);
+}
+
+static Tensor *read_tensor(const Safetensors *file, const Entry *entry) {
+    return read_into(file, entry, tensor_new(file->path, entry->shape, entry->dtype, DEVICE_CPU));
+}
+
+Tensor *safetensors_get_tensor(const Safetensors *file, const char *name) {
+    const Entry *entry = find(__func__, file, name);
+    return entry ? read_tensor(file, entry) : NULL;
+}
+
+bool safetensors_copy_to(const Safetensors *file, const char *name, Tensor *target) {
+    const Entry *entry = find(__func__, file, name);
+    if (!entry) return false;
+    TENSOR_SCOPE;
+    if (device_of(target).type != DEVICE_TYPE_CPU || target->dtype != entry->dtype ||
+        !layout_is_contiguous(&target->layout))
+        return tensor_copy_(target, read_tensor(file, entry));
+    tensor_mark_written(target);
+    return read_into(file, entry, target);
+}
+
+static NamedTensors read_all(Safetensors *file) {
+    const char **names = scope_allocate(file->count, sizeof *names);
+    Tensor **tensors = scope_allocate(file->count, sizeof(Tensor *));
+    if (!names || !tensors) return (NamedTensors){0};
+    qsort(file->entries, file->count, sizeof(Entry), by_offset);
+    for (int i = 0; i < file->count; i++)
+        if (!(names[i] = scope_adopt(memory_copy_text(file->entries[i].name), free)) ||
+            !(tensors[i] = read_tensor(file, &file->entries[i])))
+            return (NamedTensors){0};
+    return (NamedTensors){{file->count, tensors}, names};
 }
 
 NamedTensors safetensors_load(const char *path) {
-    if (!PRESENT(path)) return (NamedTensors){0};
-    Reader reader = {.path = path, .file = fopen(path, "rbe")};
-    if (!reader.file) return (void)REFUSE(&reader, "%s", strerror(errno)), (NamedTensors){0};
-    json_t *header = read_header(&reader);
-    NamedTensors named =
-        header && read_entries(&reader, header) ? read_tensors(&reader) : (NamedTensors){0};
-    fclose(reader.file);
+    Safetensors *file = PRESENT(path) ? safetensors_open(path) : NULL;
+    NamedTensors named = file ? read_all(file) : (NamedTensors){0};
+    safetensors_close(file);
     return named;
 }

@@ -1,9 +1,8 @@
 /* Saving a module's state, and loading it by name. */
-#include <taper/io.h>
-
 #include "autograd/checks.h"
 #include "engine/text.h"
 #include "nn/module.h"
+#include "nn/safetensors.h"
 
 DEFINE_DEFAULTS(LoadOptions, taper_load_options)
 
@@ -13,29 +12,30 @@ bool module_save(Module *self, const char *path) {
 }
 
 typedef struct {
+    const char *name; /* Without the prefix of a wrapper. */
+    const char *full_name;
+    Tensor *tensor; /* NULL if it is still in the file. */
+} Source;
+
+typedef struct {
     const char *caller, *origin;
-    NamedTensors own, given;
-    size_t prefix; /* The length of what all the given names start with, and ours do not. */
+    LoadOptions options;
+    NamedTensors own;
+    const Safetensors *file;
+    Source *given; /* Sorted by name. */
+    int count;
 } Loading;
 
-static int position_in(NamedTensors named, size_t prefix, const char *name) {
-    for (int i = 0; i < named.tensors.count; i++)
-        if (!strcmp(named.names[i] + prefix, name)) return i;
-    return -1;
+/* For names, and for structs that start with one. */
+static int by_name(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* The given tensor for our `i`th, or NULL. */
-static Tensor *source_of(const Loading *l, int i) {
-    int position = position_in(l->given, l->prefix, l->own.names[i]);
-    return position < 0 ? NULL : l->given.tensors.items[position];
-}
+static int by_address(const void *a, const void *b) { return memcmp(a, b, sizeof(Tensor *)); }
 
-/* Whether it, or a name that it is tied to, is given. */
-static bool is_covered(const Loading *l, int i) {
-    for (int other = 0; other < l->own.tensors.count; other++)
-        if (l->own.tensors.items[other] == l->own.tensors.items[i] && source_of(l, other))
-            return true;
-    return false;
+/* What is given for our `i`th tensor, or NULL. */
+static const Source *source_of(const Loading *l, int i) {
+    return bsearch(&l->own.names[i], l->given, l->count, sizeof(Source), by_name);
 }
 
 /* The length of a prefix that DataParallel or torch.compile put on every given name, or 0. */
@@ -45,10 +45,8 @@ static size_t wrapper_prefix(const Loading *l) {
         if (source_of(l, i)) return 0;
     for (int w = 0; w < TAPER_LENGTH(wrappers); w++) {
         int length = (int)strlen(wrappers[w]), count = 0;
-        while (count < l->given.tensors.count &&
-               !strncmp(l->given.names[count] + l->prefix, wrappers[w], length))
-            count++;
-        if (count > 0 && count == l->given.tensors.count) return length;
+        while (count < l->count && !strncmp(l->given[count].name, wrappers[w], length)) count++;
+        if (count > 0 && count == l->count) return length;
     }
     return 0;
 }
@@ -60,50 +58,94 @@ static void list_name(Text *text, int *count, const char *heading, const char *n
 }
 
 static bool check_names(const Loading *l) {
+    int count = l->own.tensors.count, missing = 0, extra = 0;
+    const char **names = scope_allocate(count, sizeof *names);
+    Tensor **covered = scope_allocate(count, sizeof(Tensor *)); /* By any name of a tied tensor. */
+    if (!names || !covered) return false;
+    for (int i = 0; i < count; i++) {
+        names[i] = l->own.names[i];
+        if (source_of(l, i)) covered[i] = l->own.tensors.items[i];
+    }
+    qsort(names, count, sizeof *names, by_name);
+    qsort(covered, count, sizeof(Tensor *), by_address);
+
     Text text = {0};
-    int missing = 0, extra = 0;
-    for (int i = 0; i < l->own.tensors.count; i++)
-        if (!is_covered(l, i)) list_name(&text, &missing, "; it lacks ", l->own.names[i]);
-    for (int i = 0; i < l->given.tensors.count; i++)
-        if (position_in(l->own, 0, l->given.names[i] + l->prefix) < 0)
-            list_name(&text, &extra, "; the module has no ", l->given.names[i]);
+    for (int i = 0; i < count; i++)
+        if (!bsearch(&l->own.tensors.items[i], covered, count, sizeof(Tensor *), by_address))
+            list_name(&text, &missing, "; it lacks ", l->own.names[i]);
+    for (int i = 0; i < l->count; i++)
+        if (!bsearch(&l->given[i].name, names, count, sizeof *names, by_name))
+            list_name(&text, &extra, "; the module has no ", l->given[i].full_name);
     const char *differences = scope_adopt(text_take(&text), free);
     return differences &&
            (missing + extra == 0 ||
             FAIL_IN(l->caller, "%s does not match the module%s", l->origin, differences));
 }
 
-static bool check_tensors(const Loading *l) {
-    for (int i = 0; i < l->own.tensors.count; i++) {
-        const Tensor *source = source_of(l, i), *own = l->own.tensors.items[i];
-        if (source && !shapes_match(&source->shape, &own->shape))
-            return FAIL_IN(l->caller, "%s has the shape %s in %s, but %s in the module",
-                           l->own.names[i], SHOW(source->shape), l->origin, SHOW(own->shape));
-        if (source && !check_writable(l->caller, own, NULL, 0)) return false;
-    }
+static bool check_tensor(const Loading *l, const Tensor *own, const Source *source) {
+    const Tensor *x = source->tensor;
+    Shape shape = x ? x->shape : safetensors_shape(l->file, source->full_name);
+    DType dtype = x ? x->dtype : safetensors_dtype(l->file, source->full_name);
+    if (!shapes_match(&shape, &own->shape))
+        return FAIL_IN(l->caller, "%s has the shape %s in %s, but %s in the module", source->name,
+                       SHOW(shape), l->origin, SHOW(own->shape));
+    if (!l->options.assign) return check_writable(l->caller, own, NULL, 0);
+    if (!requires_grad(own) || dtype_is_floating_point(dtype) || dtype_is_complex(dtype))
+        return true;
+    return FAIL_IN(l->caller, "%s requires gradients, and so cannot become %s, as it is in %s",
+                   source->name, dtype_name(dtype), l->origin);
+}
+
+/* A file's tensors are read one at a time, so that the weights are never in memory twice. */
+static bool load_tensor(const Loading *l, Tensor *own, const Source *source) {
+    TENSOR_SCOPE;
+    if (!l->options.assign)
+        return l->file ? safetensors_copy_to(l->file, source->full_name, own)
+                       : tensor_copy_(own, source->tensor) != NULL;
+    const Tensor *x = l->file ? safetensors_get_tensor(l->file, source->full_name) : source->tensor;
+    if (!x) return false;
+    history_rehome(own, x, NULL);
+    if (grad_of(own)) tensor_release(grad_of(own)), history_of(own)->grad = NULL;
     return true;
 }
 
-static bool load_state(Loading *l, bool strict) {
+/* From `l->file` if there is one, or else from `state`. */
+static bool load_state(Loading *l, Module *self, NamedTensors state) {
+    TENSOR_SCOPE;
     NO_GRAD;
-    if (!l->own.tensors.items || !l->given.tensors.items) return false;
-    for (size_t length; (length = wrapper_prefix(l));) l->prefix += length;
-    if ((strict && !check_names(l)) || !check_tensors(l)) return false;
-    if (l->prefix)
-        fprintf(stderr, "taper: removed the prefix \"%.*s\" from the names in %s\n", (int)l->prefix,
-                l->given.names[0], l->origin);
+    l->own = module_state_dict(self);
+    l->count = l->file ? safetensors_count(l->file) : state.tensors.count;
+    if (!l->own.tensors.items || !(l->given = scope_allocate(l->count, sizeof(Source))))
+        return false;
+    for (int i = 0; i < l->count; i++) {
+        const char *name = l->file ? safetensors_name(l->file, i) : state.names[i];
+        l->given[i] = (Source){name, name, l->file ? NULL : state.tensors.items[i]};
+    }
+    qsort(l->given, l->count, sizeof(Source), by_name);
+    size_t prefix = 0;
+    for (size_t length; (length = wrapper_prefix(l)); prefix += length)
+        for (int i = 0; i < l->count; i++) l->given[i].name += length;
+
+    if (l->options.strict && !check_names(l)) return false;
     for (int i = 0; i < l->own.tensors.count; i++)
-        if (source_of(l, i) && !tensor_copy_(l->own.tensors.items[i], source_of(l, i)))
+        if (source_of(l, i) && !check_tensor(l, l->own.tensors.items[i], source_of(l, i)))
+            return false;
+    if (prefix)
+        fprintf(stderr, "taper: removed the prefix \"%.*s\" from the names in %s\n", (int)prefix,
+                l->given[0].full_name, l->origin);
+    for (int i = 0; i < l->own.tensors.count; i++)
+        if (source_of(l, i) && !load_tensor(l, l->own.tensors.items[i], source_of(l, i)))
             return false;
     return true;
 }
 
 bool(module_load)(Module *self, const char *path, LoadOptions options) {
-    if (!module_present(__func__, self)) return false;
-    TENSOR_SCOPE;
-    return load_state(
-        &(Loading){__func__, path, module_state_dict(self), safetensors_load(path), 0},
-        options.strict);
+    if (!module_present(__func__, self) || !PRESENT(path)) return false;
+    Safetensors *file = safetensors_open(path);
+    bool loaded = file && load_state(&(Loading){__func__, path, options, .file = file}, self,
+                                     (NamedTensors){0});
+    safetensors_close(file);
+    return loaded;
 }
 
 bool(module_load_state_dict)(Module *self, NamedTensors state, LoadOptions options) {
@@ -112,14 +154,13 @@ bool(module_load_state_dict)(Module *self, NamedTensors state, LoadOptions optio
         return false;
     for (int i = 0; i < state.tensors.count; i++)
         if (!PRESENT(state.names[i])) return false;
-    TENSOR_SCOPE;
-    return load_state(&(Loading){__func__, "the saved state", module_state_dict(self), state, 0},
-                      options.strict);
+    return load_state(&(Loading){__func__, "the saved state", .options = options}, self, state);
 }
 
 bool module_copy_state(Module *self, Module *source) {
     TENSOR_SCOPE;
-    return load_state(
-        &(Loading){__func__, "the source", module_state_dict(self), module_state_dict(source), 0},
-        true);
+    NamedTensors state = module_state_dict(source);
+    return state.tensors.items &&
+           load_state(&(Loading){__func__, "the source", .options = taper_load_options()}, self,
+                      state);
 }

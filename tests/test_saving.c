@@ -1,8 +1,10 @@
 /* safetensors files, and loading them into modules. */
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "engine/storage.h"
 #include "tests/support.h"
 
 static void write_raw(const char *path, const char *header, const void *data, size_t size) {
@@ -59,7 +61,8 @@ TEST(damaged_files_are_refused) {
         {"{" ENTRY("a", "U8", "[2]", "[0,2]") "," ENTRY("a", "U8", "[2]", "[2,4]") "}",
          "duplicate"},
         {"{" ENTRY("a", "F32", "[2]", "[0,4]") "}", "do not fit float32 [2]"},
-        {"{" ENTRY("a", "F8_E4M3", "[4]", "[0,4]") "}", "F8_E4M3"},
+        {"{" ENTRY("a", "F4", "[8]", "[0,4]") "}", "dtype F4"},
+        {"{" ENTRY("a", "F8_E4M3", "[1]", "[0,4]") "}", "do not fit float8 [1]"},
         {"{" ENTRY("a", "U8", "[-4]", "[0,4]") "}", "negative"},
         {"{" ENTRY("a", "U8", "[4294967296,4294967296]", "[0,0]") "}", "overflows"},
         {"{" ENTRY("a", "U8", "[1,1,1,1,1,1,1,1,1,1,1,1,4]", "[0,4]") "}", "13 dimensions"},
@@ -79,6 +82,51 @@ TEST(damaged_files_are_refused) {
     EXPECT_REFUSED(safetensors_load("empty").tensors.items, "ends too early");
     EXPECT_REFUSED(safetensors_load("missing").tensors.items, "missing", "No such file");
     EXPECT_REFUSED(safetensors_load(".").tensors.items, "directory");
+}
+
+TEST(an_open_file_gives_tensors_by_name) {
+    write_raw("file",
+              "{" ENTRY("z", "U8", "[1]", "[0,1]") "," ENTRY("a", "I16", "[1,2]", "[1,5]") "}",
+              "\7\1\0\2\1", 5);
+    Safetensors *file = safetensors_open("file");
+    EXPECT(safetensors_count(file) == 2 && safetensors_shape(file, "a").size[1] == 2);
+    EXPECT_TEXT(safetensors_name(file, 0), "a");
+    EXPECT_VALUES(tensor_add_(safetensors_get_tensor(file, "z"), 1), "[8]");
+    EXPECT_VALUES(safetensors_get_tensor(file, "z"), "[7]");
+    EXPECT_REFUSED(safetensors_name(file, 2), "has 2 tensors");
+    EXPECT_REFUSED(safetensors_get_tensor(file, "b"), "file has no tensor \"b\"");
+    EXPECT_REFUSED(safetensors_shape(file, "b").ndim >= 0, "no tensor \"b\"");
+    EXPECT_REFUSED(safetensors_get_tensor(NULL, "a"), "NULL");
+    Tensor *a = safetensors_get_tensor(file, "a");
+    safetensors_close(file);
+    safetensors_close(NULL);
+    EXPECT_VALUES(a, "[[1, 258]]");
+}
+
+TEST(a_large_tensor_is_read_in_blocks) {
+    Tensor *x = tensor_randn(SHAPE(1300001));
+    save_as("file", TENSORS(x), (const char *[]){"x"});
+    Safetensors *file = safetensors_open("file");
+    EXPECT(tensor_equal(safetensors_get_tensor(file, "x"), x));
+#ifdef MADV_POPULATE_READ
+    void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (madvise(page, 1, MADV_POPULATE_READ) == 0) { /* Since Linux 5.14. */
+        EXPECT(truncate("file", 3000000) == 0);
+        EXPECT_REFUSED(safetensors_get_tensor(file, "x"), "cut short", "\"x\"");
+    }
+#endif
+    safetensors_close(file);
+}
+
+TEST(float8_is_widened) {
+    write_raw(
+        "file",
+        "{" ENTRY("a", "F8_E4M3", "[5]", "[0,5]") "," ENTRY("b", "F8_E5M2", "[5]", "[5,10]") "}",
+        "\x01\xb9\x78\x7e\x7f\x01\xbd\x7b\xfc\x7d", 10);
+    TensorList loaded = safetensors_load("file").tensors;
+    double *a = values_of(tensor_list_at(loaded, 0)), *b = values_of(tensor_list_at(loaded, 1));
+    EXPECT(a[0] == 0x1p-9 && a[1] == -1.125 && a[2] == 256 && a[3] == 448 && isnan(a[4]));
+    EXPECT(b[0] == 0x1p-16 && b[1] == -1.25 && b[2] == 57344 && b[3] == -INFINITY && isnan(b[4]));
 }
 
 TEST(a_module_comes_back) {
@@ -175,5 +223,46 @@ TEST(one_name_loads_tied_weights) {
         EXPECT(tensor_item(module_forward(model, T("[1.]"))) == (2 + i) * (2 + i));
     }
     EXPECT(module_save(model, "file") && safetensors_load("file").tensors.count == 2);
+    module_free(model);
+}
+
+TEST(assigning_shares_memory_and_keeps_handles_and_ties) {
+    Module *model = nn_sequential(nn_linear(1, 1, .bias = false), nn_linear(1, 1, .bias = false));
+    Tensor *weight = module_parameter(model, "0.weight"), *given = T("[[2.]]", .dtype = DTYPE_F64);
+    EXPECT(module_set_parameter(model, "1.weight", weight));
+    EXPECT(tensor_backward(tensor_sum(module_forward(model, T("[1.]")))));
+    const char *names[] = {"1.weight"};
+    EXPECT_REFUSED(
+        module_load_state_dict(model, ((NamedTensors){TENSORS(T("[[2]]")), names}), .assign = true),
+        "1.weight requires gradients", "int64");
+    EXPECT(module_load_state_dict(model, ((NamedTensors){TENSORS(given), names}), .assign = true));
+    EXPECT(tensor_add_(given, 1) && tensor_dtype(weight) == DTYPE_F64 &&
+           !tensor_requires_grad(given));
+    EXPECT(tensor_backward(tensor_sum(module_forward(model, T("[1.]", .dtype = DTYPE_F64)))));
+    EXPECT_VALUES(tensor_grad(weight), "[[6]]");
+
+    save_as("file", TENSORS(T("[[5.]]", .dtype = DTYPE_BF16)), names);
+    EXPECT(module_load(model, "file", .assign = true) && tensor_dtype(weight) == DTYPE_BF16);
+    EXPECT(tensor_item(weight) == 5 && tensor_item(given) == 3);
+    module_free(model);
+}
+
+TEST(loading_does_not_hold_the_weights_twice) {
+    Module *model = nn_sequential(nn_linear(64, 64), nn_linear(64, 64), nn_linear(64, 64));
+    EXPECT(module_save(model, "file"));
+    for (int assign = 0; assign < 2; assign++) {
+        allocator_reset_peak(DEVICE_CPU);
+        EXPECT(module_load(model, "file", .assign = assign));
+        AllocatorStats stats = allocator_stats(DEVICE_CPU);
+        EXPECT(stats.most_live_bytes - stats.live_bytes == sizeof(float[64][64]) * assign);
+    }
+    module_free(model);
+}
+
+TEST(loading_counts_as_a_write) {
+    Module *model = nn_linear(1, 1);
+    Tensor *loss = tensor_sum(module_forward(model, LEAF("[1.]")));
+    EXPECT(module_save(model, "file") && module_load(model, "file"));
+    EXPECT_REFUSED(tensor_backward(loss), "in place");
     module_free(model);
 }

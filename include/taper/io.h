@@ -13,6 +13,22 @@ bool safetensors_save(NamedTensors tensors, const char *path);
 /* Reads a safetensors file onto the CPU. Names and tensors live with the scope. */
 NamedTensors safetensors_load(const char *path);
 
+/* A mapped safetensors file, as Python's safe_open gives. Several threads may read from one. */
+typedef struct Safetensors Safetensors;
+
+/* Checks a file against its header, and reads no tensor yet. */
+Safetensors *safetensors_open(const char *path);
+/* How many tensors it has. */
+int safetensors_count(const Safetensors *file);
+/* One of their names, which are sorted. It lives until the file is closed. */
+const char *safetensors_name(const Safetensors *file, int index);
+/* A tensor's shape. On failure its `ndim` is -1. */
+Shape safetensors_shape(const Safetensors *file, const char *name);
+/* Reads a tensor into memory of its own on the CPU. float8 (E4M3 and E5M2) becomes float32. */
+Tensor *safetensors_get_tensor(const Safetensors *file, const char *name);
+/* Closes a file. The tensors that were read from it live on. */
+void safetensors_close(Safetensors *file);
+
 /* Writes x as a NumPy .npy file, replacing it atomically. NumPy has no bfloat16. */
 bool npy_save(const Tensor *x, const char *path);
 /* Reads a .npy file of format 1, 2 or 3 and of either byte order onto the CPU. An array in Fortran

@@ -79,12 +79,14 @@ const char *module_repr(const Module *self);
 /* Prints module_repr and a newline to standard output. */
 void module_print(const Module *self);
 
-/* Without `.strict`, missing and extra names are let pass. A wrong shape never is. */
+/* Without `.strict`, missing and extra names are let pass. A wrong shape never is.
+ * With `.assign`, parameters and buffers take over the given tensors' memory, strides, dtype and
+ * device instead of copying, and lose their gradients. Their handles and ties stay valid. */
 typedef struct {
-    bool strict;
+    bool strict, assign;
     char end;
 } LoadOptions;
-#define LoadOptions_DEFAULTS .strict = true
+#define LoadOptions_DEFAULTS .strict = true, .assign = false
 LoadOptions taper_load_options(void);
 
 /* Writes module_state_dict to a safetensors file, replacing it atomically. */
