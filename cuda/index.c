@@ -43,6 +43,31 @@ static bool rows_pack(const Iterator *it, const Lookup *lookup, int64_t width) {
     return it->stride[0][2] == 0 && can_pack(it, 0, width) && can_pack(it, 1, width);
 }
 
+/* Whether a matrix of floats has a position for each row, as an embedding's gradient has. */
+static bool are_float_rows(const Iterator *it) {
+    return (it->dtype[0] == DTYPE_F32 || it->dtype[0] == DTYPE_F64) && it->ndim == 2 &&
+           it->stride[0][2] == 0 && it->stride[1][1] == 0;
+}
+
+/* Sorting the positions takes the place of atomic adds, whose order would vary. */
+static bool add_rows(const char *caller, const Queue *queue, const Iterator *it,
+                     const TableLaunch *table) {
+    TENSOR_SCOPE;
+    Device device = it->device[1];
+    Tensor *sums = tensor_new(caller, SHAPE(it->numel), it->dtype[0], device), *vectors[3];
+    for (int i = 0; i < 3; i++)
+        if (!sums || !(vectors[i] = tensor_new(caller, SHAPE(it->size[1]), DTYPE_I64, device)))
+            return false;
+    Sorting sorting = {.values = vectors[0], .indices = vectors[1], .x = vectors[2]};
+    Iterator copy;
+    iterator_init_flat(&copy, it->size[1], (const Tensor *[]){sorting.x, sorting.x}, 2);
+    copy.data[1] = it->data[2];
+    copy.stride[0][1] = it->stride[1][2];
+    RowsLaunch launch = {*table, data_of(sorting.values), data_of(sorting.indices), data_of(sums)};
+    return cuda_copy(caller, &copy) && cuda_sort(caller, &sorting) &&
+           succeeded(caller, launch_add_rows(queue, &launch));
+}
+
 static bool access_table(const char *caller, TableAccess access, Iterator it,
                          const Lookup *lookup) {
     if (it.numel == 0) return true;
@@ -52,6 +77,8 @@ static bool access_table(const char *caller, TableAccess access, Iterator it,
     Iterator entries = iterator_of(lookup, &it);
     TableLaunch table = {access, loop_of(&it), loop_of(&entries), width * size};
     const Queue *queue = queue_for(caller, it.device[1]);
+    if (queue && access == TABLE_ADD && are_float_rows(&it))
+        return add_rows(caller, queue, &it, &table);
     return queue && succeeded(caller, launch_table_access(queue, &table));
 }
 

@@ -37,6 +37,13 @@ struct Module {
     max_align_t state[];
 };
 
+/* While a thread has one, it is shown the outputs of each module that the thread runs. */
+typedef struct Observer Observer;
+struct Observer {
+    void (*see)(Observer *self, const Module *module, TensorList outputs);
+};
+extern _Thread_local Observer *module_observer;
+
 /* Whether a module exists and is whole. If not, the error is set. */
 bool module_present(const char *caller, const Module *self);
 /* Ends a constructor: returns the module or, having freed it, NULL if it is not whole. */

@@ -1,4 +1,5 @@
-/* A module tree's parameters and buffers: finding, listing, tying and moving them. */
+/* A module tree's parameters and buffers: finding, listing, freezing, tying and moving them. */
+#include <fnmatch.h>
 #include <string.h>
 
 #include "autograd/checks.h"
@@ -106,6 +107,58 @@ NamedTensors module_state_dict(Module *self) {
 TensorList module_parameters(Module *self) {
     TENSOR_SCOPE;
     return tensor_list_escape(list_tree(__func__, self, MEMBER_PARAMETER, false).tensors);
+}
+
+DEFINE_DEFAULTS(ParameterCountOptions, taper_parameter_count_options)
+
+int64_t(module_parameter_count)(Module *self, ParameterCountOptions options) {
+    TENSOR_SCOPE;
+    TensorList all = list_tree(__func__, self, MEMBER_PARAMETER, false).tensors;
+    int64_t count = 0;
+    for (int i = 0; i < all.count; i++)
+        if (!options.only_trainable || requires_grad(all.items[i])) count += numel_of(all.items[i]);
+    return all.items ? count : -1;
+}
+
+/* ---- Freezing ---- */
+
+/* Returns how many paths matched, or -1 on failure. */
+static int set_trained(const char *caller, Module *self, const char *pattern, bool is_trained) {
+    TENSOR_SCOPE;
+    NamedTensors all = list_tree(caller, self, MEMBER_PARAMETER, true);
+    if (!all.tensors.items || !PRESENT_IN(caller, pattern)) return -1;
+    Text text = {0};
+    text_append(&text, "%s.*", pattern);
+    const char *below = scope_adopt(text_take(&text), free);
+    if (!below) return -1;
+    int matches = 0;
+    for (int i = 0; i < all.tensors.count; i++) {
+        if (fnmatch(pattern, all.names[i], 0) && fnmatch(below, all.names[i], 0)) continue;
+        if (!tensor_requires_grad_(all.tensors.items[i], is_trained)) return -1;
+        matches++;
+    }
+    return matches;
+}
+
+static bool set_some_trained(const char *caller, Module *self, const char *pattern,
+                             bool is_trained) {
+    int matches = set_trained(caller, self, pattern, is_trained);
+    if (matches == 0)
+        error_raise(caller, "no parameter of %s matches \"%s\"; module_named_parameters lists them",
+                    self->type_name, pattern);
+    return matches > 0;
+}
+
+bool module_requires_grad_(Module *self, bool requires_grad) {
+    return set_trained(__func__, self, "*", requires_grad) >= 0;
+}
+
+bool module_freeze(Module *self, const char *pattern) {
+    return set_some_trained(__func__, self, pattern, false);
+}
+
+bool module_unfreeze(Module *self, const char *pattern) {
+    return set_some_trained(__func__, self, pattern, true);
 }
 
 /* ---- Tying ---- */

@@ -20,7 +20,7 @@ static Tensor *sequential_forward(Module *self, Tensor *x) {
     for (Module *layer = next_layer(self, &position), *following; layer; layer = following) {
         TENSOR_SCOPE;
         following = next_layer(self, &position);
-        bool joins = layer->forward_with && !layer->has_failed && following &&
+        bool joins = layer->forward_with && !layer->has_failed && !module_observer && following &&
                      following->activation != ACTIVATION_NONE;
         Tensor *y = joins ? layer->forward_with(layer, current, following->activation)
                           : module_forward(layer, current);

@@ -1,23 +1,12 @@
 /* Cross-entropies. The plain form is one kernel each way; weights and smoothing build on it. */
+#include "autograd/ops/loss.h"
 
 #include <taper/activations.h>
-#include <taper/losses.h>
-
-#include "autograd/ops/internal.h"
 
 DEFINE_DEFAULTS(CrossEntropyOptions, taper_cross_entropy_options)
+DEFINE_DEFAULTS(NllLossOptions, taper_nll_loss_options)
 DEFINE_DEFAULTS(BceWithLogitsOptions, taper_bce_with_logits_options)
-
-static bool check_reduction(const char *caller, Reduction reduction) {
-    return (unsigned)reduction <= REDUCTION_NONE ||
-           FAIL_IN(caller, "%d is not a reduction", (int)reduction);
-}
-
-static Tensor *reduced(Tensor *losses, Reduction reduction) {
-    return reduction == REDUCTION_NONE  ? losses
-           : reduction == REDUCTION_SUM ? tensor_sum(losses)
-                                        : tensor_mean(losses);
-}
+DEFINE_DEFAULTS(BceOptions, taper_bce_options)
 
 /* ---- Among many classes ---- */
 
@@ -162,28 +151,109 @@ Tensor *(tensor_cross_entropy)(Tensor *logits, Tensor *targets, CrossEntropyOpti
                                                              : loss);
 }
 
+Tensor *(tensor_nll_loss)(Tensor *logits, Tensor *targets, NllLossOptions options) {
+    CAST_INPUTS(CAST_FLOAT32, &logits, &options.weight);
+    COMPOSITE_OP;
+    if (!PRESENT(logits, targets)) return NULL;
+    if (targets->dtype != DTYPE_I64 && targets->dtype != DTYPE_U8)
+        return FAIL("the targets must be int64 class numbers, but are %s; convert them with "
+                    "tensor_type",
+                    dtype_name(targets->dtype));
+    if (!check_arguments(__func__, logits, targets,
+                         &(CrossEntropyOptions){options.weight, .reduction = options.reduction}))
+        return NULL;
+    int dim = logits->shape.ndim > 1;
+    Tensor *counts = tensor_ne(targets, options.ignore_index);
+    Tensor *classes = tensor_where(counts, tensor_long(targets), 0);
+    Tensor *picked = widened(
+        tensor_squeeze(tensor_gather(logits, dim, tensor_unsqueeze(classes, dim)), .dim = dim));
+    if (!picked) return NULL;
+    Tensor *weights = options.weight == TENSOR_NONE
+                          ? tensor_type_as(counts, picked)
+                          : tensor_where(counts, tensor_take(widened(options.weight), classes), 0);
+    Tensor *losses = tensor_mul(tensor_where(counts, tensor_neg(picked), 0), weights);
+    if (options.reduction != REDUCTION_NONE) losses = tensor_sum(losses);
+    if (options.reduction == REDUCTION_MEAN) losses = tensor_div(losses, tensor_sum(weights));
+    return COMPOSED("NllLossBackward0", tensor_type_as(losses, logits));
+}
+
 /* ---- Between two ---- */
+
+static bool check_binary(const char *caller, const Tensor *x, const Tensor *targets,
+                         Reduction reduction) {
+    if (!PRESENT_IN(caller, x, targets) || !check_float(caller, x) ||
+        !check_float(caller, targets) || !check_reduction(caller, reduction))
+        return false;
+    return shapes_match(&x->shape, &targets->shape) ||
+           FAIL_IN(caller, "the input has the shape %s, but the targets have %s", SHOW(x->shape),
+                   SHOW(targets->shape));
+}
+
+/* Weighs and reduces the losses of x. */
+static Tensor *finish_binary(const char *caller, Tensor *losses, const Tensor *x, Tensor *weight,
+                             Reduction reduction) {
+    if (weight != TENSOR_NONE) losses = tensor_mul(losses, weight);
+    if (!losses) return NULL;
+    if (!shapes_match(&losses->shape, &x->shape))
+        return FAIL_IN(caller, "the weights must broadcast to the input's shape %s",
+                       SHOW(x->shape));
+    return tensor_type(reduced(losses, reduction), x->dtype);
+}
 
 Tensor *(tensor_binary_cross_entropy_with_logits)(Tensor *logits, Tensor *targets,
                                                   BceWithLogitsOptions options) {
     CAST_INPUTS(CAST_FLOAT32, &logits, &targets);
     COMPOSITE_OP;
-    if (!PRESENT(logits, targets) || !check_float(__func__, logits) ||
-        !check_float(__func__, targets) || !check_reduction(__func__, options.reduction))
-        return NULL;
-    if (!shapes_match(&logits->shape, &targets->shape))
-        return FAIL("the logits have the shape %s, but the targets have %s", SHOW(logits->shape),
-                    SHOW(targets->shape));
+    if (!check_binary(__func__, logits, targets, options.reduction)) return NULL;
     Tensor *x = widened(logits), *wanted = tensor_type_as(targets, x);
     Tensor *surprise = tensor_logaddexp(0, tensor_neg(x)); /* -log(sigmoid(x)) */
     if (options.pos_weight != TENSOR_NONE)
         surprise = tensor_mul(surprise,
                               tensor_add(tensor_mul(tensor_sub(options.pos_weight, 1), wanted), 1));
     Tensor *losses = tensor_addcmul(surprise, tensor_sub(1, wanted), x);
-    if (options.weight != TENSOR_NONE) losses = tensor_mul(losses, options.weight);
-    if (!losses) return NULL;
-    if (!shapes_match(&losses->shape, &logits->shape))
-        return FAIL("the weights must broadcast to the logits' shape %s", SHOW(logits->shape));
     return COMPOSED("BinaryCrossEntropyWithLogitsBackward0",
-                    tensor_type_as(reduced(losses, options.reduction), logits));
+                    finish_binary(__func__, losses, logits, options.weight, options.reduction));
+}
+
+/* Not the derivative of the bounded logarithms, which would leave a sure but wrong answer stuck. */
+static Tensor *bce_backward(const Backward *b, int input) {
+    Tensor *x = b->input[0], *rest = tensor_sub(1, x);
+    if (input == 1) return tensor_mul(b->grad, tensor_log(tensor_div(rest, x)));
+    return tensor_div(tensor_mul(b->grad, tensor_sub(x, b->input[1])),
+                      tensor_clamp_min(tensor_mul(x, rest), (double)1e-12F));
+}
+
+static const Operation bce_op = {"tensor_binary_cross_entropy",
+                                 "BinaryCrossEntropyBackward0",
+                                 bce_backward,
+                                 {INPUT(0) | INPUT(1), INPUT(0)}};
+
+static Tensor *is_probability(Tensor *x) {
+    return tensor_logical_and(tensor_ge(x, 0), tensor_le(x, 1));
+}
+
+static Tensor *bce_values(const char *caller, Tensor *x, Tensor *targets) {
+    NO_GRAD;
+    Tensor *is_valid = tensor_logical_and(is_probability(x), is_probability(targets));
+    /* The check would make a GPU wait. */
+    if (!is_valid || (device_of(x).type == DEVICE_TYPE_CPU &&
+                      !check_all(caller, is_valid,
+                                 "the input and the targets must be from 0 to 1; for logits, use "
+                                 "tensor_binary_cross_entropy_with_logits")))
+        return NULL;
+    Tensor *yes = tensor_clamp_min(tensor_log(x), -100),
+           *no = tensor_clamp_min(tensor_log1p(tensor_neg(x)), -100);
+    return tensor_where(
+        is_valid, tensor_sub(tensor_mul(tensor_sub(targets, 1), no), tensor_mul(targets, yes)),
+        NAN);
+}
+
+Tensor *(tensor_binary_cross_entropy)(Tensor *x, Tensor *targets, BceOptions options) {
+    CAST_INPUTS(CAST_FLOAT32, &x, &targets);
+    COMPOSITE_OP;
+    if (!check_binary(__func__, x, targets, options.reduction)) return NULL;
+    Tensor *wide = widened(x), *wanted = tensor_type_as(targets, wide);
+    Tensor *losses = RECORD(&bce_op, bce_values(__func__, wide, wanted), INPUTS(wide, wanted));
+    return COMPOSED(bce_op.grad_fn,
+                    finish_binary(__func__, losses, x, options.weight, options.reduction));
 }

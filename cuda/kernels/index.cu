@@ -94,6 +94,43 @@ __global__ void add_elements(const TableLaunch table) {
     }
 }
 
+/* ---- Rows. Those for one position are summed in pieces, and then the pieces are, so that a
+ * common position does not leave all its work to a few threads. ---- */
+
+enum { PIECE_ROWS = 32 };
+
+template <class T> __global__ void add_rows(const RowsLaunch launch, bool joins_pieces) {
+    const Loop &loop = launch.table.loop;
+    int64_t width = loop.size[0].value, count = loop.size[1].value;
+    T *sums = static_cast<T *>(launch.sums), sum;
+    FOR_EACH_INDEX(i, loop.numel) {
+        int64_t first = quotient(i, loop.size[0]), column = i - first * width;
+        int64_t position = launch.positions[first];
+        bool is_first = first == 0 || launch.positions[first - 1] != position;
+        if (!is_first && (joins_pieces || first % PIECE_ROWS != 0)) continue;
+        int64_t next = min_i64(round_up(first + 1, PIECE_ROWS), count);
+        if (joins_pieces) {
+            for (sum = sums[i]; next < count && launch.positions[next] == position;
+                 next += PIECE_ROWS)
+                sum += sums[next * width + column];
+            char *entry = places_at(launch.table, launch.rows[first] * width + column).entry;
+            if (entry) *reinterpret_cast<T *>(entry) += sum;
+        } else {
+            const char *values = loop.data[0] + column * loop.stride[0][0];
+            for (sum = 0; first < next && launch.positions[first] == position; first++)
+                sum +=
+                    *reinterpret_cast<const T *>(values + launch.rows[first] * loop.stride[1][0]);
+            sums[i] = sum;
+        }
+    }
+}
+
+template <class T> cudaError_t launch_both_passes(const Queue *queue, const RowsLaunch *launch) {
+    unsigned grid = grid_for_threads(queue, launch->table.loop.numel);
+    cudaError_t status = LAUNCH((add_rows<T>), grid, BLOCK, 0, queue->stream, *launch, false);
+    return status ? status : LAUNCH((add_rows<T>), grid, BLOCK, 0, queue->stream, *launch, true);
+}
+
 } // namespace
 
 LAUNCHER launch_locate(const Queue *queue, const Loop *loop, int64_t lowest, int64_t size) {
@@ -114,4 +151,9 @@ LAUNCHER launch_table_access(const Queue *queue, const TableLaunch *table) {
     return with_word(table->word_size, [&](auto word) {
         return LAUNCH((move_words<decltype(word)>), grid, BLOCK, 0, queue->stream, *table);
     });
+}
+
+LAUNCHER launch_add_rows(const Queue *queue, const RowsLaunch *launch) {
+    return launch->table.loop.dtype[0] == DTYPE_F32 ? launch_both_passes<float>(queue, launch)
+                                                    : launch_both_passes<double>(queue, launch);
 }

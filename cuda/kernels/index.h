@@ -15,11 +15,19 @@ typedef struct {
     int64_t word_size; /* The bytes that a step reads or writes. */
 } TableLaunch;
 
+/* Adds rows of floats to a table in a fixed order. The loop's dimensions are columns and rows. */
+typedef struct {
+    TableLaunch table;
+    const int64_t *positions, *rows; /* The positions in order, and the row that each is for. */
+    void *sums;                      /* Room for as many floats as there are values. */
+} RowsLaunch;
+
 /* As the back end's `locate`. A bad index is a fault, and makes its position negative. */
 LAUNCHER launch_locate(const Queue *queue, const Loop *loop, int64_t lowest, int64_t size);
 /* `ranks` are the running counts of `count` flags. Writes where each of the first `room` rises. */
 LAUNCHER launch_flag_positions(const Queue *queue, int64_t *positions, int64_t room,
                                const int64_t *ranks, int64_t count);
 LAUNCHER launch_table_access(const Queue *queue, const TableLaunch *table);
+LAUNCHER launch_add_rows(const Queue *queue, const RowsLaunch *launch);
 
 #endif

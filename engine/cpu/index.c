@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "engine/cpu/cpu.h"
+#include "engine/cpu/kernels.h"
 #include "engine/error.h"
 #include "engine/pool.h"
 
@@ -67,6 +68,12 @@ static void transfer(Access access, Strip values, Strip table, Strip positions, 
         table.data += *int64_at(positions, 0) * step;
         strip_copy(access == TABLE_READ ? values : table, access == TABLE_READ ? table : values,
                    count);
+        return;
+    }
+    if (positions.stride == 0 && table.dtype == dtype_for_compute(table.dtype) &&
+        strip_is_array(values, table.dtype) && strip_is_array(table, table.dtype)) {
+        char *row = table.data + *int64_at(positions, 0) * step;
+        kernels_for(table.dtype)->map[MAP_ADD](row, (const void *[]){row, values.data}, count, 1);
         return;
     }
     switch (table.dtype) {

@@ -6,6 +6,8 @@
 
 TAPER_BEGIN_API
 
+/* ---- Classes ---- */
+
 typedef struct {
     Tensor *weight;
     int64_t ignore_index;
@@ -21,6 +23,18 @@ CrossEntropyOptions taper_cross_entropy_options(void);
  * classes. */
 Tensor *tensor_cross_entropy(Tensor *logits, Tensor *targets, CrossEntropyOptions options);
 
+typedef struct {
+    Tensor *weight;
+    int64_t ignore_index;
+    Reduction reduction;
+    char end;
+} NllLossOptions;
+#define NllLossOptions_DEFAULTS .weight = TENSOR_NONE, .ignore_index = -100
+NllLossOptions taper_nll_loss_options(void);
+
+/* The same against class numbers, for logits that tensor_log_softmax has normalised. */
+Tensor *tensor_nll_loss(Tensor *logits, Tensor *targets, NllLossOptions options);
+
 /* `.weight` scales each loss, and `.pos_weight` the part of it that a target of 1 gives. */
 typedef struct {
     Tensor *weight, *pos_weight;
@@ -34,6 +48,68 @@ BceWithLogitsOptions taper_bce_with_logits_options(void);
 Tensor *tensor_binary_cross_entropy_with_logits(Tensor *logits, Tensor *targets,
                                                 BceWithLogitsOptions options);
 
+typedef struct {
+    Tensor *weight;
+    Reduction reduction;
+    char end;
+} BceOptions;
+#define BceOptions_DEFAULTS .weight = TENSOR_NONE
+BceOptions taper_bce_options(void);
+
+/* The same for probabilities, whose logarithms count as at least -100. One that is not from 0 to 1
+ * is an error on the CPU, and gives NaN on a GPU. */
+Tensor *tensor_binary_cross_entropy(Tensor *x, Tensor *targets, BceOptions options);
+
+/* ---- Distances. One of x and the targets may broadcast to the other's shape. For both to grow,
+ * as [N, 1] and [N] would, is an error. ---- */
+
+typedef struct {
+    Reduction reduction;
+    char end;
+} LossOptions;
+#define LossOptions_DEFAULTS .reduction = REDUCTION_MEAN
+LossOptions taper_loss_options(void);
+
+/* The squares of the differences. */
+Tensor *tensor_mse_loss(Tensor *x, Tensor *targets, LossOptions options);
+/* Their magnitudes. */
+Tensor *tensor_l1_loss(Tensor *x, Tensor *targets, LossOptions options);
+
+typedef struct {
+    Reduction reduction;
+    double delta;
+    char end;
+} HuberLossOptions;
+#define HuberLossOptions_DEFAULTS .delta = 1
+HuberLossOptions taper_huber_loss_options(void);
+
+/* Half their squares up to a magnitude of `.delta`, and a straight line from there. */
+Tensor *tensor_huber_loss(Tensor *x, Tensor *targets, HuberLossOptions options);
+
+typedef struct {
+    Reduction reduction;
+    double beta;
+    char end;
+} SmoothL1LossOptions;
+#define SmoothL1LossOptions_DEFAULTS .beta = 1
+SmoothL1LossOptions taper_smooth_l1_loss_options(void);
+
+/* tensor_huber_loss for `.beta`, over `.beta`. For 0, it is tensor_l1_loss. */
+Tensor *tensor_smooth_l1_loss(Tensor *x, Tensor *targets, SmoothL1LossOptions options);
+
+typedef struct {
+    Reduction reduction;
+    bool log_target;
+    char end;
+} KlDivOptions;
+#define KlDivOptions_DEFAULTS .reduction = REDUCTION_MEAN
+KlDivOptions taper_kl_div_options(void);
+
+/* t (log(t) - x), for logarithms x of probabilities, and targets that are the probabilities t or,
+ * with `.log_target`, their logarithms. REDUCTION_BATCHMEAN divides the sum by the first size of x,
+ * and so gives the mean Kullback-Leibler divergence of a batch. */
+Tensor *tensor_kl_div(Tensor *x, Tensor *targets, KlDivOptions options);
+
 TAPER_END_API
 
 #ifndef __cplusplus
@@ -43,6 +119,20 @@ TAPER_END_API
 #define tensor_binary_cross_entropy_with_logits(logits, targets, ...)                              \
     TAPER_CALL(tensor_binary_cross_entropy_with_logits(                                            \
         logits, targets, TAPER_OPTIONS(BceWithLogitsOptions, __VA_ARGS__)))
+#define tensor_nll_loss(logits, targets, ...)                                                      \
+    TAPER_CALL(tensor_nll_loss(logits, targets, TAPER_OPTIONS(NllLossOptions, __VA_ARGS__)))
+#define tensor_binary_cross_entropy(x, targets, ...)                                               \
+    TAPER_CALL(tensor_binary_cross_entropy(x, targets, TAPER_OPTIONS(BceOptions, __VA_ARGS__)))
+#define tensor_mse_loss(x, targets, ...)                                                           \
+    TAPER_CALL(tensor_mse_loss(x, targets, TAPER_OPTIONS(LossOptions, __VA_ARGS__)))
+#define tensor_l1_loss(x, targets, ...)                                                            \
+    TAPER_CALL(tensor_l1_loss(x, targets, TAPER_OPTIONS(LossOptions, __VA_ARGS__)))
+#define tensor_huber_loss(x, targets, ...)                                                         \
+    TAPER_CALL(tensor_huber_loss(x, targets, TAPER_OPTIONS(HuberLossOptions, __VA_ARGS__)))
+#define tensor_smooth_l1_loss(x, targets, ...)                                                     \
+    TAPER_CALL(tensor_smooth_l1_loss(x, targets, TAPER_OPTIONS(SmoothL1LossOptions, __VA_ARGS__)))
+#define tensor_kl_div(x, targets, ...)                                                             \
+    TAPER_CALL(tensor_kl_div(x, targets, TAPER_OPTIONS(KlDivOptions, __VA_ARGS__)))
 #endif
 
 #endif

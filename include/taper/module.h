@@ -72,12 +72,36 @@ bool module_to(Module *self, Device device);
 /* Casts those of them that are floating point, in the same way. */
 bool module_to_dtype(Module *self, DType dtype);
 
+/* ---- Freezing. A frozen parameter gets no new gradient, but keeps one that it has. ---- */
+
+/* Sets whether all the parameters require a gradient. */
+bool module_requires_grad_(Module *self, bool requires_grad);
+/* Freezes the parameters at or below the paths that match a shell pattern, in which `*` spans dots
+ * too: "layer[12]", "*.bias". One name is enough for tied weights. No match is an error. */
+bool module_freeze(Module *self, const char *pattern);
+/* The reverse. */
+bool module_unfreeze(Module *self, const char *pattern);
+
 /* ---- Printing, saving and loading ---- */
 
 /* The tree of modules as PyTorch prints it. The text lives with the scope. */
 const char *module_repr(const Module *self);
 /* Prints module_repr and a newline to standard output. */
 void module_print(const Module *self);
+
+typedef struct {
+    bool only_trainable;
+    char end;
+} ParameterCountOptions;
+#define ParameterCountOptions_DEFAULTS .only_trainable = false
+ParameterCountOptions taper_parameter_count_options(void);
+
+/* The number of elements in all parameters, with tied ones counted once; -1 on failure. */
+int64_t module_parameter_count(Module *self, ParameterCountOptions options);
+/* A table of the layers, with their own parameters and the shapes of their first outputs for these
+ * inputs, and then the totals. It runs the module once in evaluation mode, and leaves its mode, its
+ * buffers and the default generator as they were. The text lives with the scope. */
+const char *module_summary(Module *self, TensorList example_inputs);
 
 /* Without `.strict`, missing and extra names are let pass. A wrong shape never is.
  * With `.assign`, parameters and buffers take over the given tensors' memory, strides, dtype and
@@ -106,6 +130,8 @@ TAPER_END_API
 #define module_new(type_name, forward, state_size, ...)                                            \
     TAPER_CALL(                                                                                    \
         module_new(type_name, forward, state_size, TAPER_OPTIONS(ModuleOptions, __VA_ARGS__)))
+#define module_parameter_count(self, ...)                                                          \
+    TAPER_CALL(module_parameter_count(self, TAPER_OPTIONS(ParameterCountOptions, __VA_ARGS__)))
 #define module_load(self, path, ...)                                                               \
     TAPER_CALL(module_load(self, path, TAPER_OPTIONS(LoadOptions, __VA_ARGS__)))
 #define module_load_state_dict(self, state, ...)                                                   \

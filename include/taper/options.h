@@ -24,8 +24,8 @@ KeepdimOptions taper_keepdim_options(void);
 /* An activation that an op applies to its result in the same pass over memory. */
 typedef enum { ACTIVATION_NONE, ACTIVATION_RELU } Activation;
 
-/* How a loss combines those of its elements. */
-typedef enum { REDUCTION_MEAN, REDUCTION_SUM, REDUCTION_NONE } Reduction;
+/* How a loss combines those of its elements. The last is for tensor_kl_div alone. */
+typedef enum { REDUCTION_MEAN, REDUCTION_SUM, REDUCTION_NONE, REDUCTION_BATCHMEAN } Reduction;
 
 /* Both are NULL on failure. */
 typedef struct {
