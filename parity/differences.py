@@ -31,7 +31,7 @@ def excuse(name: str, arguments: Any, mismatch: Any) -> str | None:
     ):
         return "Ties keep their order"
     if (
-        name == "nn.functional.dropout"
+        name in ("nn.functional.dropout", "nn.functional.dropout2d")
         and mismatch.part == "values"
         and 0 < kwargs["p"] < 1
         and kwargs["training"]

@@ -181,6 +181,7 @@ ENTRIES: dict[str, Call] = {
     "multinomial": lambda t, x, num_samples, **k: t.multinomial(x, num_samples, **k),
     "nn.functional.conv2d": conv2d,
     "nn.functional.max_pool2d": max_pool2d,
+    "nn.functional.embedding": lambda t, weight, ids, **k: t.embedding(ids, weight, **k),
     "norm": norm,
     "normal.in_place": lambda t, x, mean=0, std=1: call("tensor_normal_", x, mean, std),
     "normal.number_mean": lambda t, std, mean, *a, **k: t.normal(mean, std, *a, **k),

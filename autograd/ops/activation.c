@@ -125,7 +125,12 @@ DEFINE_FUSED(silu, "tensor_silu", "SiluBackward0", MAP_SILU)
 DEFINE_FUSED(gelu, "tensor_gelu", "GeluBackward0", MAP_GELU)
 DEFINE_FUSED(gelu_tanh, "tensor_gelu", "GeluBackward0", MAP_GELU_TANH)
 
-Tensor *tensor_silu(Tensor *x) { return unary(&silu_op, x); }
+Tensor *tensor_silu(Tensor *x) {
+    COMPOSITE_OP;
+    if (!PRESENT(x)) return NULL;
+    return COMPOSED("SiluBackward0", dtype_is_complex(x->dtype) ? tensor_mul(x, tensor_sigmoid(x))
+                                                                : unary(&silu_op, x));
+}
 
 Tensor *(tensor_gelu)(Tensor *x, GeluOptions options) {
     if ((unsigned)options.approximate > GELU_TANH)
@@ -142,9 +147,14 @@ static Tensor *bounded(Tensor *x, double low, double high) {
 
 Tensor *(tensor_hardtanh)(Tensor *x, HardtanhOptions options) {
     COMPOSITE_OP;
-    if (!PRESENT(x) || !check_float(__func__, x)) return NULL;
+    if (!PRESENT(x)) return NULL;
+    bool is_integer = dtype_kind(x->dtype) == KIND_INTEGER;
+    if (!is_integer && !check_float(__func__, x)) return NULL;
     if (!(options.min_val <= options.max_val))
         return FAIL(".min_val is %g, but .max_val is %g", options.min_val, options.max_val);
+    if (is_integer)
+        return tensor_escape(tensor_clamp(x, tensor_type_as(tensor_wrap_float(options.min_val), x),
+                                          tensor_type_as(tensor_wrap_float(options.max_val), x)));
     return COMPOSED("HardtanhBackward0", bounded(x, options.min_val, options.max_val));
 }
 
