@@ -94,9 +94,10 @@ TEST_ON_GPU(every_formula_agrees_on_extreme_values) {
         const char *name;
         int inputs;
     } formulas[] = {FOR_EACH_MAP(FORMULA)};
-    /* Few bits each, so that it does not matter which products a compiler fuses with sums. */
+    /* Few bits each, so that it does not matter which products a compiler fuses with sums. None is
+     * near a root, such as that of GELU's slope at -0.75, where a relative error means nothing. */
     Tensor *floats =
-        T("[nan, inf, -inf, 0.0, -0.0, 1, -1, 0.5, -0.75, 2.5, -3, 7, 40, -200, 0.00390625,"
+        T("[nan, inf, -inf, 0.0, -0.0, 1, -1, 0.5, -0.5, 2.5, -3, 7, 40, -200, 0.00390625,"
           " 1024]",
           .dtype = DTYPE_F64);
     Tensor *integers =

@@ -91,7 +91,7 @@ template <std::floating_point T> __device__ inline T math_angle(T x) {
     return math_isnan(x) ? x : x < 0 ? T(M_PI) : 0;
 }
 template <std::floating_point T> __device__ inline T math_normal_cdf(T x) {
-    return (1 + math_erf(x * T(M_SQRT1_2))) / 2;
+    return erfc(x * T(-M_SQRT1_2)) / 2;
 }
 template <std::floating_point T> __device__ NEVER_INLINE T math_div_trunc(T a, T b) {
     return trunc(a / b);
