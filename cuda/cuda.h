@@ -42,6 +42,6 @@ bool cuda_resampling(const char *caller, const Resampling *problem);
 bool cuda_softmax(const char *caller, Tensor *out, const Tensor *x, bool logarithm);
 bool cuda_cross_entropy(const char *caller, Tensor *out, const Tensor *logits,
                         const Tensor *targets, const Tensor *grad, const CrossEntropy *settings);
-bool cuda_update(const char *caller, const Update *updates, size_t count);
+bool cuda_update(const char *caller, const Updates *updates);
 
 #endif

@@ -5,51 +5,47 @@
 
 static void *data_or_null(const Tensor *x) { return x ? data_of(x) : NULL; }
 
-static UpdateSettings settings_of(const Update *u) {
-    static const UpdateRule rules[] = {
-        [UPDATE_SGD] = RULE_SGD, [UPDATE_ADAMW] = RULE_ADAMW, [UPDATE_UNSCALE] = RULE_UNSCALE};
-    return (UpdateSettings){.rule = rules[u->rule],
-                            .dtype = u->parameter->dtype,
-                            .lr = u->lr,
-                            .weight_decay = u->weight_decay,
-                            .momentum = u->momentum,
-                            .dampening = u->dampening,
-                            .beta2 = u->beta2,
-                            .eps = u->eps,
-                            .nesterov = u->nesterov,
-                            .scale = data_or_null(u->scale),
-                            .overflowed = data_or_null(u->overflowed)};
-}
-
-static bool share_settings(const Update *a, const Update *b) {
-    return a->parameter->dtype == b->parameter->dtype && a->lr == b->lr &&
-           a->weight_decay == b->weight_decay && a->momentum == b->momentum &&
-           a->dampening == b->dampening && a->beta2 == b->beta2 && a->eps == b->eps &&
-           a->nesterov == b->nesterov;
+/* Nothing is atomic, so the sum has the same bits in every run. */
+static bool add_squares(const char *caller, const Queue *queue, UpdateBatch *batch, Tensor *total) {
+    Tensor *squares = tensor_new(caller, SHAPE(batch->blocks), DTYPE_F64, device_of(total));
+    Tensor *sum = squares ? tensor_new(caller, SHAPE(1), DTYPE_F64, device_of(total)) : NULL;
+    if (!sum) return false;
+    batch->squares = data_of(squares);
+    Tensor number = tensor_borrow(sum, (Layout){0});
+    return succeeded(caller, launch_update(queue, batch)) &&
+           cuda_reduce(caller, REDUCE_SUM, sum, squares, 1) &&
+           compute_add(caller, total, &number, 1);
 }
 
 /* A parameter with gaps, or a gradient in another layout, passes through a dense copy. */
-static bool update_batch(const char *caller, const Queue *queue, const Update *updates, int count) {
+static bool update_batch(const char *caller, const Queue *queue, const Updates *all,
+                         const Update *updates, int count) {
     TENSOR_SCOPE;
-    UpdateBatch batch = {settings_of(updates), .count = count};
+    UpdateBatch batch = {all->rule,
+                         updates->parameter->dtype,
+                         *updates->settings,
+                         data_or_null(all->scalar),
+                         data_or_null(all->overflowed),
+                         .count = count};
     const Tensor *weights[UPDATE_BATCH];
     for (int i = 0; i < count; i++) {
         const Update *u = &updates[i];
         const Tensor *x = u->parameter;
         Layout layout = layout_dense(&x->layout);
         weights[i] = conformed(caller, x, &layout, x->dtype, device_of(x));
-        const Tensor *grad = conformed(caller, u->grad, &layout, x->dtype, device_of(x));
+        const Tensor *grad =
+            u->grad == x ? weights[i] : conformed(caller, u->grad, &layout, x->dtype, device_of(x));
         if (!weights[i] || !grad) return false;
-        batch.items[i] =
-            (UpdateItem){.weight = data_of(weights[i]),
-                         .state = {data_or_null(u->state[0]), data_or_null(u->state[1])},
-                         .grad = data_of(grad),
-                         .skipped = data_or_null(u->skipped),
-                         .count = numel_of(x),
-                         .step = u->step,
-                         .first_block = batch.blocks};
+        batch.items[i] = (UpdateItem){.weight = data_of(weights[i]),
+                                      .grad = data_of(grad),
+                                      .skipped = data_or_null(u->skipped),
+                                      .count = numel_of(x),
+                                      .step = u->step,
+                                      .first_block = batch.blocks};
+        for (int s = 0; s < UPDATE_STATES; s++) batch.items[i].state[s] = data_or_null(u->state[s]);
         batch.blocks += max_i64(ceil_div(numel_of(x), UPDATE_CHUNK), 1);
     }
+    if (all->rule == UPDATE_SUM_SQUARES) return add_squares(caller, queue, &batch, all->scalar);
     if (!succeeded(caller, launch_update(queue, &batch))) return false;
     for (int i = 0; i < count; i++)
         if (weights[i] != updates[i].parameter &&
@@ -58,15 +54,17 @@ static bool update_batch(const char *caller, const Queue *queue, const Update *u
     return true;
 }
 
-bool cuda_update(const char *caller, const Update *updates, size_t count) {
-    if (count == 0) return true;
-    const Queue *queue = queue_for(caller, device_of(updates->parameter));
+bool cuda_update(const char *caller, const Updates *all) {
+    if (all->count == 0) return true;
+    const Update *items = all->items;
+    const Queue *queue = queue_for(caller, device_of(items->parameter));
     if (!queue) return false;
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && end - first < UPDATE_BATCH &&
-               share_settings(&updates[first], &updates[end]))
+    for (size_t first = 0, end = 0; first < all->count; first = end) {
+        while (end < all->count && end - first < UPDATE_BATCH &&
+               items[end].settings == items[first].settings &&
+               items[end].parameter->dtype == items[first].parameter->dtype)
             end++;
-        if (!update_batch(caller, queue, updates + first, (int)(end - first))) return false;
+        if (!update_batch(caller, queue, all, items + first, (int)(end - first))) return false;
     }
     return true;
 }

@@ -73,31 +73,13 @@ typedef struct {
     Reduction reduction;
 } CrossEntropy;
 
-/* One parameter's step. Its state tensors are dense, are laid out like it, and have the dtype that
- * it computes in.
- *
- * Loss scaling decides on the device. UPDATE_UNSCALE is given a gradient as both `parameter` and
- * `grad`: it divides that by `scale`, and sets `overflowed` if a result is not finite. While that
- * is set, the other rules only add 1 to `skipped`, which they otherwise take off `step`. */
-typedef struct {
-    enum { UPDATE_SGD, UPDATE_ADAMW, UPDATE_UNSCALE } rule;
-    Tensor *parameter, *state[2]; /* SGD: the momentum or NULL. AdamW: the two moments. */
-    const Tensor *grad;
-    int64_t step; /* From 1. */
-    double lr, weight_decay;
-    double momentum; /* AdamW's beta1. */
-    double dampening, beta2, eps;
-    bool nesterov;
-    const Tensor *scale;          /* These are 0-d, or NULL: float32, */
-    Tensor *overflowed, *skipped; /* bool and int64. One call has one rule, scale and flag. */
-} Update;
-
 /* Each of these is in the header of its name. */
 typedef struct Linalg Linalg;
 typedef struct Normalization Normalization;
 typedef struct Attention Attention;
 typedef struct Recurrence Recurrence;
 typedef struct Resampling Resampling;
+typedef struct Updates Updates;
 
 struct Backend {
     /* NULL, with no error set, when out of memory. */
@@ -149,7 +131,7 @@ struct Backend {
     /* With `grad` NULL, out is the loss. Given the loss's gradient, out is that of the logits. */
     bool (*cross_entropy)(const char *caller, Tensor *out, const Tensor *logits,
                           const Tensor *targets, const Tensor *grad, const CrossEntropy *settings);
-    bool (*update)(const char *caller, const Update *updates, size_t count);
+    bool (*update)(const char *caller, const Updates *updates);
 };
 
 #endif

@@ -15,8 +15,12 @@ Generator *generator_set_default(Generator *generator) {
     return previous;
 }
 
+Generator *taper_default_generator(void) {
+    return thread_default ? thread_default : &process_default;
+}
+
 Generator *generator_lock(Generator *generator) {
-    if (!generator) generator = thread_default ? thread_default : &process_default;
+    if (!generator) generator = taper_default_generator();
     pthread_mutex_lock(&generator->lock);
     return generator;
 }
@@ -100,4 +104,6 @@ Generator *generator_new(uint64_t seed) {
     return generator;
 }
 
-void generator_free(Generator *generator) { free(generator); }
+void generator_free(Generator *generator) {
+    if (generator != taper_default_generator()) free(generator);
+}

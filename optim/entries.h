@@ -9,9 +9,10 @@
 /* A name from a format, or NULL, on which the functions below fail. */
 const char *entry_name(const char *format, ...) TAPER_PRINTF(1);
 
-/* ---- Writing. A writer starts zeroed. A failure sticks, and is seen at the end. ---- */
+/* ---- Writing. A failure sticks, and is seen at the end. ---- */
 
 typedef struct {
+    const char *prefix; /* Goes before each name. */
     ARRAY_OF(const char *) names;
     ARRAY_OF(Tensor *) tensors;
     bool failed;
@@ -20,10 +21,9 @@ typedef struct {
 void put_tensor(EntryWriter *writer, const char *name, Tensor *x);
 void put_number(EntryWriter *writer, const char *name, double value);
 void put_word(EntryWriter *writer, const char *name, const char *word);
-/* Each of the tensors, with `prefix` before its name. */
-void put_all(EntryWriter *writer, const char *prefix, NamedTensors named);
+void put_all(EntryWriter *writer, NamedTensors named);
 /* Ends the writer, whatever happens. */
-bool save_entries(EntryWriter *writer, const char *path);
+NamedTensors end_entries(EntryWriter *writer);
 
 /* ---- Reading ---- */
 
@@ -33,18 +33,29 @@ bool save_entries(EntryWriter *writer, const char *path);
 typedef struct {
     const char *path;
     NamedTensors named;
+    const char *prefix; /* Goes before each name. */
 } EntryReader;
+
+#define REFUSE_ENTRY(reader, name, format, ...)                                                    \
+    REFUSE(reader, "its %s%s is " format, (reader)->prefix, name, ##__VA_ARGS__)
+
+/* Whether tensors that a user gives are all there, with their names. */
+bool named_present(const char *caller, NamedTensors named);
 
 /* NULL if there is none, which is no error. */
 Tensor *find_entry(const EntryReader *reader, const char *name);
+/* The same, but then it is one. */
+Tensor *require_entry(const EntryReader *reader, const char *name);
 /* A floating-point tensor of that shape. */
 Tensor *get_tensor(const EntryReader *reader, const char *name, Shape shape);
+/* Any number but NaN. */
+bool get_real(const EntryReader *reader, const char *name, double *value);
 /* A finite number from 0 to `highest`. */
 bool get_number(const EntryReader *reader, const char *name, double highest, double *value);
 /* A whole number from 0 to MAX_COUNT. */
 bool get_count(const EntryReader *reader, const char *name, int64_t *count);
-/* The entries whose names start with `prefix`, without it. */
-NamedTensors get_all(const EntryReader *reader, const char *prefix);
+/* The entries whose names start with the prefix, without it. */
+NamedTensors get_all(const EntryReader *reader);
 /* Whether the file has the count, or the word, that the object being loaded has. */
 bool match_count(const EntryReader *reader, const char *name, size_t own);
 bool match_word(const EntryReader *reader, const char *name, const char *own);

@@ -1,10 +1,70 @@
+/* The kinds of optimizer, and their groups of parameters. */
 #include "optim/optimizer.h"
+
+#include <stdio.h>
 
 #include "autograd/tape.h"
 
 DEFINE_DEFAULTS(SgdOptions, taper_sgd_options)
+DEFINE_DEFAULTS(AdamOptions, taper_adam_options)
 DEFINE_DEFAULTS(AdamwOptions, taper_adamw_options)
+DEFINE_DEFAULTS(RmspropOptions, taper_rmsprop_options)
+DEFINE_DEFAULTS(AdagradOptions, taper_adagrad_options)
+DEFINE_DEFAULTS(MuonOptions, taper_muon_options)
 DEFINE_DEFAULTS(GroupOptions, taper_group_options)
+
+/* ---- Settings and kinds ---- */
+
+/* clang-format off */
+#define FOR_EACH_SETTING(X)                                                                        \
+    X(lr,                        INFINITY,                  false)                                 \
+    X(weight_decay,              INFINITY,                  false)                                 \
+    X(momentum,                  INFINITY,                  false)                                 \
+    X(dampening,                 1,                         false)                                 \
+    X(nesterov,                  1,                         true)                                  \
+    X(beta1,                     BELOW_ONE,                 false)                                 \
+    X(beta2,                     BELOW_ONE,                 false)                                 \
+    X(eps,                       INFINITY,                  false)                                 \
+    X(amsgrad,                   1,                         true)                                  \
+    X(alpha,                     1,                         false)                                 \
+    X(centered,                  1,                         true)                                  \
+    X(lr_decay,                  INFINITY,                  false)                                 \
+    X(initial_accumulator_value, INFINITY,                  false)                                 \
+    X(ns_steps,                  99,                        true)                                  \
+    X(adjust_lr_fn,              ADJUST_SPECTRAL_UNCLAMPED, true)
+
+#define DEFINE_SETTING(name, highest, is_whole)                                                    \
+    static const Setting name = {#name, offsetof(Group, name), highest, is_whole};
+FOR_EACH_SETTING(DEFINE_SETTING)
+#define SETTING_ADDRESS(name, ...) &name,
+static const Setting *const all_settings[] = {FOR_EACH_SETTING(SETTING_ADDRESS)};
+
+static const Kind
+    sgd = {"sgd", UPDATE_SGD, {"momentum_buffer"},
+           {&lr, &weight_decay, &momentum, &dampening, &nesterov}, false},
+    adam = {"adam", UPDATE_ADAM, {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"},
+            {&lr, &weight_decay, &beta1, &beta2, &eps, &amsgrad}, false},
+    adamw = {"adamw", UPDATE_ADAM, {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"},
+             {&lr, &weight_decay, &beta1, &beta2, &eps, &amsgrad}, true},
+    rmsprop = {"rmsprop", UPDATE_RMSPROP, {"square_avg", "momentum_buffer", "grad_avg"},
+               {&lr, &weight_decay, &momentum, &alpha, &eps, &centered}, false},
+    adagrad = {"adagrad", UPDATE_ADAGRAD, {"sum"},
+               {&lr, &weight_decay, &lr_decay, &initial_accumulator_value, &eps}, false},
+    muon = {"muon", UPDATE_MUON_DIRECTION, {"momentum_buffer"},
+            {&lr, &weight_decay, &momentum, &nesterov, &eps, &ns_steps, &adjust_lr_fn}, true};
+/* clang-format on */
+
+static bool has_setting(const Kind *kind, const Setting *wanted) {
+    for (const Setting *const *setting = kind->settings; *setting; setting++)
+        if (*setting == wanted) return true;
+    return false;
+}
+
+double *momentum_in(const Kind *kind, Group *group) {
+    return has_setting(kind, &beta1)      ? &group->beta1
+           : has_setting(kind, &momentum) ? &group->momentum
+                                          : NULL;
+}
 
 bool check_setting(const char *caller, const char *name, double value, double highest) {
     if (isfinite(value) && value >= 0 && value <= highest) return true;
@@ -12,6 +72,20 @@ bool check_setting(const char *caller, const char *name, double value, double hi
         return FAIL_IN(caller, "%s must be finite and not negative, but is %g", name, value);
     return FAIL_IN(caller, "%s must be from 0 %s %g, but is %g", name,
                    highest < 1 ? "to below" : "to", highest, value);
+}
+
+static bool check_group(const char *caller, const Kind *kind, Group *group) {
+    for (const Setting *const *setting = kind->settings; *setting; setting++) {
+        char name[32];
+        snprintf(name, sizeof name, ".%s", (*setting)->name);
+        double value = *setting_in(group, *setting);
+        if (!check_setting(caller, name, value, (*setting)->highest)) return false;
+        if ((*setting)->is_whole && value != floor(value))
+            return FAIL_IN(caller, "%s must be a whole number, but is %g", name, value);
+    }
+    if (kind == &sgd && group->nesterov != 0 && (group->momentum == 0 || group->dampening != 0))
+        return FAIL_IN(caller, ".nesterov needs a .momentum, and no .dampening");
+    return true;
 }
 
 /* ---- Groups ---- */
@@ -35,6 +109,11 @@ static bool check_parameters(const char *caller, const Optimizer *optimizer,
                            dtype_name(x->dtype));
         if (layout_may_overlap(&x->layout))
             return FAIL_IN(caller, "parameter %d has overlapping memory; clone it first", i);
+        if (optimizer->kind == &muon && x->shape.ndim != 2)
+            return FAIL_IN(caller,
+                           "parameter %d has the shape %s, but Muon takes only matrices; give the "
+                           "rest to optim_adamw",
+                           i, SHOW(x->shape));
         if (slot_of(optimizer, x))
             return FAIL_IN(caller, "parameter %d is in another group already", i);
     }
@@ -42,9 +121,8 @@ static bool check_parameters(const char *caller, const Optimizer *optimizer,
 }
 
 static bool add_group(const char *caller, Optimizer *optimizer, TensorList parameters,
-                      Update settings) {
-    if (!check_setting(caller, ".lr", settings.lr, INFINITY) ||
-        !check_setting(caller, ".weight_decay", settings.weight_decay, INFINITY) ||
+                      Group settings) {
+    if (!check_group(caller, optimizer->kind, &settings) ||
         !check_parameters(caller, optimizer, parameters))
         return false;
     size_t first = optimizer->slots.count;
@@ -64,13 +142,19 @@ static bool add_group(const char *caller, Optimizer *optimizer, TensorList param
 
 bool(optim_add_param_group)(Optimizer *optimizer, TensorList parameters, GroupOptions options) {
     if (!PRESENT(optimizer)) return false;
-    Update settings = optimizer->defaults;
-    if (options.lr != -1) settings.lr = options.lr;
-    if (options.weight_decay != -1) settings.weight_decay = options.weight_decay;
+    Group settings = optimizer->defaults;
+    for (int i = 0; i < TAPER_LENGTH(all_settings); i++) {
+        const Setting *setting = all_settings[i];
+        double value = *setting_in(&options, setting);
+        if (value == -1) continue;
+        if (!has_setting(optimizer->kind, setting))
+            return FAIL("optim_%s has no .%s", optimizer->kind->name, setting->name);
+        *setting_in(&settings, setting) = value;
+    }
     return add_group(__func__, optimizer, parameters, settings);
 }
 
-static Update *group_at(const char *caller, const Optimizer *optimizer, int group) {
+static Group *group_at(const char *caller, const Optimizer *optimizer, int group) {
     if (!PRESENT_IN(caller, optimizer)) return NULL;
     if (group >= 0 && (size_t)group < optimizer->groups.count)
         return &optimizer->groups.items[group];
@@ -79,12 +163,12 @@ static Update *group_at(const char *caller, const Optimizer *optimizer, int grou
 }
 
 double optim_get_lr(const Optimizer *optimizer, int group) {
-    const Update *settings = group_at(__func__, optimizer, group);
+    const Group *settings = group_at(__func__, optimizer, group);
     return settings ? settings->lr : NAN;
 }
 
 bool optim_set_lr(Optimizer *optimizer, int group, double lr) {
-    Update *settings = group_at(__func__, optimizer, group);
+    Group *settings = group_at(__func__, optimizer, group);
     if (!settings || !check_setting(__func__, "the learning rate", lr, INFINITY)) return false;
     settings->lr = lr;
     return true;
@@ -92,41 +176,82 @@ bool optim_set_lr(Optimizer *optimizer, int group, double lr) {
 
 /* ---- Making and freeing ---- */
 
-static Optimizer *optimizer_new(const char *caller, TensorList parameters, Update defaults) {
+static Optimizer *optimizer_new(const char *caller, const Kind *kind, TensorList parameters,
+                                Group defaults) {
     if (!PRESENT_IN(caller, parameters.items)) return NULL;
     if (parameters.count == 0) return FAIL_IN(caller, "the list of parameters is empty");
     Optimizer *optimizer = memory_allocate(sizeof *optimizer);
     if (!optimizer) return NULL;
-    *optimizer = (Optimizer){.references = 1, .defaults = defaults};
+    *optimizer = (Optimizer){.references = 1, .kind = kind, .defaults = defaults};
     return add_group(caller, optimizer, parameters, defaults) ? optimizer
                                                               : (optim_free(optimizer), NULL);
 }
 
 Optimizer *(optim_sgd)(TensorList parameters, SgdOptions o) {
-    if (!check_setting(__func__, ".momentum", o.momentum, INFINITY) ||
-        !check_setting(__func__, ".dampening", o.dampening, 1))
-        return NULL;
-    if (o.nesterov && (o.momentum == 0 || o.dampening != 0))
-        return FAIL(".nesterov needs a .momentum, and no .dampening");
-    return optimizer_new(__func__, parameters,
-                         (Update){UPDATE_SGD, .lr = o.lr, .weight_decay = o.weight_decay,
-                                  .momentum = o.momentum, .dampening = o.dampening,
-                                  .nesterov = o.nesterov});
+    return optimizer_new(__func__, &sgd, parameters,
+                         (Group){.lr = o.lr,
+                                 .weight_decay = o.weight_decay,
+                                 .momentum = o.momentum,
+                                 .dampening = o.dampening,
+                                 .nesterov = o.nesterov});
+}
+
+Optimizer *(optim_adam)(TensorList parameters, AdamOptions o) {
+    return optimizer_new(__func__, &adam, parameters,
+                         (Group){.lr = o.lr,
+                                 .weight_decay = o.weight_decay,
+                                 .beta1 = o.beta1,
+                                 .beta2 = o.beta2,
+                                 .eps = o.eps,
+                                 .amsgrad = o.amsgrad});
 }
 
 Optimizer *(optim_adamw)(TensorList parameters, AdamwOptions o) {
-    if (!check_setting(__func__, ".beta1", o.beta1, BELOW_ONE) ||
-        !check_setting(__func__, ".beta2", o.beta2, BELOW_ONE) ||
-        !check_setting(__func__, ".eps", o.eps, INFINITY))
-        return NULL;
-    return optimizer_new(__func__, parameters,
-                         (Update){UPDATE_ADAMW, .lr = o.lr, .weight_decay = o.weight_decay,
-                                  .momentum = o.beta1, .beta2 = o.beta2, .eps = o.eps});
+    return optimizer_new(__func__, &adamw, parameters,
+                         (Group){.lr = o.lr,
+                                 .weight_decay = o.weight_decay,
+                                 .beta1 = o.beta1,
+                                 .beta2 = o.beta2,
+                                 .eps = o.eps,
+                                 .amsgrad = o.amsgrad});
+}
+
+Optimizer *(optim_rmsprop)(TensorList parameters, RmspropOptions o) {
+    return optimizer_new(__func__, &rmsprop, parameters,
+                         (Group){.lr = o.lr,
+                                 .weight_decay = o.weight_decay,
+                                 .momentum = o.momentum,
+                                 .alpha = o.alpha,
+                                 .eps = o.eps,
+                                 .centered = o.centered});
+}
+
+Optimizer *(optim_adagrad)(TensorList parameters, AdagradOptions o) {
+    return optimizer_new(__func__, &adagrad, parameters,
+                         (Group){.lr = o.lr,
+                                 .weight_decay = o.weight_decay,
+                                 .lr_decay = o.lr_decay,
+                                 .initial_accumulator_value = o.initial_accumulator_value,
+                                 .eps = o.eps});
+}
+
+Optimizer *(optim_muon)(TensorList parameters, MuonOptions o) {
+    NewtonSchulz ns = o.ns_coefficients;
+    if (!isfinite(ns.a + ns.b + ns.c)) return FAIL(".ns_coefficients must be finite");
+    Optimizer *optimizer = optimizer_new(__func__, &muon, parameters,
+                                         (Group){.lr = o.lr,
+                                                 .weight_decay = o.weight_decay,
+                                                 .momentum = o.momentum,
+                                                 .nesterov = o.nesterov,
+                                                 .eps = o.eps,
+                                                 .ns_steps = o.ns_steps,
+                                                 .adjust_lr_fn = o.adjust_lr_fn});
+    if (optimizer) optimizer->ns_coefficients = ns;
+    return optimizer;
 }
 
 void slot_release_state(const Slot *slot) {
-    tensor_release(slot->state[0]);
-    tensor_release(slot->state[1]);
+    for (int i = 0; i < UPDATE_STATES; i++) tensor_release(slot->state[i]);
     tensor_release(slot->skipped);
 }
 
@@ -140,74 +265,4 @@ void optim_free(Optimizer *optimizer) {
     free(optimizer->slots.items);
     free(optimizer->groups.items);
     free(optimizer);
-}
-
-/* ---- Stepping ---- */
-
-void optim_zero_grad(Optimizer *optimizer) {
-    if (!PRESENT(optimizer)) return;
-    for (size_t i = 0; i < optimizer->slots.count; i++)
-        tensor_set_grad(optimizer->slots.items[i].parameter, TENSOR_NONE);
-}
-
-/* Makes a state tensor, or has it follow its parameter after module_to. */
-static bool prepare_state(const char *caller, Tensor **state, Layout layout, DType dtype,
-                          const Tensor *parameter) {
-    const Tensor *ready =
-        *state
-            ? conformed(caller, *state, &layout, dtype, device_of(parameter))
-            : compute_fill(caller, tensor_new_strided(caller, &layout, dtype, device_of(parameter)),
-                           scalar_int(0));
-    return ready && (ready == *state || tensor_assign(state, (Tensor *)ready));
-}
-
-static bool prepare_update(const char *caller, Update *update, Slot *slot) {
-    int states = update->rule == UPDATE_ADAMW ? 2 : update->momentum != 0;
-    update->parameter = slot->parameter;
-    update->grad = grad_of(slot->parameter);
-    update->step = slot->steps + 1;
-    for (int i = 0; i < states; i++) {
-        if (!prepare_state(caller, &slot->state[i], layout_dense(&slot->parameter->layout),
-                           dtype_for_compute(slot->parameter->dtype), slot->parameter))
-            return false;
-        update->state[i] = slot->state[i];
-    }
-    bool counts_skips = slot->skipped || (update->overflowed && states > 0);
-    if (counts_skips &&
-        !prepare_state(caller, &slot->skipped, (Layout){0}, DTYPE_I64, slot->parameter))
-        return false;
-    update->skipped = slot->skipped;
-    return true;
-}
-
-bool step_unless(const char *caller, Optimizer *optimizer, Tensor *overflowed) {
-    TENSOR_SCOPE;
-    Slot *slots = optimizer->slots.items;
-    Update *updates = scope_allocate(optimizer->slots.count, sizeof *updates);
-    size_t count = 0;
-    for (size_t i = 0; updates && i < optimizer->slots.count; i++) {
-        if (!grad_of(slots[i].parameter)) continue;
-        updates[count] = optimizer->groups.items[slots[i].group];
-        updates[count].overflowed = overflowed;
-        if (!prepare_update(caller, &updates[count++], &slots[i])) return false;
-    }
-    if (!updates) return false;
-
-    /* One kernel for each stretch of parameters on one device: as a rule, for all. */
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        const Tensor *parameter = updates[first].parameter;
-        while (end < count && device_equal(device_of(updates[end].parameter), device_of(parameter)))
-            end++;
-        if (!backend_of(parameter)->update(caller, updates + first, end - first)) return false;
-    }
-    for (size_t i = 0; i < optimizer->slots.count; i++) {
-        if (!grad_of(slots[i].parameter)) continue;
-        tensor_mark_written(slots[i].parameter);
-        slots[i].steps += slots[i].state[0] != NULL;
-    }
-    return true;
-}
-
-bool optim_step(Optimizer *optimizer) {
-    return PRESENT(optimizer) && step_unless(__func__, optimizer, NULL);
 }

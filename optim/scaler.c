@@ -90,18 +90,19 @@ static Unscaled *unscale(const char *caller, GradScaler *scaler, Optimizer *opti
                                "grad_scaler_scale returns");
     TENSOR_SCOPE;
     Tensor *overflowed = tensor_zeros_like(scaler->scale, .dtype = DTYPE_BOOL);
+    Tensor *scale = tensor_double(scaler->scale);
     Update *updates = scope_allocate(optimizer->slots.count, sizeof *updates);
-    if (!overflowed || !updates) return NULL;
+    if (!overflowed || !scale || !updates) return NULL;
+    UpdateSettings none = {0};
     size_t count = 0;
     for (size_t i = 0; i < optimizer->slots.count; i++) {
         Tensor *grad = grad_of(optimizer->slots.items[i].parameter);
         if (!grad) continue;
         if (!check_gradient(caller, scaler, grad, i)) return NULL;
-        updates[count++] = (Update){UPDATE_UNSCALE, grad, .grad = grad, .scale = scaler->scale,
-                                    .overflowed = overflowed};
+        updates[count++] = (Update){grad, grad, .settings = &none};
     }
-    if (!backend_of(overflowed)->update(caller, updates, count)) return NULL;
-    for (size_t i = 0; i < count; i++) tensor_mark_written(updates[i].parameter);
+    if (!run_updates(caller, (Updates){UPDATE_UNSCALE, updates, count, scale, overflowed}))
+        return NULL;
     if (!APPEND(scaler->unscaled, (Unscaled){optimizer, overflowed, false})) return NULL;
     references_add(&optimizer->references);
     tensor_keep(overflowed);

@@ -2,13 +2,34 @@
 #ifndef TAPER_OPTIM_SCHEDULE_H
 #define TAPER_OPTIM_SCHEDULE_H
 
+#include <taper/schedule.h>
+
 #include "optim/optimizer.h"
 
+/* What a plateau schedule has seen. */
+typedef struct {
+    double best;
+    int64_t num_bad_epochs, cooldown_counter;
+} Plateau;
+
 struct Schedule {
-    void (*apply)(const Schedule *self, Update *group, double base_lr);
+    /* Takes a group to `step`, which counts from the end of the warm-up. A plateau has none. */
+    void (*apply)(const Schedule *self, Group *group, double base_lr, int64_t step);
     const char *kind; /* As checkpoints name it. */
+    int64_t warmup_steps;
     union {
         ConstantOptions constant;
+        LinearLrOptions linear;
+        struct {
+            double gamma;
+            int64_t step_size;
+            Shape milestones;
+        } decay;
+        struct {
+            LrLambda function;
+            void *user;
+            double factor; /* What it gave last. */
+        } lambda;
         struct {
             CosineAnnealingOptions options;
             int64_t t_max;
@@ -18,14 +39,15 @@ struct Schedule {
             double max_lr;
             int64_t total_steps;
         } one_cycle;
+        PlateauOptions plateau;
     };
+    Plateau seen;
     Optimizer *optimizer;
     int64_t step;
     size_t groups;
     double *base_lrs; /* The groups' rates when the schedule was made. */
 };
 
-/* Gives the optimizer's groups the settings of the schedule's step. */
-void schedule_apply(const Schedule *schedule);
+static inline bool is_plateau(const Schedule *schedule) { return !schedule->apply; }
 
 #endif

@@ -1,4 +1,7 @@
 /* Saving a run, and going on with it. */
+#include <signal.h>
+#include <sys/resource.h>
+
 #include "tests/support.h"
 
 typedef struct {
@@ -74,6 +77,149 @@ TEST(a_cosine_schedule_resumes_at_its_rate) {
         schedule_free(schedule);
         optim_free(optimizer);
     }
+}
+
+/* ---- A run with every part ---- */
+
+typedef struct {
+    Module *model, *averaged;
+    Optimizer *optimizer, *second; /* For the matrices and for the bias. */
+    Schedule *schedule;
+    GradScaler *scaler;
+} Full;
+
+#define ALL_PARTS(r)                                                                               \
+    .model = (r).model, .averaged = (r).averaged, .optimizer = (r).optimizer,                      \
+    .schedule = (r).schedule, .scaler = (r).scaler, .generator = taper_default_generator()
+
+static Module *noisy_model(void) {
+    Module *first = nn_linear(3, 8);
+    return nn_sequential(first, nn_dropout(0.5), nn_linear(8, 1, .bias = false));
+}
+
+static Optimizer *optimizer_of(int kind, TensorList matrices) {
+    switch (kind) {
+    case 0: return optim_adam(matrices, .weight_decay = 0.1);
+    case 1: return optim_adamw(matrices, .amsgrad = true, .beta2 = 0.5);
+    case 2: return optim_rmsprop(matrices, .momentum = 0.5, .centered = true);
+    case 3: return optim_rmsprop(matrices);
+    case 4: return optim_adagrad(matrices, .lr_decay = 0.1, .initial_accumulator_value = 1);
+    default: return optim_muon(matrices);
+    }
+}
+
+static double harmonic(void *unused, int64_t step) { return (void)unused, 1 / ((double)step + 1); }
+
+static Schedule *schedule_of(int kind, Optimizer *optimizer) {
+    switch (kind) {
+    case 0: return schedule_cosine_annealing(optimizer, 5, .warmup_steps = 3);
+    case 1: return schedule_multi_step(optimizer, SHAPE(1, 4), .warmup_steps = 1);
+    case 2: return schedule_lambda(optimizer, harmonic, NULL, .warmup_steps = 2);
+    case 3: return schedule_one_cycle(optimizer, 0.01, 6, .warmup_steps = 2);
+    case 4: return schedule_reduce_on_plateau(optimizer, .patience = 1, .cooldown = 1);
+    default: return schedule_linear(optimizer, .start_factor = 0.7, .end_factor = 0);
+    }
+}
+
+static Full full_new(int kind) {
+    Full r = {.model = noisy_model(), .scaler = grad_scaler_new(.growth_interval = 2)};
+    r.averaged = optim_averaged_model(noisy_model(), .decay = kind % 2 ? -1 : 0.9);
+    r.optimizer = optimizer_of(kind, TENSORS(module_parameter(r.model, "0.weight"),
+                                             module_parameter(r.model, "2.weight")));
+    r.second = optim_adam(TENSORS(module_parameter(r.model, "0.bias")));
+    r.schedule = schedule_of(kind, r.optimizer);
+    return r;
+}
+
+static void full_free(Full r) {
+    grad_scaler_free(r.scaler);
+    schedule_free(r.schedule);
+    optim_free(r.optimizer);
+    optim_free(r.second);
+    module_free(r.averaged);
+    module_free(r.model);
+}
+
+/* Step 2 overflows. The odd number of inputs leaves the generator with a spare normal number. */
+static void full_train(Full r, int first, int end) {
+    for (int step = first; step < end; step++) {
+        optim_zero_grad(r.optimizer);
+        optim_zero_grad(r.second);
+        Tensor *x = tensor_randn(SHAPE(3, 3), .dtype = DTYPE_F64);
+        Tensor *loss = tensor_mean(tensor_square(module_forward(r.model, tensor_float(x))));
+        EXPECT(
+            tensor_backward(grad_scaler_scale(r.scaler, tensor_mul(loss, step == 2 ? NAN : 1))) &&
+            grad_scaler_step(r.scaler, r.optimizer) && grad_scaler_step(r.scaler, r.second) &&
+            grad_scaler_update(r.scaler) && module_update_parameters(r.averaged, r.model) &&
+            schedule_step_metric(r.schedule, tensor_item(loss)) && isfinite(tensor_item(loss)));
+    }
+}
+
+static bool full_save(Full r, const char *path) {
+    NamedTensors extra = optim_state_dict(r.second);
+    return checkpoint_save(path, ALL_PARTS(r), .extra = &extra);
+}
+
+static int full_kinds(void) { return 6; }
+
+TEST_EACH(a_run_with_dropout_resumes_bit_for_bit, full_kinds) {
+    for (int stop = 0; stop <= 4; stop++) {
+        Full whole = full_new(_i), resumed = full_new(_i);
+        full_train(resumed, 0, 2); /* Its own state must go. */
+        full_train(whole, 0, stop);
+        EXPECT(full_save(whole, "file"));
+        full_train(whole, stop, 8);
+        EXPECT(full_save(whole, "a"));
+
+        NamedTensors extra = {0};
+        EXPECT(checkpoint_load("file", ALL_PARTS(resumed), .extra = &extra) &&
+               optim_load_state_dict(resumed.second, extra));
+        full_train(resumed, stop, 8);
+        EXPECT(full_save(resumed, "b") && run("cmp a b && ! cmp -s a file").status == 0);
+        full_free(whole);
+        full_free(resumed);
+    }
+}
+
+TEST(a_misfit_average_or_generator_changes_nothing) {
+    Full saved = full_new(0), r = full_new(0);
+    Module *other = optim_averaged_model(nn_sequential(nn_linear(3, 7)));
+    full_train(saved, 0, 2);
+    EXPECT(full_save(saved, "file") && checkpoint_save("weights", .model = saved.model));
+    NamedTensors damaged = safetensors_load("file"), extra = {0};
+    for (int i = 0; i < damaged.tensors.count; i++)
+        if (!strcmp(damaged.names[i], "generator.state")) tensor_zero_(damaged.tensors.items[i]);
+    EXPECT(safetensors_save(damaged, "damaged") && tensor_rand(SHAPE(1)) && full_save(r, "before"));
+
+    EXPECT_REFUSED(checkpoint_load("file", ALL_PARTS(r), .averaged = other, .extra = &extra),
+                   "averaged.module.0.weight is [8, 3], but [7, 3]");
+    EXPECT_REFUSED(checkpoint_load("file", ALL_PARTS(r), .model = other, .extra = &extra),
+                   "does not match");
+    EXPECT_REFUSED(checkpoint_load("damaged", ALL_PARTS(r)), "generator's state is damaged");
+    EXPECT_REFUSED(checkpoint_load("weights", .generator = taper_default_generator()),
+                   "without generator.state");
+    EXPECT_REFUSED(generator_set_state(taper_default_generator(), T("[1]")), "5056", "[1]");
+    generator_free(taper_default_generator());
+    EXPECT(!extra.names && full_save(r, "after") && run("cmp before after").status == 0);
+    EXPECT(checkpoint_load("weights", .extra = &extra) && extra.tensors.items &&
+           extra.tensors.count == 0);
+    module_free(other);
+    full_free(saved);
+    full_free(r);
+}
+
+TEST(a_full_disk_keeps_the_old_checkpoint) {
+    Full r = full_new(0);
+    struct rlimit before;
+    EXPECT(full_save(r, "file") && run("cp file old").status == 0);
+    full_train(r, 0, 1);
+    EXPECT(signal(SIGXFSZ, SIG_IGN) != SIG_ERR && getrlimit(RLIMIT_FSIZE, &before) == 0 &&
+           setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, before.rlim_max}) == 0);
+    bool saved = full_save(r, "file");
+    EXPECT(setrlimit(RLIMIT_FSIZE, &before) == 0 && !saved);
+    EXPECT_MENTIONS(taper_error(), "cannot write file: File too large");
+    EXPECT(run("cmp file old").status == 0 && checkpoint_load("file", ALL_PARTS(r)));
+    full_free(r);
 }
 
 /* ---- Version 1, as users have it on disk. These entries must never change. ---- */

@@ -9,7 +9,7 @@
 /* ---- Optimizers ---- */
 
 static const DType dtypes[] = {DTYPE_F32, DTYPE_F64, DTYPE_BF16, DTYPE_F16};
-enum { RULES = 4, PARAMETERS = 70 };
+enum { RULES = 7, PARAMETERS = 70 };
 static int rules(void) { return RULES; }
 
 static Optimizer *optimizer_for(int rule, TensorList parameters) {
@@ -17,6 +17,9 @@ static Optimizer *optimizer_for(int rule, TensorList parameters) {
     case 0: return optim_adamw(parameters, .lr = 0.1, .beta2 = 0.9, .weight_decay = 0.3);
     case 1: return optim_sgd(parameters, .lr = 0.1, .weight_decay = 0.3);
     case 2: return optim_sgd(parameters, .lr = 0.1, .momentum = 0.9, .dampening = 0.5);
+    case 3: return optim_adam(parameters, .beta2 = 0.5, .weight_decay = 0.3, .amsgrad = true);
+    case 4: return optim_rmsprop(parameters, .momentum = 0.5, .centered = true, .eps = 0.01);
+    case 5: return optim_adagrad(parameters, .lr_decay = 0.5, .initial_accumulator_value = 1);
     default: return optim_sgd(parameters, .lr = 0.1, .momentum = 0.9, .nesterov = true);
     }
 }
@@ -79,6 +82,71 @@ static void expect_as_on_the_cpu(int rule, bool scales) {
 TEST_EACH_ON_GPU(an_optimizer_steps_as_on_the_cpu, rules) { expect_as_on_the_cpu(_i, false); }
 
 TEST_EACH_ON_GPU(a_scaler_skips_as_on_the_cpu, rules) { expect_as_on_the_cpu(_i, true); }
+
+/* The second step overflows. */
+static Tensor *muon_descent(Device device) {
+    taper_manual_seed(0);
+    Tensor *w = tensor_zeros(SHAPE(9, 4), .device = device, .requires_grad = true);
+    Optimizer *optimizer = optim_muon(TENSORS(w), .lr = 1);
+    GradScaler *scaler = grad_scaler_new(.init_scale = 4);
+    for (int step = 0; step < 3; step++) {
+        Tensor *x = tensor_mul(random_on(device, SHAPE(9, 4), DTYPE_F32), step == 1 ? NAN : 1);
+        optim_zero_grad(optimizer);
+        EXPECT(tensor_backward(grad_scaler_scale(scaler, tensor_sum(tensor_mul(w, x)))) &&
+               grad_scaler_step(scaler, optimizer) && grad_scaler_update(scaler));
+    }
+    grad_scaler_free(scaler);
+    optim_free(optimizer);
+    return tensor_cpu(tensor_detach(w));
+}
+
+/* Ten products are rounded to bfloat16 on the way. */
+TEST_ON_GPU(muon_steps_and_skips_as_on_the_cpu) {
+    Tensor *expected = muon_descent(DEVICE_CPU);
+    EXPECT(isfinite(tensor_item(tensor_sum(expected))));
+    EXPECT_CLOSE(muon_descent(GPU), expected, 0x1p-4);
+}
+
+TEST_ON_GPU(clipping_joins_the_gradients_of_all_devices) {
+    TensorList all[2];
+    Tensor *norms[2];
+    for (int run = 0; run < 2; run++) {
+        taper_manual_seed(0);
+        all[run] = awkward_parameters(run ? GPU : DEVICE_CPU, 4);
+        Tensor *items[PARAMETERS];
+        memcpy(items, all[run].items, sizeof items);
+        items[60] = tensor_cpu(tensor_detach(items[60]));
+        all[run] = tensor_list(items, PARAMETERS);
+        for (int i = 0; i < PARAMETERS; i++)
+            EXPECT(tensor_set_grad(items[i], tensor_clone(tensor_detach(items[i]))));
+        norms[run] = tensor_cpu(optim_clip_grad_norm_(all[run], 50));
+    }
+    EXPECT(tensor_item(norms[0]) > 60);
+    EXPECT_CLOSE(norms[1], norms[0], 1e-14);
+    for (int i = 0; i < PARAMETERS; i++)
+        EXPECT_CLOSE(tensor_cpu(tensor_grad(all[1].items[i])), tensor_grad(all[0].items[i]), 1e-13);
+}
+
+TEST_ON_EMULATOR(muon_and_an_average_never_wait) {
+    Module *model = nn_linear(4, 3, .bias = false);
+    Module *averaged = optim_averaged_model(nn_linear(4, 3, .bias = false), .decay = 0.75);
+    Optimizer *optimizer = optim_muon(module_parameters(model), .lr = 0.5);
+    EXPECT(module_to(model, GPU) && module_to(averaged, GPU));
+    Tensor *w = module_parameter(model, "weight"), *weights[2];
+    EXPECT(tensor_set_grad(w, tensor_ones_like(w)));
+    for (int step = 0; step < 2; step++) {
+        int64_t syncs = emulator->counted.syncs;
+        EXPECT(optim_step(optimizer) && module_update_parameters(averaged, model));
+        EXPECT(step == 0 || emulator->counted.syncs == syncs);
+        weights[step] = tensor_cpu(tensor_detach(w));
+    }
+    EXPECT(!tensor_equal(weights[0], weights[1]));
+    EXPECT_CLOSE(tensor_cpu(tensor_detach(module_parameter(averaged, "module.weight"))),
+                 tensor_lerp(weights[0], weights[1], 0.25), 1e-6);
+    optim_free(optimizer);
+    module_free(averaged);
+    module_free(model);
+}
 
 /* ---- A program's own loop ---- */
 

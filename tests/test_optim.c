@@ -40,6 +40,29 @@ TEST(adamw_is_pytorchs) {
                    .beta1 = 0.5, .beta2 = 0.9, .eps = 0.1, .weight_decay = 0.3);
 }
 
+TEST(the_other_optimizers_are_pytorchs) {
+    EXPECT_ENDS_AT("[0.432927220887, -1.41715768626, 2.41067883868]", optim_adam, .lr = 0.1,
+                   .weight_decay = 3);
+    EXPECT_ENDS_AT("[0.481504839522, -1.41874077788, 2.38991455195]", optim_adamw, .lr = 0.1,
+                   .beta2 = 0.5, .amsgrad = true);
+    EXPECT_ENDS_AT("[0.686101256603, -1.66736789076, 2.65773363746]", optim_rmsprop,
+                   .weight_decay = 3);
+    EXPECT_ENDS_AT("[0.782439643696, -1.76869360112, 2.76418554623]", optim_rmsprop, .alpha = 0.9,
+                   .momentum = 0.5, .centered = true);
+    EXPECT_ENDS_AT("[0.829126311861, -1.78985771472, 2.78526178604]", optim_adagrad, .lr = 0.1,
+                   .lr_decay = 0.5, .initial_accumulator_value = 9);
+}
+
+/* The step is bfloat16. */
+TEST(muon_is_pytorchs_under_any_autocast) {
+    Tensor *w = T("[[1, -2], [3, 0.5], [2, 2]]", .dtype = DTYPE_F64, .requires_grad = true);
+    Optimizer *optimizer = optim_muon(TENSORS(w), .lr = 0.1);
+    AUTOCAST(DTYPE_F16);
+    descend(w, optimizer, NULL);
+    EXPECT_CLOSE(
+        w, T("[[0.8824, -1.3126], [2.3027, 0.5962], [1.7513, 1.3537]]", .dtype = DTYPE_F64), 1e-3);
+}
+
 TEST(one_cycle_is_pytorchs) {
     Tensor *w = start();
     Optimizer *optimizer = optim_adamw(TENSORS(w));
@@ -86,6 +109,86 @@ TEST(cosine_annealing_is_pytorchs) {
                  T("[0.1, 0.06, 0.02, 0.06, 0.1, 0.06]", .dtype = DTYPE_F64), 1e-15);
 }
 
+#define EXPECT_RATES(expected, make, ...)                                                          \
+    do {                                                                                           \
+        Tensor *w = start();                                                                       \
+        Optimizer *optimizer = optim_adam(TENSORS(w), .lr = 1);                                    \
+        EXPECT_CLOSE(descend(w, optimizer, make(optimizer, __VA_ARGS__)),                          \
+                     T(expected, .dtype = DTYPE_F64), 1e-15);                                      \
+    } while (0)
+
+static double countdown(void *from, int64_t step) { return *(double *)from - (double)step; }
+
+TEST(each_schedule_starts_after_its_warm_up) {
+    EXPECT_RATES("[1, 1, 0.5, 0.5, 0.25, 0.25]", schedule_step_lr, 2, .gamma = 0.5);
+    EXPECT_RATES("[0.5, 1, 1, 0.1, 0.1, 0.01]", schedule_step_lr, 2, .warmup_steps = 1);
+    EXPECT_RATES("[0.5, 1, 0.1, 0.1, 0.001, 0.001]", schedule_multi_step, SHAPE(3, 1, 3),
+                 .warmup_steps = 1);
+    EXPECT_RATES("[0.25, 0.5, 0.75, 1, 0.5, 0.25]", schedule_exponential, 0.5, .warmup_steps = 3);
+    EXPECT_RATES("[0.5, 0.8, 0.4, 0, 0, 0]", schedule_linear, .start_factor = 0.8, .end_factor = 0,
+                 .total_iters = 2, .warmup_steps = 1);
+    EXPECT_RATES("[0.25, 0.5, 0.75, 1, 0.5, 0]", schedule_cosine_annealing, 2, .warmup_steps = 3);
+    EXPECT_RATES("[0.05, 0.1, 0.4, 0.3025, 0.1075, 0.01]", schedule_one_cycle, 0.4, 5,
+                 .pct_start = 0.4, .div_factor = 4, .final_div_factor = 10, .warmup_steps = 1);
+    double from = 5;
+    EXPECT_RATES("[0.5, 5, 4, 3, 2, 1]", schedule_lambda, countdown, &from, .warmup_steps = 1);
+}
+
+TEST(a_plateau_lowers_the_rate_even_across_a_state_dict) {
+    static const double metrics[] = {-9, -1, -2, -2, NAN, -2, -2, -2, -2, -2, -2},
+                        rates[] = {1, 1, 1, 1, 0.5, 0.5, 0.5, 0.3, 0.3, 0.3, 0.3};
+    NamedTensors state = {0};
+    for (int i = 0; i < TAPER_LENGTH(metrics); i++) {
+        Optimizer *optimizer = optim_sgd(TENSORS(start()), .lr = 1);
+        Schedule *schedule = schedule_reduce_on_plateau(
+            optimizer, .factor = 0.5, .patience = 1, .cooldown = 1, .min_lr = 0.3,
+            .threshold_mode = THRESHOLD_ABS, .warmup_steps = 1);
+        EXPECT(i == 0 || schedule_load_state_dict(schedule, state));
+        EXPECT(schedule_step_metric(schedule, metrics[i]));
+        EXPECT_NEAR(optim_get_lr(optimizer, 0), rates[i], 0);
+        state = schedule_state_dict(schedule);
+        schedule_free(schedule);
+        optim_free(optimizer);
+    }
+}
+
+TEST(bad_schedules_are_refused) {
+    Optimizer *optimizer = optim_adagrad(TENSORS(start()), .lr = 1);
+    double from = -1;
+    EXPECT_REFUSED(schedule_step_lr(optimizer, 0), "step_size");
+    EXPECT_REFUSED(schedule_multi_step(optimizer, SHAPE(3, -1)), "milestone", "-1");
+    EXPECT_REFUSED(schedule_exponential(optimizer, NAN), "gamma");
+    EXPECT_REFUSED(schedule_linear(optimizer, .start_factor = 0), ".start_factor");
+    EXPECT_REFUSED(schedule_linear(optimizer, .warmup_steps = -1), ".warmup_steps");
+    EXPECT_REFUSED(schedule_reduce_on_plateau(optimizer, .factor = 1), ".factor");
+    EXPECT_REFUSED(schedule_one_cycle(optimizer, 0.1, 9), "optim_adagrad", ".cycle_momentum");
+    EXPECT_REFUSED(schedule_lambda(optimizer, NULL, NULL), "lr_lambda");
+    EXPECT_REFUSED(schedule_lambda(optimizer, countdown, &from), "lr_lambda", "-1");
+    from = 0.5;
+    Schedule *schedule = schedule_lambda(optimizer, countdown, &from);
+    EXPECT_REFUSED(schedule_step(schedule), "lr_lambda", "-0.5");
+    EXPECT_REFUSED(schedule_load_state_dict(schedule, optim_state_dict(optimizer)), "\"adagrad\"");
+    EXPECT(optim_get_lr(optimizer, 0) == 0.5);
+    schedule_free(schedule);
+    optim_free(optimizer);
+}
+
+TEST(a_loaded_state_dict_is_a_copy) {
+    Tensor *a = LEAF("0."), *b = LEAF("0.");
+    Optimizer *first = optim_sgd(TENSORS(a), .lr = 1, .momentum = 0.5),
+              *second = optim_sgd(TENSORS(b));
+    EXPECT(tensor_set_grad(a, T("4.")) && tensor_set_grad(b, T("0.")) && optim_step(first));
+    NamedTensors state = optim_state_dict(first);
+    EXPECT_TEXT(state.names[state.tensors.count - 1], "state.0.momentum_buffer");
+    EXPECT(optim_load_state_dict(second, state) && optim_step(second) && optim_step(first));
+    EXPECT(tensor_item(a) == -4 - 6 && tensor_item(b) == -2);
+    state.tensors.count--;
+    EXPECT_REFUSED(optim_load_state_dict(second, state), "without state.0.momentum_buffer");
+    EXPECT_REFUSED(optim_load_state_dict(second, optim_state_dict(NULL)), "optim_state_dict");
+    optim_free(first);
+    optim_free(second);
+}
+
 TEST(one_pass_serves_any_parameters) {
     for (int isa = 0; isa_supported(isa); isa++) {
         EXPECT(isa_select(isa_supported(isa)));
@@ -120,6 +223,10 @@ TEST(groups_have_their_own_settings) {
     EXPECT_VALUES(tensor_stack(TENSORS(a, b, unused), 0), "[0.25, 0.75, 1]");
     EXPECT_REFUSED(tensor_backward(loss), "changed in place");
     EXPECT_REFUSED(optim_add_param_group(optimizer, TENSORS(a)), "another group");
+    EXPECT_REFUSED(optim_add_param_group(optimizer, TENSORS(start()), .beta1 = 0.5),
+                   "optim_sgd has no .beta1");
+    EXPECT_REFUSED(optim_add_param_group(optimizer, TENSORS(start()), .nesterov = true),
+                   ".momentum");
     EXPECT_REFUSED(optim_set_lr(optimizer, 2, 1), "no group 2");
     optim_free(optimizer);
 }
@@ -130,6 +237,11 @@ TEST(bad_settings_are_refused) {
     EXPECT_REFUSED(optim_sgd(w, .lr = NAN), ".lr");
     EXPECT_REFUSED(optim_sgd(w, .nesterov = true), ".momentum");
     EXPECT_REFUSED(optim_adamw(w, .beta2 = 1), ".beta2", "below 1");
+    EXPECT_REFUSED(optim_rmsprop(w, .alpha = -1), ".alpha");
+    EXPECT_REFUSED(optim_adagrad(w, .lr_decay = -1), ".lr_decay");
+    EXPECT_REFUSED(optim_muon(w), "[3]", "matrices");
+    EXPECT_REFUSED(optim_muon(w, .ns_steps = 100), ".ns_steps");
+    EXPECT_REFUSED(optim_muon(w, .ns_coefficients = {1, NAN, 1}), ".ns_coefficients");
     EXPECT_REFUSED(optim_adamw(tensor_list(NULL, 0)), "empty");
     EXPECT_REFUSED(optim_adamw(TENSORS(tensor_neg(start()))), "leaves");
     EXPECT_REFUSED(schedule_step(schedule_constant(optim_sgd(module_parameters(NULL)))),
@@ -144,6 +256,76 @@ TEST(clipping_scales_only_large_gradients) {
     EXPECT_VALUES(optim_clip_grad_norm_(all, 1), "5");
     EXPECT_CLOSE(tensor_grad(a), T("[0.6, 0]"), 1e-6);
     EXPECT_CLOSE(tensor_grad(b), T("-0.8"), 1e-6);
+    EXPECT(optim_clip_grad_value_(all, 0.5));
+    EXPECT_VALUES(tensor_grad(a), "[0.5, 0]");
+    EXPECT_VALUES(tensor_grad(b), "-0.5");
+    EXPECT_REFUSED(optim_clip_grad_value_(all, -1), "clip_value");
+    EXPECT_VALUES(optim_clip_grad_norm_(TENSORS(LEAF("1.")), 1), "0");
+}
+
+TEST(clipping_takes_any_gradients_alike_on_any_threads) {
+    TensorList all = TENSORS(tensor_randn(SHAPE(100001), .dtype = DTYPE_F64), T("[]"),
+                             tensor_randn(SHAPE(999), .dtype = DTYPE_BF16),
+                             tensor_randn(SHAPE(5), .dtype = DTYPE_C64));
+    Tensor *norms[2];
+    double squares = 0;
+    for (int i = 0; i < all.count; i++)
+        squares += tensor_item(
+            tensor_sum(tensor_square(tensor_abs(tensor_type(all.items[i], DTYPE_C128)))));
+    for (int run = 0; run < 2; run++) {
+        taper_set_num_threads(1 + 2 * run);
+        for (int i = 0; i < all.count; i++)
+            EXPECT(tensor_set_grad(all.items[i], tensor_clone(all.items[i])));
+        norms[run] = optim_clip_grad_norm_(all, 2);
+    }
+    EXPECT_NEAR(tensor_item(norms[0]), sqrt(squares), 1e-10);
+    EXPECT_CLOSE(norms[1], norms[0], 0);
+    EXPECT_NEAR(tensor_item(optim_clip_grad_norm_(all, INFINITY)), 2, 1e-4);
+}
+
+/* ---- Averages ---- */
+
+static Module *counter(void) {
+    Module *model = nn_linear(1, 1, .bias = false);
+    EXPECT(module_add_buffer(model, "level", T("0.")) && module_add_buffer(model, "count", T("0")));
+    return model;
+}
+
+/* Every tensor of the model is 4, then 8, then 18. */
+static void expect_average(Module *averaged, double weight, double level) {
+    Module *model = counter();
+    TensorList state = module_state_dict(model).tensors;
+    for (int step = 0; step < 3; step++) {
+        for (int i = 0; i < state.count; i++)
+            EXPECT(tensor_fill_(tensor_detach(state.items[i]), step == 2 ? 18 : 4 << step));
+        EXPECT(module_update_parameters(averaged, model));
+    }
+    EXPECT_NEAR(tensor_item(module_forward(averaged, T("[1.]"))), weight, 1e-6);
+    EXPECT_NEAR(tensor_item(module_buffer(averaged, "module.level")), level, 1e-6);
+    EXPECT_VALUES(module_buffer(averaged, "module.count"), "18");
+    EXPECT_VALUES(module_buffer(averaged, "n_averaged"), "3");
+    module_free(averaged);
+    module_free(model);
+}
+
+TEST(averages_are_equal_or_exponential) {
+    expect_average(optim_averaged_model(counter()), 10, 18);
+    expect_average(optim_averaged_model(counter(), .use_buffers = true), 10, 10);
+    expect_average(optim_averaged_model(counter(), .decay = 0.75, .use_buffers = true), 8.25, 8.25);
+}
+
+TEST(an_average_refuses_a_model_that_does_not_fit) {
+    Module *twin = nn_linear(1, 2), *wider = nn_linear(1, 3), *other = counter();
+    Module *averaged = optim_averaged_model(twin);
+    EXPECT_REFUSED(optim_averaged_model(counter(), .decay = 2), ".decay");
+    EXPECT_REFUSED(module_update_parameters(averaged, twin), "share weight", "second model");
+    EXPECT_REFUSED(module_update_parameters(averaged, wider), "weight", "[3, 1]", "[2, 1]");
+    EXPECT_REFUSED(module_update_parameters(averaged, other), "1 parameters", "has 2");
+    EXPECT_REFUSED(module_update_parameters(wider, averaged), "Linear", "n_averaged");
+    EXPECT_VALUES(module_buffer(averaged, "n_averaged"), "0");
+    module_free(averaged);
+    module_free(wider);
+    module_free(other);
 }
 
 TEST(a_constant_schedule_keeps_a_rate_set_by_hand) {

@@ -56,6 +56,34 @@ TEST_EACH(a_skipped_step_leaves_no_trace_even_across_a_checkpoint, rules) {
     }
 }
 
+static Optimizer *other_optimizer(int kind, TensorList w) {
+    switch (kind) {
+    case 0: return optim_adam(w, .amsgrad = true);
+    case 1: return optim_rmsprop(w, .momentum = 0.5, .centered = true);
+    case 2: return optim_adagrad(w, .lr_decay = 0.5);
+    default: return optim_muon(w);
+    }
+}
+
+static int other_rules(void) { return 4; }
+
+TEST_EACH(every_optimizer_ends_as_if_skipped_steps_had_never_been, other_rules) {
+    Descent d[2];
+    for (int i = 0; i < 2; i++) {
+        Tensor *w = LEAF("[[1., -2.], [3., 0.5]]");
+        d[i] = (Descent){w, other_optimizer(_i, TENSORS(w)),
+                         grad_scaler_new(.init_scale = 1024, .growth_interval = 2, .enabled = i)};
+    }
+    for (int step = 0; step < 6; step++) {
+        find_gradient(d[0], 1);
+        EXPECT(optim_step(d[0].optimizer));
+    }
+    descend(d[1], 0, 8);
+    EXPECT_CLOSE(d[1].w, d[0].w, 0);
+    descent_free(d[0]);
+    descent_free(d[1]);
+}
+
 static Tensor *faint_gradient(bool is_scaled) {
     Tensor *w = LEAF("[[1.]]");
     Optimizer *optimizer = optim_sgd(TENSORS(w));

@@ -1,4 +1,4 @@
-/* The formulas of engine/cpu/kernels/update.h, each one pass over weight, gradient and state. */
+/* The formulas of update_formulas.h, each one pass over weight, gradient and state. */
 #include "cuda/kernels/update.h"
 
 #include "cuda/kernels/element.cuh"
@@ -7,6 +7,11 @@
 static_assert(sizeof(UpdateBatch) <= 4096);
 
 namespace {
+
+template <class Element> struct Formulas {
+#define math_sqrt sqrt
+#include "engine/update_formulas.h"
+};
 
 /* Only float stands for several dtypes. */
 template <class T> __device__ T get(DType dtype, const void *data, int64_t i) {
@@ -25,78 +30,75 @@ template <class T> __device__ void put(DType dtype, void *data, int64_t i, T val
                  i = begin + threadIdx.x;                                                          \
          i < (item).count && i < begin + UPDATE_CHUNK; i += BLOCK)
 
-template <class T> __device__ void sgd(const UpdateSettings &s, const UpdateItem &item) {
-    T *velocity = static_cast<T *>(item.state[0]);
-    T lr = T(s.lr), decay = T(s.weight_decay), momentum = T(s.momentum);
-    T gain = item.step == 1 ? 1 : T(1 - s.dampening);
-    FOR_EACH_IN_CHUNK(i, item) {
-        T weight = get<T>(s.dtype, item.weight, i);
-        T g = get<T>(s.dtype, item.grad, i) + (decay != 0 ? decay * weight : 0);
-        if (velocity) {
-            T v = velocity[i] = momentum * velocity[i] + gain * g;
-            g = s.nesterov ? g + momentum * v : v;
-        }
-        put(s.dtype, item.weight, i, weight - lr * g);
-    }
-}
-
-template <class T> __device__ void adamw(const UpdateSettings &s, const UpdateItem &item) {
-    /* Only the device knows the step. Powers of doubles are slow, so one thread takes them. */
-    __shared__ T step_size, root_scale;
-    if (threadIdx.x == 0) {
-        step_size = T(s.lr / (1 - pow(s.momentum, double(item.step))));
-        root_scale = T(1 / sqrt(1 - pow(s.beta2, double(item.step))));
-    }
-    __syncthreads();
-    T *mean = static_cast<T *>(item.state[0]), *square = static_cast<T *>(item.state[1]);
-    T shrink = T(1 - s.lr * s.weight_decay), eps = T(s.eps), beta2 = T(s.beta2);
-    T mean_gain = T(1 - s.momentum), square_gain = T(1 - s.beta2);
-    FOR_EACH_IN_CHUNK(i, item) {
-        T weight = get<T>(s.dtype, item.weight, i), g = get<T>(s.dtype, item.grad, i);
-        T m = mean[i], v = square[i];
-        mean[i] = m += mean_gain * (g - m);
-        square[i] = v = beta2 * v + square_gain * g * g;
-        put(s.dtype, item.weight, i,
-            T(weight * shrink - step_size * m / (sqrt(v) * root_scale + eps)));
-    }
-}
-
-/* Threads that write the flag at once all write the same. */
-template <class T> __device__ void unscale(const UpdateSettings &s, const UpdateItem &item) {
-    T inverse = T(1 / double(*s.scale));
-    FOR_EACH_IN_CHUNK(i, item) {
-        T g = get<T>(s.dtype, item.weight, i) * inverse;
-        put(s.dtype, item.weight, i, g);
-        if (!isfinite(g)) *s.overflowed = true;
-    }
-}
-
-template <class T> __global__ void __launch_bounds__(BLOCK) update(const UpdateBatch batch) {
+/* The position of this block's item. */
+__device__ inline int find_item(const UpdateBatch &batch) {
     int position = 0;
     for (int end = batch.count; end - position > 1;) {
         int middle = (position + end) / 2;
         if (batch.items[middle].first_block <= blockIdx.x) position = middle;
         else end = middle;
     }
-    const UpdateSettings settings = batch.settings;
-    UpdateItem item = batch.items[position];
-    if (settings.rule == RULE_UNSCALE) return unscale<T>(settings, item);
+    return position;
+}
 
+template <class T> __global__ void __launch_bounds__(BLOCK) sum_squares(const UpdateBatch batch) {
+    __shared__ double sums[BLOCK];
+    const UpdateItem item = batch.items[find_item(batch)];
+    double sum = 0;
+    FOR_EACH_IN_CHUNK(i, item) {
+        double g = get<T>(batch.dtype, item.grad, i);
+        sum += g * g;
+    }
+    sums[threadIdx.x] = sum;
+    for (unsigned half = BLOCK / 2; half > 0; half /= 2) {
+        __syncthreads();
+        if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half];
+    }
+    if (threadIdx.x == 0) batch.squares[blockIdx.x] = sums[0];
+}
+
+template <class T> __global__ void __launch_bounds__(BLOCK) update(const UpdateBatch batch) {
+    using F = Formulas<T>;
+    const UpdateItem item = batch.items[find_item(batch)];
+    const UpdateRule rule = batch.rule;
     /* A launch either writes the count of skipped steps or reads it, never both. */
-    if (settings.overflowed && *settings.overflowed) {
+    if (rule != UPDATE_UNSCALE && batch.overflowed && *batch.overflowed) {
         if (item.skipped && blockIdx.x == item.first_block && threadIdx.x == 0) ++*item.skipped;
         return;
     }
-    if (item.skipped) item.step -= *item.skipped;
-    if (settings.rule == RULE_SGD) sgd<T>(settings, item);
-    else adamw<T>(settings, item);
+
+    /* Only the device knows the step. Powers of doubles are slow, so one thread takes them. */
+    __shared__ typename F::UpdateFactors shared;
+    if (threadIdx.x == 0) {
+        const UpdateSettings settings = batch.settings;
+        int64_t step = item.step - (item.skipped ? *item.skipped : 0);
+        shared = F::update_factors(rule, &settings, double(step), batch.scalar ? *batch.scalar : 0);
+    }
+    __syncthreads();
+    const auto factors = shared;
+    if (rule == UPDATE_CLIP && factors.rate == 1) return;
+
+    T *a = static_cast<T *>(item.state[0]), *b = static_cast<T *>(item.state[1]),
+      *c = static_cast<T *>(item.state[2]);
+    int has = (a ? 1 : 0) | (b ? 2 : 0) | (c ? 4 : 0);
+    FOR_EACH_IN_CHUNK(i, item) {
+        T weight = F::updated(rule, has, &factors, get<T>(batch.dtype, item.weight, i),
+                              get<T>(batch.dtype, item.grad, i), a, b, c, i);
+        put(batch.dtype, item.weight, i, weight);
+        /* Threads that write the flag at once all write the same. */
+        if (rule == UPDATE_UNSCALE && !isfinite(weight)) *batch.overflowed = true;
+    }
+}
+
+template <class T> cudaError_t launch_for(const Queue *queue, const UpdateBatch *batch) {
+    auto blocks = static_cast<unsigned>(batch->blocks);
+    if (batch->squares) return LAUNCH((sum_squares<T>), blocks, BLOCK, 0, queue->stream, *batch);
+    return LAUNCH((update<T>), blocks, BLOCK, 0, queue->stream, *batch);
 }
 
 } // namespace
 
 LAUNCHER launch_update(const Queue *queue, const UpdateBatch *batch) {
-    auto blocks = static_cast<unsigned>(batch->blocks);
-    if (batch->settings.dtype == DTYPE_F64)
-        return LAUNCH((update<double>), blocks, BLOCK, 0, queue->stream, *batch);
-    return LAUNCH((update<float>), blocks, BLOCK, 0, queue->stream, *batch);
+    return batch->dtype == DTYPE_F64 ? launch_for<double>(queue, batch)
+                                     : launch_for<float>(queue, batch);
 }

@@ -2,28 +2,15 @@
 #ifndef TAPER_CUDA_KERNELS_UPDATE_H
 #define TAPER_CUDA_KERNELS_UPDATE_H
 
-#include <taper/types.h>
-
 #include "cuda/kernels/queue.h"
+#include "engine/update.h"
 
 /* A batch is the kernel's argument, and so has at most 4 KiB. A block takes one chunk. */
-enum { UPDATE_BATCH = 60, UPDATE_CHUNK = 2048 };
-
-typedef enum { RULE_SGD, RULE_ADAMW, RULE_UNSCALE } UpdateRule;
-
-/* What the tensors of a batch have in common. The fields are those of an Update. */
-typedef struct {
-    UpdateRule rule;
-    DType dtype; /* Of weights and gradients. */
-    double lr, weight_decay, momentum, dampening, beta2, eps;
-    bool nesterov;
-    const float *scale;
-    bool *overflowed;
-} UpdateSettings;
+enum { UPDATE_BATCH = 54, UPDATE_CHUNK = 2048 };
 
 /* Arrays of `count` elements. */
 typedef struct {
-    void *weight, *state[2];
+    void *weight, *state[UPDATE_STATES];
     const void *grad;
     int64_t *skipped;
     int64_t count, step;
@@ -31,7 +18,12 @@ typedef struct {
 } UpdateItem;
 
 typedef struct {
+    UpdateRule rule;
+    DType dtype; /* Of weights and gradients. */
     UpdateSettings settings;
+    const double *scalar;
+    bool *overflowed;
+    double *squares; /* For UPDATE_SUM_SQUARES, each block's sum. */
     int count;
     int64_t blocks;
     UpdateItem items[UPDATE_BATCH];

@@ -31,7 +31,7 @@ bool cpu_resampling(const char *caller, const Resampling *problem);
 bool cpu_softmax(const char *caller, Tensor *out, const Tensor *x, bool logarithm);
 bool cpu_cross_entropy(const char *caller, Tensor *out, const Tensor *logits, const Tensor *targets,
                        const Tensor *grad, const CrossEntropy *settings);
-bool cpu_update(const char *caller, const Update *updates, size_t count);
+bool cpu_update(const char *caller, const Updates *updates);
 
 /* Elements in a block of light work: enough to be worth handing to another thread. */
 #define GRAIN 32768

@@ -67,8 +67,9 @@ typedef struct {
     /* out = scale * softmax(x) */
     void (*softmax)(void *out, const void *x, int64_t count, double scale);
     void (*log_softmax)(void *out, const void *x, int64_t count);
-    /* Updates elements `begin` up to `end` of tensors that are dense and laid out alike. */
-    void (*update)(const Update *update, int64_t begin, int64_t end);
+    /* Updates elements `begin` up to `end` of an item, whose tensors are dense and laid out alike.
+     */
+    void (*update)(const Updates *updates, size_t item, int64_t begin, int64_t end);
     const struct NormalizationKernels *normalization;
     const struct AttentionKernels *attention;
     const struct RecurrenceKernels *recurrence;

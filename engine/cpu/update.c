@@ -1,20 +1,31 @@
 /* The optimizer's step: one pass over all parameters, taken end to end. */
+#include "engine/update.h"
+
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/kernels.h"
 #include "engine/pool.h"
 #include "engine/scope.h"
 
-typedef struct {
-    Update update; /* With tensors that the kernel can take. */
-    int64_t begin, end;
-} Stretch;
+enum { BLOCK = GRAIN / 2 };
 
-static void update_range(void *stretches, int64_t begin, int64_t end) {
-    for (const Stretch *s = stretches; begin < end; s++) {
-        if (s->end <= begin) continue;
-        int64_t stop = min_i64(end, s->end);
-        kernels_for(s->update.parameter->dtype)
-            ->update(&s->update, begin - s->begin, stop - s->begin);
+typedef struct {
+    Updates updates; /* With tensors that the kernels can take. */
+    int64_t *starts; /* Of each item, and of what would follow the last. */
+    double *squares; /* For UPDATE_SUM_SQUARES, each block's sum. */
+} Pass;
+
+static void update_block(void *context, int64_t begin, int64_t end) {
+    const Pass *pass = context;
+    for (size_t i = 0; begin < end; i++) {
+        int64_t start = pass->starts[i], stop = min_i64(end, pass->starts[i + 1]);
+        if (stop <= begin) continue;
+        const Tensor *grad = pass->updates.items[i].grad;
+        const Kernels *kernels = kernels_for(grad->dtype);
+        if (pass->squares)
+            kernels->reduce[REDUCE_SUM_SQUARES].fold(
+                &pass->squares[begin / BLOCK],
+                strip_from(strip_of(data_of(grad), grad->dtype), begin - start).data, stop - begin);
+        else kernels->update(&pass->updates, i, begin - start, stop - start);
         begin = stop;
     }
 }
@@ -22,33 +33,47 @@ static void update_range(void *stretches, int64_t begin, int64_t end) {
 static int64_t *skipped_of(const Update *update) { return data_of(update->skipped); }
 
 /* Whether the step is left out, which is then counted. */
-static bool skips(const Update *updates, size_t count) {
-    if (count == 0 || updates->rule == UPDATE_UNSCALE || !updates->overflowed ||
-        !*(const bool *)data_of(updates->overflowed))
+static bool skips(const Updates *all) {
+    if (all->rule == UPDATE_UNSCALE || !all->overflowed || !*(const bool *)data_of(all->overflowed))
         return false;
-    for (size_t i = 0; i < count; i++)
-        if (updates[i].skipped) ++*skipped_of(&updates[i]);
+    for (size_t i = 0; i < all->count; i++)
+        if (all->items[i].skipped) ++*skipped_of(&all->items[i]);
     return true;
 }
 
-bool cpu_update(const char *caller, const Update *updates, size_t count) {
-    if (skips(updates, count)) return true;
+static bool stage(const char *caller, Update *staged, const Update *given) {
+    *staged = *given;
+    if (given->skipped) staged->step -= *skipped_of(given);
+    Layout layout = layout_dense(&given->parameter->layout);
+    staged->parameter = (Tensor *)staged_input(caller, given->parameter, layout);
+    staged->grad = given->grad == given->parameter ? staged->parameter
+                                                   : staged_input(caller, given->grad, layout);
+    return staged->parameter && staged->grad;
+}
+
+static bool sum_squares(Pass *pass, int64_t total) {
+    int64_t blocks = ceil_div(total, BLOCK);
+    if (!(pass->squares = scope_allocate(blocks, sizeof(double)))) return false;
+    parallel_for(total, BLOCK, update_block, pass);
+    for (int64_t i = 0; i < blocks; i++)
+        *(double *)data_of(pass->updates.scalar) += pass->squares[i];
+    return true;
+}
+
+bool cpu_update(const char *caller, const Updates *all) {
+    if (skips(all)) return true;
     TENSOR_SCOPE;
-    Stretch *stretches = scope_allocate(count, sizeof *stretches);
-    if (!stretches) return false;
-    int64_t total = 0;
-    for (size_t i = 0; i < count; i++) {
-        Update update = updates[i];
-        if (update.skipped) update.step -= *skipped_of(&update);
-        Layout layout = layout_dense(&update.parameter->layout);
-        update.parameter = (Tensor *)staged_input(caller, update.parameter, layout);
-        update.grad = staged_input(caller, update.grad, layout);
-        if (!update.parameter || !update.grad) return false;
-        stretches[i] = (Stretch){update, total, total + numel_of(update.grad)};
-        total = stretches[i].end;
+    Update *staged = scope_allocate(all->count, sizeof *staged);
+    Pass pass = {*all, .starts = staged ? scope_allocate(all->count + 1, sizeof(int64_t)) : NULL};
+    if (!pass.starts) return false;
+    pass.updates.items = staged;
+    for (size_t i = 0; i < all->count; i++) {
+        if (!stage(caller, &staged[i], &all->items[i])) return false;
+        pass.starts[i + 1] = pass.starts[i] + numel_of(staged[i].grad);
     }
-    parallel_for(total, GRAIN / 2, update_range, stretches);
-    for (size_t i = 0; i < count; i++)
-        if (!unstage(caller, updates[i].parameter, stretches[i].update.parameter)) return false;
+    if (all->rule == UPDATE_SUM_SQUARES) return sum_squares(&pass, pass.starts[all->count]);
+    parallel_for(pass.starts[all->count], BLOCK, update_block, &pass);
+    for (size_t i = 0; i < all->count; i++)
+        if (!unstage(caller, all->items[i].parameter, staged[i].parameter)) return false;
     return true;
 }

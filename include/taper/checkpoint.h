@@ -3,24 +3,36 @@
 #define TAPER_CHECKPOINT_H
 
 #include "module.h"
-#include "optim.h"
+#include "runtime.h"
+#include "schedule.h"
 
 TAPER_BEGIN_API
 
 /* The parts to save or load; any may be left out. `.epoch` and `.step` point to counters of your
- * own, from 0 to 2^53. A part left out is TENSOR_NONE, since NULL is one that failed. */
+ * own, from 0 to 2^53. `.averaged` is a second module, as optim_averaged_model makes. `.generator`
+ * is as a rule taper_default_generator(), from which dropout draws on every device.
+ *
+ * `.extra` points to tensors of your own, such as a second optimizer's state dict. A load sets it
+ * to those of the file, if any, which are on the CPU and live with the scope.
+ *
+ * A part left out is TENSOR_NONE, since NULL is one that failed. */
 typedef struct {
     Module *model;
     Optimizer *optimizer;
     Schedule *schedule;
     int64_t *epoch, *step;
     GradScaler *scaler;
+    Module *averaged;
+    Generator *generator;
+    NamedTensors *extra;
     char end;
 } CheckpointFileOptions;
 #define CheckpointFileOptions_DEFAULTS                                                             \
     .model = (Module *)TENSOR_NONE, .optimizer = (Optimizer *)TENSOR_NONE,                         \
     .schedule = (Schedule *)TENSOR_NONE, .epoch = (int64_t *)TENSOR_NONE,                          \
-    .step = (int64_t *)TENSOR_NONE, .scaler = (GradScaler *)TENSOR_NONE
+    .step = (int64_t *)TENSOR_NONE, .scaler = (GradScaler *)TENSOR_NONE,                           \
+    .averaged = (Module *)TENSOR_NONE, .generator = (Generator *)TENSOR_NONE,                      \
+    .extra = (NamedTensors *)TENSOR_NONE
 CheckpointFileOptions taper_checkpoint_file_options(void);
 
 /* Writes the parts to one safetensors file, replacing it atomically. */
@@ -28,8 +40,13 @@ bool checkpoint_save(const char *path, CheckpointFileOptions options);
 /* Restores the parts that are named: all of them, or on failure none. The optimizer is of the saved
  * kind, with the same groups of parameters in the same order, and takes the saved settings. The
  * schedule is of the saved kind too, but keeps the options that it was made with, as the scaler
- * does. */
+ * and the average do. */
 bool checkpoint_load(const char *path, CheckpointFileOptions options);
+
+/* Where a generator stands, as the 5056 uint8 values that PyTorch's CPU generator has for it. */
+Tensor *generator_get_state(Generator *generator);
+/* Has a generator go on from such a state. */
+bool generator_set_state(Generator *generator, const Tensor *bytes);
 
 TAPER_END_API
 

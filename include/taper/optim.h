@@ -1,4 +1,4 @@
-/* Optimizers, learning-rate schedules and loss scaling. */
+/* Optimizers, gradient clipping and loss scaling. */
 #ifndef TAPER_OPTIM_H
 #define TAPER_OPTIM_H
 
@@ -6,7 +6,7 @@
 
 TAPER_BEGIN_API
 
-/* ---- Optimizers ---- */
+/* ---- Optimizers. Each takes leaf tensors, which become its group 0. ---- */
 
 typedef struct Optimizer Optimizer;
 
@@ -18,26 +18,94 @@ typedef struct {
 #define SgdOptions_DEFAULTS .lr = 1e-3
 SgdOptions taper_sgd_options(void);
 
-/* Stochastic gradient descent on leaf tensors, which become group 0. */
+/* Stochastic gradient descent. */
 Optimizer *optim_sgd(TensorList parameters, SgdOptions options);
 
 typedef struct {
     double lr, beta1, beta2, eps, weight_decay;
+    bool amsgrad;
+    char end;
+} AdamOptions;
+#define AdamOptions_DEFAULTS .lr = 1e-3, .beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8
+AdamOptions taper_adam_options(void);
+
+/* Adam, whose weight decay adds to the gradient. */
+Optimizer *optim_adam(TensorList parameters, AdamOptions options);
+
+typedef struct {
+    double lr, beta1, beta2, eps, weight_decay;
+    bool amsgrad;
     char end;
 } AdamwOptions;
-#define AdamwOptions_DEFAULTS                                                                      \
-    .lr = 1e-3, .beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8, .weight_decay = 0.01
+#define AdamwOptions_DEFAULTS AdamOptions_DEFAULTS, .weight_decay = 0.01
 AdamwOptions taper_adamw_options(void);
 
-/* Adam with decoupled weight decay on leaf tensors, which become group 0. */
+/* Adam with decoupled weight decay. */
 Optimizer *optim_adamw(TensorList parameters, AdamwOptions options);
 
-/* An option left out is the optimizer's own. */
 typedef struct {
-    double lr, weight_decay;
+    double lr, alpha, eps, weight_decay, momentum;
+    bool centered;
+    char end;
+} RmspropOptions;
+#define RmspropOptions_DEFAULTS .lr = 0.01, .alpha = 0.99, .eps = 1e-8
+RmspropOptions taper_rmsprop_options(void);
+
+/* RMSprop: divides each gradient by the root of its running mean square or, if `.centered`, of its
+ * running variance. */
+Optimizer *optim_rmsprop(TensorList parameters, RmspropOptions options);
+
+typedef struct {
+    double lr, lr_decay, weight_decay, initial_accumulator_value, eps;
+    char end;
+} AdagradOptions;
+#define AdagradOptions_DEFAULTS .lr = 0.01, .eps = 1e-10
+AdagradOptions taper_adagrad_options(void);
+
+/* Adagrad: divides each gradient by the root of the sum of its squares so far. */
+Optimizer *optim_adagrad(TensorList parameters, AdagradOptions options);
+
+/* What Muon multiplies the rate by, for a matrix of A rows and B columns. */
+typedef enum {
+    ADJUST_ORIGINAL,           /* sqrt(max(1, A / B)) */
+    ADJUST_MATCH_RMS_ADAMW,    /* 0.2 sqrt(max(A, B)), so that AdamW's rate and decay fit. */
+    ADJUST_SPECTRAL_UNCLAMPED, /* sqrt(A / B) */
+} AdjustLr;
+
+/* An iteration turns each singular value s into a s + b s^3 + c s^5. */
+typedef struct {
+    double a, b, c;
+} NewtonSchulz;
+
+typedef struct {
+    double lr, weight_decay, momentum;
+    bool nesterov;
+    NewtonSchulz ns_coefficients;
+    double eps;
+    int ns_steps;
+    AdjustLr adjust_lr_fn;
+    char end;
+} MuonOptions;
+#define MuonOptions_DEFAULTS                                                                       \
+    .lr = 1e-3, .weight_decay = 0.1, .momentum = 0.95, .nesterov = true,                           \
+    .ns_coefficients = {3.4445, -4.775, 2.0315}, .eps = 1e-7, .ns_steps = 5
+MuonOptions taper_muon_options(void);
+
+/* Muon: steps along the momentum made nearly orthogonal, which as in PyTorch is done in bfloat16.
+ * It takes matrices only; give biases, norms and embeddings to another optimizer. */
+Optimizer *optim_muon(TensorList parameters, MuonOptions options);
+
+/* An option left out is the optimizer's own, and one that the optimizer lacks is an error. All are
+ * numbers, so that a flag can be left out too; write true or false for those. */
+typedef struct {
+    double lr, weight_decay, momentum, dampening, nesterov, beta1, beta2, eps, amsgrad, alpha,
+        centered, lr_decay, initial_accumulator_value, ns_steps, adjust_lr_fn;
     char end;
 } GroupOptions;
-#define GroupOptions_DEFAULTS .lr = -1, .weight_decay = -1
+#define GroupOptions_DEFAULTS                                                                      \
+    .lr = -1, .weight_decay = -1, .momentum = -1, .dampening = -1, .nesterov = -1, .beta1 = -1,    \
+    .beta2 = -1, .eps = -1, .amsgrad = -1, .alpha = -1, .centered = -1, .lr_decay = -1,            \
+    .initial_accumulator_value = -1, .ns_steps = -1, .adjust_lr_fn = -1
 GroupOptions taper_group_options(void);
 
 /* Adds the next group of parameters, with settings of its own. */
@@ -50,62 +118,22 @@ bool optim_set_lr(Optimizer *optimizer, int group, double lr);
 void optim_zero_grad(Optimizer *optimizer);
 /* Updates each parameter that has a gradient. */
 bool optim_step(Optimizer *optimizer);
+/* The settings of each group and the state of each parameter, named as in a checkpoint but without
+ * "optimizer.". The state is the optimizer's own, not a copy: use it before the next step. */
+NamedTensors optim_state_dict(const Optimizer *optimizer);
+/* Takes a copy of those, from an optimizer of the same kind with the same groups of parameters in
+ * the same order: all of them, or on failure none. */
+bool optim_load_state_dict(Optimizer *optimizer, NamedTensors state);
 /* Frees an optimizer. */
 void optim_free(Optimizer *optimizer);
+
+/* ---- Clipping. It never waits for the device. ---- */
 
 /* Scales the gradients so that their joint L2 norm is at most max_norm. Returns the norm that
  * they had. */
 Tensor *optim_clip_grad_norm_(TensorList parameters, double max_norm);
-
-/* ---- Schedules ---- */
-
-/* Sets the learning rate of the groups that an optimizer has when the schedule is made: at once
- * for the first step, and then at each schedule_step. */
-typedef struct Schedule Schedule;
-
-typedef struct {
-    double factor;
-    int64_t total_iters;
-    char end;
-} ConstantOptions;
-#define ConstantOptions_DEFAULTS .factor = 1.0 / 3, .total_iters = 5
-ConstantOptions taper_constant_options(void);
-
-/* PyTorch's ConstantLR: the rate times `.factor` for `.total_iters` steps, then the rate itself.
- * With `.factor = 1` it never changes. */
-Schedule *schedule_constant(Optimizer *optimizer, ConstantOptions options);
-
-typedef struct {
-    double eta_min;
-    char end;
-} CosineAnnealingOptions;
-#define CosineAnnealingOptions_DEFAULTS .eta_min = 0
-CosineAnnealingOptions taper_cosine_annealing_options(void);
-
-/* PyTorch's CosineAnnealingLR: the rate falls to `.eta_min` along half a cosine in t_max steps.
- * Further steps follow the cosine up again. */
-Schedule *schedule_cosine_annealing(Optimizer *optimizer, int64_t t_max,
-                                    CosineAnnealingOptions options);
-
-typedef struct {
-    double pct_start, div_factor, final_div_factor;
-    bool cycle_momentum;
-    double base_momentum, max_momentum;
-    char end;
-} OneCycleOptions;
-#define OneCycleOptions_DEFAULTS                                                                   \
-    .pct_start = 0.3, .div_factor = 25, .final_div_factor = 1e4, .cycle_momentum = true,           \
-    .base_momentum = 0.85, .max_momentum = 0.95
-OneCycleOptions taper_one_cycle_options(void);
-
-/* PyTorch's OneCycleLR: the rate rises to max_lr and falls to nearly 0 along two half cosines,
- * while momentum (AdamW's beta1) falls and rises. After total_steps both stay where they are. */
-Schedule *schedule_one_cycle(Optimizer *optimizer, double max_lr, int64_t total_steps,
-                             OneCycleOptions options);
-/* Moves on by one step. Call it after optim_step. */
-bool schedule_step(Schedule *schedule);
-/* Frees a schedule. */
-void schedule_free(Schedule *schedule);
+/* Clamps each element of the gradients to between -clip_value and clip_value. */
+bool optim_clip_grad_value_(TensorList parameters, double clip_value);
 
 /* ---- Loss scaling. docs/mixed-precision.md is the guide. ---- */
 
@@ -150,19 +178,19 @@ TAPER_END_API
     TAPER_CALL(optim_sgd(parameters, TAPER_OPTIONS(SgdOptions, __VA_ARGS__)))
 #define optim_adamw(parameters, ...)                                                               \
     TAPER_CALL(optim_adamw(parameters, TAPER_OPTIONS(AdamwOptions, __VA_ARGS__)))
+#define optim_adam(parameters, ...)                                                                \
+    TAPER_CALL(optim_adam(parameters, TAPER_OPTIONS(AdamOptions, __VA_ARGS__)))
+#define optim_rmsprop(parameters, ...)                                                             \
+    TAPER_CALL(optim_rmsprop(parameters, TAPER_OPTIONS(RmspropOptions, __VA_ARGS__)))
+#define optim_adagrad(parameters, ...)                                                             \
+    TAPER_CALL(optim_adagrad(parameters, TAPER_OPTIONS(AdagradOptions, __VA_ARGS__)))
+#define optim_muon(parameters, ...)                                                                \
+    TAPER_CALL(optim_muon(parameters, TAPER_OPTIONS(MuonOptions, __VA_ARGS__)))
 #define optim_add_param_group(optimizer, parameters, ...)                                          \
     TAPER_CALL(                                                                                    \
         optim_add_param_group(optimizer, parameters, TAPER_OPTIONS(GroupOptions, __VA_ARGS__)))
 #define grad_scaler_new(...)                                                                       \
     TAPER_CALL(grad_scaler_new(TAPER_OPTIONS(GradScalerOptions, __VA_ARGS__)))
-#define schedule_constant(optimizer, ...)                                                          \
-    TAPER_CALL(schedule_constant(optimizer, TAPER_OPTIONS(ConstantOptions, __VA_ARGS__)))
-#define schedule_cosine_annealing(optimizer, t_max, ...)                                           \
-    TAPER_CALL(schedule_cosine_annealing(optimizer, t_max,                                         \
-                                         TAPER_OPTIONS(CosineAnnealingOptions, __VA_ARGS__)))
-#define schedule_one_cycle(optimizer, max_lr, total_steps, ...)                                    \
-    TAPER_CALL(schedule_one_cycle(optimizer, max_lr, total_steps,                                  \
-                                  TAPER_OPTIONS(OneCycleOptions, __VA_ARGS__)))
 #endif
 
 #endif

@@ -33,6 +33,8 @@ typedef struct Generator Generator;
 
 /* Seeds the default generator. Until this is called, each run draws different numbers. */
 void taper_manual_seed(uint64_t seed);
+/* The generator that is used where no `.generator` is given. Freeing it does nothing. */
+Generator *taper_default_generator(void);
 /* A generator of your own, for the `.generator` option. */
 Generator *generator_new(uint64_t seed);
 /* Restarts a generator from `seed`. */

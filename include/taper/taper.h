@@ -8,6 +8,7 @@
 #define TAPER_H
 
 #include "autograd.h"
+#include "averaging.h"
 #include "checkpoint.h"
 #include "creation.h"
 #include "data.h"
@@ -23,6 +24,7 @@
 #include "ops.h"
 #include "optim.h"
 #include "runtime.h"
+#include "schedule.h"
 #include "tensor.h"
 #include "tokenizer.h"
 #include "transforms.h"

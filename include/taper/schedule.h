@@ -1,0 +1,168 @@
+/* Learning-rate schedules: those of torch.optim.lr_scheduler, each with a warm-up.
+ *
+ * With `.warmup_steps = W`, step t from 0 to W - 1 has (t + 1) / (W + 1) of the rate. The schedule
+ * itself then starts, and counts its own steps from 0: for N steps in all, give it N - W. That is
+ *
+ *     SequentialLR(optimizer, [LinearLR(optimizer, 1 / (W + 1), 1, W), schedule], [W]) */
+#ifndef TAPER_SCHEDULE_H
+#define TAPER_SCHEDULE_H
+
+#include "optim.h"
+
+TAPER_BEGIN_API
+
+/* Sets the learning rate of the groups that an optimizer has when the schedule is made: at once
+ * for the first step, and then at each schedule_step. */
+typedef struct Schedule Schedule;
+
+typedef struct {
+    double factor;
+    int64_t total_iters;
+    int64_t warmup_steps;
+    char end;
+} ConstantOptions;
+#define ConstantOptions_DEFAULTS .factor = 1.0 / 3, .total_iters = 5
+ConstantOptions taper_constant_options(void);
+
+/* ConstantLR: the rate times `.factor` for `.total_iters` steps, then the rate itself. With
+ * `.factor = 1` it never changes. */
+Schedule *schedule_constant(Optimizer *optimizer, ConstantOptions options);
+
+typedef struct {
+    double start_factor, end_factor;
+    int64_t total_iters;
+    int64_t warmup_steps;
+    char end;
+} LinearLrOptions;
+#define LinearLrOptions_DEFAULTS .start_factor = 1.0 / 3, .end_factor = 1, .total_iters = 5
+LinearLrOptions taper_linear_lr_options(void);
+
+/* LinearLR: the rate times a factor that goes from `.start_factor` to `.end_factor` in
+ * `.total_iters` steps, and then stays. */
+Schedule *schedule_linear(Optimizer *optimizer, LinearLrOptions options);
+
+typedef struct {
+    double gamma;
+    int64_t warmup_steps;
+    char end;
+} StepLrOptions;
+#define StepLrOptions_DEFAULTS .gamma = 0.1
+StepLrOptions taper_step_lr_options(void);
+
+/* StepLR: multiplies the rate by `.gamma` every step_size steps. */
+Schedule *schedule_step_lr(Optimizer *optimizer, int64_t step_size, StepLrOptions options);
+
+/* MultiStepLR: multiplies it by `.gamma` at each of up to 12 steps, such as SHAPE(30, 80). */
+Schedule *schedule_multi_step(Optimizer *optimizer, Shape milestones, StepLrOptions options);
+
+typedef struct {
+    int64_t warmup_steps;
+    char end;
+} WarmupOptions;
+#define WarmupOptions_DEFAULTS .warmup_steps = 0
+WarmupOptions taper_warmup_options(void);
+
+/* ExponentialLR: multiplies the rate by gamma at each step. */
+Schedule *schedule_exponential(Optimizer *optimizer, double gamma, WarmupOptions options);
+
+typedef double (*LrLambda)(void *user, int64_t step);
+
+/* LambdaLR: the first rate times what `lr_lambda` gives for the step, which must be finite and not
+ * negative. `user` must outlive the schedule. */
+Schedule *schedule_lambda(Optimizer *optimizer, LrLambda lr_lambda, void *user,
+                          WarmupOptions options);
+
+typedef struct {
+    double eta_min;
+    int64_t warmup_steps;
+    char end;
+} CosineAnnealingOptions;
+#define CosineAnnealingOptions_DEFAULTS .eta_min = 0
+CosineAnnealingOptions taper_cosine_annealing_options(void);
+
+/* CosineAnnealingLR: the rate falls to `.eta_min` along half a cosine in t_max steps. Further steps
+ * follow the cosine up again. */
+Schedule *schedule_cosine_annealing(Optimizer *optimizer, int64_t t_max,
+                                    CosineAnnealingOptions options);
+
+typedef struct {
+    double pct_start, div_factor, final_div_factor;
+    bool cycle_momentum;
+    double base_momentum, max_momentum;
+    int64_t warmup_steps;
+    char end;
+} OneCycleOptions;
+#define OneCycleOptions_DEFAULTS                                                                   \
+    .pct_start = 0.3, .div_factor = 25, .final_div_factor = 1e4, .cycle_momentum = true,           \
+    .base_momentum = 0.85, .max_momentum = 0.95
+OneCycleOptions taper_one_cycle_options(void);
+
+/* OneCycleLR: the rate of every group rises from max_lr / `.div_factor`, which is what a warm-up
+ * leads to, to max_lr and falls to nearly 0 along two half cosines, while momentum (Adam's beta1)
+ * falls and rises. After total_steps both stay where they are. */
+Schedule *schedule_one_cycle(Optimizer *optimizer, double max_lr, int64_t total_steps,
+                             OneCycleOptions options);
+
+/* Whether a lower or a higher metric is better, and whether `.threshold` is a share of the best. */
+typedef enum { PLATEAU_MIN, PLATEAU_MAX } PlateauMode;
+typedef enum { THRESHOLD_REL, THRESHOLD_ABS } ThresholdMode;
+
+typedef struct {
+    PlateauMode mode;
+    double factor;
+    int64_t patience;
+    double threshold;
+    ThresholdMode threshold_mode;
+    int64_t cooldown;
+    double min_lr, eps;
+    int64_t warmup_steps;
+    char end;
+} PlateauOptions;
+#define PlateauOptions_DEFAULTS .factor = 0.1, .patience = 10, .threshold = 1e-4, .eps = 1e-8
+PlateauOptions taper_plateau_options(void);
+
+/* ReduceLROnPlateau: multiplies the rate by `.factor` once more than `.patience` metrics in a row,
+ * given to schedule_step_metric, were no better than the best. Those given during the warm-up are
+ * ignored. */
+Schedule *schedule_reduce_on_plateau(Optimizer *optimizer, PlateauOptions options);
+
+/* Moves on by one step. Call it after optim_step. */
+bool schedule_step(Schedule *schedule);
+/* The same, with a metric such as the validation loss. Only a plateau schedule looks at it. */
+bool schedule_step_metric(Schedule *schedule, double metric);
+/* The position and the groups' rates, named as in a checkpoint but without "schedule.". */
+NamedTensors schedule_state_dict(const Schedule *schedule);
+/* Takes those from a schedule of the same kind, and gives the optimizer its rates. The schedule
+ * keeps the options that it was made with. */
+bool schedule_load_state_dict(Schedule *schedule, NamedTensors state);
+/* Frees a schedule. */
+void schedule_free(Schedule *schedule);
+
+TAPER_END_API
+
+#ifndef __cplusplus
+#define schedule_constant(optimizer, ...)                                                          \
+    TAPER_CALL(schedule_constant(optimizer, TAPER_OPTIONS(ConstantOptions, __VA_ARGS__)))
+#define schedule_linear(optimizer, ...)                                                            \
+    TAPER_CALL(schedule_linear(optimizer, TAPER_OPTIONS(LinearLrOptions, __VA_ARGS__)))
+#define schedule_step_lr(optimizer, step_size, ...)                                                \
+    TAPER_CALL(schedule_step_lr(optimizer, step_size, TAPER_OPTIONS(StepLrOptions, __VA_ARGS__)))
+#define schedule_multi_step(optimizer, milestones, ...)                                            \
+    TAPER_CALL(                                                                                    \
+        schedule_multi_step(optimizer, milestones, TAPER_OPTIONS(StepLrOptions, __VA_ARGS__)))
+#define schedule_exponential(optimizer, gamma, ...)                                                \
+    TAPER_CALL(schedule_exponential(optimizer, gamma, TAPER_OPTIONS(WarmupOptions, __VA_ARGS__)))
+#define schedule_lambda(optimizer, lr_lambda, user, ...)                                           \
+    TAPER_CALL(                                                                                    \
+        schedule_lambda(optimizer, lr_lambda, user, TAPER_OPTIONS(WarmupOptions, __VA_ARGS__)))
+#define schedule_cosine_annealing(optimizer, t_max, ...)                                           \
+    TAPER_CALL(schedule_cosine_annealing(optimizer, t_max,                                         \
+                                         TAPER_OPTIONS(CosineAnnealingOptions, __VA_ARGS__)))
+#define schedule_one_cycle(optimizer, max_lr, total_steps, ...)                                    \
+    TAPER_CALL(schedule_one_cycle(optimizer, max_lr, total_steps,                                  \
+                                  TAPER_OPTIONS(OneCycleOptions, __VA_ARGS__)))
+#define schedule_reduce_on_plateau(optimizer, ...)                                                 \
+    TAPER_CALL(schedule_reduce_on_plateau(optimizer, TAPER_OPTIONS(PlateauOptions, __VA_ARGS__)))
+#endif
+
+#endif
