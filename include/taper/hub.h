@@ -1,4 +1,12 @@
-/* Files from the Hugging Face hub and the web. */
+/* Files from the Hugging Face hub and the web.
+ *
+ * Downloads show their progress on standard error, are tried again up to five times, and go on
+ * where they stopped. A file gets its name only once it is whole and checked, and several processes
+ * may fetch it at once. libcurl and OpenSSL's libcrypto are loaded when first needed.
+ *
+ * All downloads honour HF_HUB_DISABLE_PROGRESS_BARS, HF_HUB_DOWNLOAD_TIMEOUT (60 seconds without a
+ * byte), libcurl's http_proxy, https_proxy and no_proxy, and SSL_CERT_FILE, SSL_CERT_DIR,
+ * REQUESTS_CA_BUNDLE and CURL_CA_BUNDLE. */
 #ifndef TAPER_HUB_H
 #define TAPER_HUB_H
 
@@ -6,6 +14,49 @@
 
 TAPER_BEGIN_API
 
+/* `.revision` is a branch, a tag or a commit. With `.optional`, a file that the model lacks gives
+ * "" and no error; offline, so does one that the cache of the model lacks. `.force_download` looks
+ * the revision up anew, for later calls too, and fetches the file even if it is cached. */
+typedef struct {
+    const char *revision;
+    bool optional, force_download;
+    char end;
+} HubFileOptions;
+#define HubFileOptions_DEFAULTS .revision = "main", .optional = false, .force_download = false
+HubFileOptions taper_hub_file_options(void);
+
+/* The local path of one of a model's files. It lives with the scope. `source` is a folder,
+ * "hf:OWNER/NAME" or "hf:OWNER/NAME@REVISION".
+ *
+ * The cache is huggingface_hub's, and what it knows is used without asking the hub: a revision
+ * keeps the commit that it had at first, so a model's files belong together. It honours HF_HOME,
+ * HF_HUB_CACHE, XDG_CACHE_HOME, HF_ENDPOINT, HF_HUB_OFFLINE, HF_HUB_ETAG_TIMEOUT, and HF_TOKEN or
+ * the token that `hf auth login` saved, which goes to the endpoint and to no other host. */
+const char *hub_file(const char *source, const char *name, HubFileOptions options);
+
+/* Checksums in hexadecimal. Without one, a download that breaks off starts again from nothing. */
+typedef struct {
+    const char *sha256, *md5;
+    char end;
+} DownloadOptions;
+#define DownloadOptions_DEFAULTS .sha256 = NULL, .md5 = NULL
+DownloadOptions taper_download_options(void);
+
+/* Fetches an http or https URL to `path`, making its folders, unless a file with the given
+ * checksums is there already. A web page is refused unless `path` ends in ".html" or ".htm". */
+bool taper_download(const char *url, const char *path, DownloadOptions options);
+
+/* taper's own folder for downloads, which need not exist yet: "taper" in XDG_CACHE_HOME, or else in
+ * ~/.cache. The text lives with the scope. */
+const char *taper_cache_directory(void);
+
 TAPER_END_API
+
+#ifndef __cplusplus
+#define hub_file(source, name, ...)                                                                \
+    TAPER_CALL(hub_file(source, name, TAPER_OPTIONS(HubFileOptions, __VA_ARGS__)))
+#define taper_download(url, path, ...)                                                             \
+    TAPER_CALL(taper_download(url, path, TAPER_OPTIONS(DownloadOptions, __VA_ARGS__)))
+#endif
 
 #endif

@@ -1,0 +1,61 @@
+#include "data/digest.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "data/paths.h"
+#include "engine/scope.h"
+
+enum { LONGEST_DIGEST = 64, CHUNK = 1 << 18 };
+
+static struct {
+    const void *(*find)(const char *algorithm);
+    void *(*create)(void);
+    int (*begin)(void *context, const void *algorithm, void *engine);
+    int (*add)(void *context, const void *data, size_t size);
+    int (*end)(void *context, unsigned char *digest, unsigned *size);
+    void (*destroy)(void *context);
+    bool is_loaded;
+} crypto;
+
+static void load(void) {
+    static const char *const names[] = {"libcrypto.so.3", "libcrypto.so.1.1", "libcrypto.so"};
+    void *library = NULL;
+    for (int i = 0; i < TAPER_LENGTH(names) && !library; i++) library = dlopen(names[i], RTLD_LAZY);
+    crypto.is_loaded = library && (crypto.find = dlsym(library, "EVP_get_digestbyname")) &&
+                       (crypto.create = dlsym(library, "EVP_MD_CTX_new")) &&
+                       (crypto.begin = dlsym(library, "EVP_DigestInit_ex")) &&
+                       (crypto.add = dlsym(library, "EVP_DigestUpdate")) &&
+                       (crypto.end = dlsym(library, "EVP_DigestFinal_ex")) &&
+                       (crypto.destroy = dlsym(library, "EVP_MD_CTX_free"));
+}
+
+static void close_file(void *file) { fclose(file); }
+
+const char *file_digest(const char *subject, const char *path, const char *algorithm) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    if (!crypto.is_loaded)
+        return GIVE_UP(subject, "checking it needs OpenSSL's libcrypto (Debian's libssl3)");
+    char *text = scope_allocate(2 * LONGEST_DIGEST + 1, 1);
+    TENSOR_SCOPE;
+    unsigned char *chunk = text ? scope_allocate(CHUNK, 1) : NULL;
+    if (!chunk) return NULL;
+    FILE *file = fopen(path, "rbe");
+    if (!file) return GIVE_UP(subject, "cannot read %s: %s", path, strerror(errno));
+    if (!scope_adopt(file, close_file)) return NULL;
+
+    void *context = scope_adopt(crypto.create(), crypto.destroy);
+    bool works = context && crypto.begin(context, crypto.find(algorithm), NULL);
+    for (size_t size; works && (size = fread(chunk, 1, CHUNK, file));)
+        works = crypto.add(context, chunk, size);
+    if (ferror(file)) return GIVE_UP(subject, "cannot read %s: %s", path, strerror(errno));
+    unsigned length;
+    if (!works || !crypto.end(context, chunk, &length))
+        return GIVE_UP(subject, "libcrypto cannot compute its %s", algorithm);
+    for (size_t i = 0; i < length; i++) snprintf(text + 2 * i, 3, "%02x", chunk[i]);
+    return text;
+}
