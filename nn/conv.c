@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include <taper/convolution.h>
+#include <taper/init.h>
 
 #include "nn/weights.h"
 #include "nn/window.h"
@@ -57,7 +58,7 @@ static Weights conv_weights(const char *caller, Module *self, const Conv *c) {
     int64_t fan_in = c->outputs / c->groups * shape_numel(&kernel);
     double bound = fan_in > 0 ? 1 / sqrt((double)fan_in) : 0;
     weights.bias = module_add_parameter(
-        self, "bias", tensor_uniform_(tensor_empty(SHAPE(c->outputs)), -bound, bound));
+        self, "bias", nn_init_uniform_(tensor_empty(SHAPE(c->outputs)), .a = -bound, .b = bound));
     return weights;
 }
 

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include <taper/init.h>
 #include <taper/layers.h>
 #include <taper/recurrent.h>
 
@@ -181,8 +182,8 @@ static void add_parameters(Module *self, int sweep) {
         snprintf(name, sizeof name, "%s_l%d%s", names[i], layer,
                  sweep % directions ? "_reverse" : "");
         Tensor *value = tensor_new(s->caller, shapes[i], DTYPE_F32, DEVICE_CPU);
-        rnn->parameters[sweep][i] = module_add_parameter(self, s->is_cell ? names[i] : name,
-                                                         tensor_uniform_(value, -bound, bound));
+        rnn->parameters[sweep][i] = module_add_parameter(
+            self, s->is_cell ? names[i] : name, nn_init_uniform_(value, .a = -bound, .b = bound));
     }
 }
 

@@ -222,7 +222,8 @@ TEST(skipping_initialisation_touches_nothing_on_this_thread_alone) {
     Tensor *x = tensor_zeros(SHAPE(2, 2));
     {
         SKIP_INIT;
-        Module *layers = nn_sequential(nn_embedding(9, 4), nn_linear(4, 4), nn_conv2d(1, 2, 3));
+        Module *layers = nn_sequential(nn_embedding(9, 4), nn_linear(4, 4), nn_conv2d(1, 2, 3),
+                                       nn_conv_transpose2d(1, 2, 3), nn_lstm(2, 3));
         EXPECT(layers);
         module_free(layers);
         EXPECT(nn_init_trunc_normal_(nn_init_orthogonal_(nn_init_kaiming_normal_(x))) == x);
