@@ -172,7 +172,8 @@ bool cuda_convolution(const char *caller, const Convolution *conv) {
 
     /* With groups, the fast engines fuse nothing, and a fused graph gets a generic one. */
     bool has_epilogue = conv->bias || conv->activation != ACTIVATION_NONE;
-    if (has_epilogue && conv->groups == 1 && !is_disabled("epilogue")) {
+    if (has_epilogue && conv->result == CONV_OUTPUT && conv->groups == 1 &&
+        !is_disabled("epilogue")) {
         const DnnPlan *plan = plan_for(caller, conv, true);
         if (!plan) return false;
         if (plan->descriptor) return run(caller, conv, plan, conv->bias != NULL);

@@ -12,7 +12,6 @@ static size_t cache_limit(Device device) {
 }
 
 #pragma weak cuda_attention
-#pragma weak cuda_resampling
 
 static const Backend cuda_backend = {
     .allocate = cuda_allocate,

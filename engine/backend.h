@@ -57,7 +57,7 @@ typedef struct {
 /* Convolution relates input [N, C, H, W], weight [O, C / groups, kH, kW] and output
  * [N, O, H', W']. Each pass computes one of the three from the other two; in the backward passes,
  * `output` and the result are gradients. Computed images are channels-last, a computed weight is
- * dense. Bias, which may be NULL, and activation are for the forward pass. */
+ * dense. Bias, which may be NULL, is added to either image; activation is for the forward pass. */
 typedef enum { CONV_INPUT, CONV_WEIGHT, CONV_OUTPUT } ConvRole;
 typedef struct {
     ConvRole result;

@@ -36,8 +36,12 @@ struct Resampling {
     const Tensor *x;
     int64_t outer, inner;
     Filter filter;
-    bool is_transposed;
+    bool is_transposed, has_pixels; /* The latter says uint8. */
 };
+
+/* The weights for pixels have this many bits after the point, as Pillow's have. Their sums are then
+ * exact, and every device gives the same pixels. */
+enum { PIXEL_WEIGHT_BITS = 22 };
 
 /* From `first` up to `end`. Neither falls from one band to the next. */
 typedef struct {
@@ -63,7 +67,7 @@ static ALWAYS_INLINE Band filter_reach(const Filter *f, int64_t output) {
         b.first = (int64_t)((float)((double)output + f->shift) * (float)f->step);
         b.end = b.first + 1;
     } else {
-        double support = f->kind == FILTER_CURVE ? f->radius : f->radius * fmax(f->step, 1);
+        double support = f->kind == FILTER_CURVE ? f->radius : f->radius * fmax(f->step, 1.0);
         b.first = (int64_t)floor(filter_center(f, output, -support)) + 1;
         b.end = (int64_t)floor(filter_center(f, output, support)) + 1;
     }
@@ -90,7 +94,7 @@ static ALWAYS_INLINE double filter_weight(const Filter *f, int64_t output, int64
     if (f->kind < FILTER_CURVE) return 1;
     double center = filter_center(f, output, 0), weight = 0;
     if (f->kind == FILTER_ANTIALIASED)
-        return filter_curve(f, ((double)input - center) / fmax(f->step, 1), -0.5);
+        return filter_curve(f, ((double)input - center) / fmax(f->step, 1.0), -0.5);
     Band reach = filter_reach(f, output);
     for (int64_t tap = reach.first; tap < reach.end; tap++)
         if (clamp_i64(tap, 0, f->inputs - 1) == input)
@@ -137,14 +141,16 @@ static ALWAYS_INLINE Band resampling_band(const struct Resampling *r, int64_t ro
     return b;
 }
 
-/* Writes the weights of a row's band. */
+/* Writes the weights of a row's band: for pixels, as whole numbers. */
 static ALWAYS_INLINE void resampling_weights(const struct Resampling *r, int64_t row, Band band,
                                              double *weights) {
     const Filter *f = &r->filter;
     double total = r->is_transposed ? 0 : filter_total(f, row);
-    for (int64_t k = band.first; k < band.end; k++)
-        *weights++ = r->is_transposed ? filter_weight(f, k, row) / filter_total(f, k)
-                                      : filter_weight(f, row, k) / total;
+    for (int64_t k = band.first; k < band.end; k++) {
+        double weight = r->is_transposed ? filter_weight(f, k, row) / filter_total(f, k)
+                                         : filter_weight(f, row, k) / total;
+        *weights++ = r->has_pixels ? round(weight * (1 << PIXEL_WEIGHT_BITS)) : weight;
+    }
 }
 
 /* The length of the longest band. One of the transpose is longest where one of the map starts. */

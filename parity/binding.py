@@ -58,6 +58,7 @@ PLAIN: dict[str, Any] = {
     "double": ctypes.c_double,
     "double _Complex": Complex,
     "char *": ctypes.c_char_p,
+    "double []": ctypes.c_double * 2,
     "int64_t []": ctypes.c_int64 * MAX_DIMS,
 }
 

@@ -57,11 +57,18 @@ def excuse(name: str, arguments: Any, mismatch: Any) -> str | None:
     if "parts of complex numbers" in refusal and args[0].dtype == torch.float16:
         return "There is no complex32"
     if (
-        name in ("nn.functional.conv2d", "nn.functional.max_pool2d")
+        (name.startswith("nn.functional.conv") or "_pool" in name)
         and not args[0].is_floating_point()
         and "expected a floating-point" in refusal
     ):
         return "Convolution and pooling take floats only"
+    if (
+        name.startswith("nn.functional.interpolate.bi")
+        and mismatch.part == "values"
+        and mismatch.actual.dtype == torch.uint8
+        and (mismatch.actual.int() - mismatch.expected.int()).abs().max() <= 2
+    ):
+        return "uint8 interpolation rounds as Pillow does"
     if name == "addbmm" and "tensor_addbmm_: the result has the shape" in refusal:
         return "A tensor that has elements is never resized"
     if name == "nn.functional.rms_norm" and "complex" in refusal:

@@ -51,29 +51,56 @@ def with_dtype(name: str) -> Call:
 
 
 def per_axis(**options: Any) -> dict[str, Any]:
-    """A pair goes to the option for two axes."""
+    """A pair goes to the option for two axes, and a tuple of one is its number."""
     if any(isinstance(value, str) for value in options.values()):
         raise Inexpressible("padding by name")
-    return {
-        name + "_hw" * isinstance(value, tuple | list): value for name, value in options.items()
+    tuples = {name: value for name, value in options.items() if isinstance(value, tuple | list)}
+    return {name: value for name, value in options.items() if name not in tuples} | {
+        name + "_hw" * (len(value) > 1): value if len(value) > 1 else value[0]
+        for name, value in tuples.items()
+        if value
     }
 
 
-def conv2d(t: Functions, x: Any, weight: Any, bias: Any = None, groups: int = 1, **k: Any) -> Any:
-    return t.conv2d(x, weight, bias=bias, groups=groups, **per_axis(**k))
+def convolution(name: str) -> Call:
+    return lambda t, x, weight, bias=None, **k: getattr(t, name)(
+        x, weight, bias=bias, **per_axis(**k)
+    )
 
 
-def max_pool2d(t: Functions, x: Any, kernel_size: Any, return_indices: bool, **k: Any) -> Any:
-    """The database always asks for indices too; the values alone are compared."""
-    is_pair = isinstance(kernel_size, tuple | list)
-    return [
-        t.max_pool2d(
-            x,
-            1 if is_pair else kernel_size,
-            kernel_hw=kernel_size if is_pair else None,
-            **per_axis(**k),
-        )
-    ]
+def pooling(name: str) -> Call:
+    """The database asks max pooling for indices too; the values alone are compared."""
+
+    def entry(t: Functions, x: Any, *a: Any, return_indices: bool = False, **k: Any) -> Any:
+        names = "kernel_size stride padding ceil_mode count_include_pad divisor_override".split()
+        k = dict(zip(names, a)) | k
+        k = per_axis(kernel=k.pop("kernel_size"), **k)
+        return getattr(t, name)(x, k.pop("kernel", 1), **k)
+
+    return entry
+
+
+def adaptive(name: str) -> Call:
+    def entry(t: Functions, x: Any, size: Any, return_indices: bool = False) -> Any:
+        sides = [-1 if n is None else n for n in (size if isinstance(size, tuple) else [size])]
+        return getattr(t, name)(x, sides[0] if name.endswith("1d") else sides)
+
+    return entry
+
+
+def interpolation(scale_factor: Any = None, mode: str = "nearest", **k: Any) -> dict[str, Any]:
+    factors = scale_factor if isinstance(scale_factor, tuple | list) else [scale_factor]
+    if len(factors) == 2:
+        k["scale_factor_hw"] = ctype("double []")(*factors)
+    elif len(set(factors)) == 1:
+        k["scale_factor"] = factors[0]
+    else:
+        raise Inexpressible("three scale factors")
+    return k | {"mode": mode.replace("-", "_")}
+
+
+def interpolate(t: Functions, x: Any, size: Any = None, **k: Any) -> Any:
+    return t.interpolate(x, size=size, **interpolation(**k))
 
 
 def index_of(entry: Any) -> Any:
@@ -179,9 +206,19 @@ ENTRIES: dict[str, Call] = {
     "min.binary": lambda t, a, b: t.minimum(a, b),
     "min": by_dim("min", "min_dim"),
     "multinomial": lambda t, x, num_samples, **k: t.multinomial(x, num_samples, **k),
-    "nn.functional.conv2d": conv2d,
-    "nn.functional.max_pool2d": max_pool2d,
+    "nn.functional.adaptive_avg_pool1d": adaptive("adaptive_avg_pool1d"),
+    "nn.functional.adaptive_avg_pool2d": adaptive("adaptive_avg_pool2d"),
+    "nn.functional.adaptive_max_pool1d": adaptive("adaptive_max_pool1d"),
+    "nn.functional.adaptive_max_pool2d": adaptive("adaptive_max_pool2d"),
+    "nn.functional.avg_pool1d": pooling("avg_pool1d"),
+    "nn.functional.avg_pool2d": pooling("avg_pool2d"),
+    "nn.functional.conv1d": convolution("conv1d"),
+    "nn.functional.conv2d": convolution("conv2d"),
+    "nn.functional.conv_transpose2d": convolution("conv_transpose2d"),
     "nn.functional.embedding": lambda t, weight, ids, **k: t.embedding(ids, weight, **k),
+    "nn.functional.interpolate": interpolate,
+    "nn.functional.max_pool1d": pooling("max_pool1d"),
+    "nn.functional.max_pool2d": pooling("max_pool2d"),
     "norm": norm,
     "normal.in_place": lambda t, x, mean=0, std=1: call("tensor_normal_", x, mean, std),
     "normal.number_mean": lambda t, std, mean, *a, **k: t.normal(mean, std, *a, **k),

@@ -167,8 +167,7 @@ Tensor *(tensor_conv_transpose2d)(Tensor *x, Tensor *weight, TensorConvTranspose
     if (extra[0] >= w->stride[0] || extra[1] >= w->stride[1])
         images = tensor_pad(images, SHAPE(0, extra[1] / w->stride[1], 0, extra[0] / w->stride[0]));
     if (!images) return NULL;
-    Tensor *y = convolve(geometry, &batch, (Tensor *[]){TENSOR_NONE, weight, images, TENSOR_NONE},
+    Tensor *y = convolve(geometry, &batch, (Tensor *[]){TENSOR_NONE, weight, images, o.bias},
                          ACTIVATION_NONE);
-    if (o.bias != TENSOR_NONE) y = tensor_add_(y, tensor_view(o.bias, SHAPE(batch.size[1], 1, 1)));
     return COMPOSED(conv_op.grad_fn, reshape_result(y, shape));
 }

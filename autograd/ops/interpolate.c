@@ -86,7 +86,7 @@ static bool make_filter(const char *caller, const Tensor *x, const InterpolateOp
                   .step = (double)inputs / size, .radius = mode->radius};
     if (o->align_corners) f->step = size > 1 ? (double)(inputs - 1) / (size - 1) : 0;
     else if (factor != 0 && !o->recompute_scale_factor) f->step = 1 / factor;
-    /* These are PyTorch's, although the last is no use to anyone. */
+    /* As in PyTorch, a linear mode leaves an axis alone if the factor leaves its size. */
     if (f->outputs == inputs && f->kind == FILTER_CURVE && f->radius == 1) f->step = 1;
     if (o->mode != INTERPOLATION_NEAREST && (!o->align_corners || o->antialias)) f->shift = 0.5;
     return true;

@@ -11,7 +11,10 @@ static const Operation resample_op;
 
 static const Tensor *resample_axis(const Resampler *r, int axis, const Tensor *x, DType dtype) {
     int dim = x->shape.ndim - r->axes + axis;
-    Resampling pass = {.x = x, .filter = r->filters[axis], .is_transposed = r->is_transposed};
+    Resampling pass = {.x = x,
+                       .filter = r->filters[axis],
+                       .is_transposed = r->is_transposed,
+                       .has_pixels = dtype == DTYPE_U8};
     Shape shape = x->shape;
     shape.size[dim] = resampling_rows(&pass);
     if (!shape_check(resample_op.name, &shape)) return NULL;

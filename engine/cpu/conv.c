@@ -22,10 +22,13 @@ static void pad_images(void *context, int64_t begin, int64_t end) {
     for (int64_t n = begin; n < end; n++) {
         const char *from = (char *)data_of(p->image) + n * height * row;
         char *to = (char *)data_of(p->padded) + n * padded_image;
-        memset(to, 0, padded_image);
-        for (int64_t y = 0; y < height; y++)
-            memcpy(to + (y + p->before[HEIGHT]) * padded_row + p->before[WIDTH] * pixel,
-                   from + y * row, row);
+        char *done = to;
+        for (int64_t y = 0; y < height; y++) {
+            char *start = to + (y + p->before[HEIGHT]) * padded_row + p->before[WIDTH] * pixel;
+            memset(done, 0, start - done);
+            done = (char *)memcpy(start, from + y * row, row) + row;
+        }
+        memset(done, 0, to + padded_image - done);
     }
 }
 
@@ -76,7 +79,7 @@ static bool run_groups(const char *caller, Product *p) {
     if (p->batches > 1 && p->columns == 1 && p->a.batch_stride == 1) {
         p->columns = p->batches;
         p->batches = 1;
-        p->a.has_columns = true;
+        p->a_has_columns = true;
     }
     return product_run(caller, p);
 }
@@ -88,7 +91,6 @@ static bool compute_output(const char *caller, const Convolution *conv, Tensor *
     const Tensor *input = padded(caller, conv->tensors[CONV_INPUT], w->padding, w->padding);
     const Tensor *weight = conv->tensors[CONV_WEIGHT], *bias = conv->bias;
     weight = staged_input(caller, weight, outputs_last(&weight->shape));
-    if (bias && !(bias = staged_input(caller, bias, layout_contiguous(&bias->shape)))) return false;
     if (!input || !weight) return false;
 
     int64_t C = weight->shape.size[1], all_outputs = weight->shape.size[0],
@@ -199,6 +201,7 @@ static bool compute_input(const char *caller, const Convolution *conv, Tensor *i
                 .b = {element(weight, v.first_tap, h.first_tap), weight_taps, 1, O * C},
                 .c = {(void *)element(input, y, x),
                       pixels(input, v.positions, h.positions, w->stride), C},
+                .bias = {conv->bias ? data_of(conv->bias) : NULL, C},
             };
             if (!run_groups(caller, &product)) return false;
         }
@@ -214,6 +217,10 @@ bool cpu_convolution(const char *caller, const Convolution *conv) {
     TENSOR_SCOPE;
     const Tensor *result = conv->tensors[conv->result];
     if (numel_of(result) == 0) return true;
+    Convolution own = *conv;
+    if (own.bias &&
+        !(own.bias = staged_input(caller, own.bias, layout_contiguous(&own.bias->shape))))
+        return false;
     Tensor *staged = staged_output(caller, result);
-    return staged && passes[conv->result](caller, conv, staged) && unstage(caller, result, staged);
+    return staged && passes[conv->result](caller, &own, staged) && unstage(caller, result, staged);
 }

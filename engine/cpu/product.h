@@ -29,7 +29,6 @@ typedef struct {
         const void *data;
         Axis rows, depth;
         int64_t batch_stride;
-        bool has_columns; /* Then it is A[i, k, j], and j is contiguous. */
     } a;
     struct {
         const void *data;
@@ -46,6 +45,7 @@ typedef struct {
         int64_t batch_stride;
     } bias;
     Activation activation;
+    bool a_has_columns; /* Then it is A[i, k, j], and j is contiguous. */
 } Product;
 
 /* The kernel keeps TILE_ROWS rows of C in registers, and takes at most BLOCK_ROWS by BLOCK_COLUMNS
@@ -61,7 +61,7 @@ static inline bool axis_is_plain(const Axis *axis) {
 static inline bool has_vector_operand(const Product *p) {
     return (p->columns <= 2 || p->a.rows.size[2] == 1) && p->a.depth.size[2] >= 32 &&
            axis_is_plain(&p->a.rows) && axis_is_plain(&p->a.depth) && axis_is_plain(&p->b.depth) &&
-           axis_is_plain(&p->c.rows) && !p->a.has_columns;
+           axis_is_plain(&p->c.rows) && !p->a_has_columns;
 }
 
 /* Such a product takes up to this many rows and columns in one call. */

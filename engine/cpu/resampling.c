@@ -2,7 +2,7 @@
  *
  * Vectors run along the inner dimension. Where that is too short for them, as with the width of a
  * photo, a tile has many lines and is transposed, so that they become its inner dimension. Tiles
- * are also cast on their own, so a photo never exists in floats. */
+ * are also cast on their own, so a photo never exists in 32 bits. */
 #include "engine/cpu/resampling.h"
 
 #include "engine/cpu/cpu.h"
@@ -10,7 +10,7 @@
 #include "engine/pool.h"
 #include "engine/scope.h"
 
-enum { TILE = 8192, WIDE = 16 };
+enum { TILE = 4096, WIDE = 16 };
 
 typedef struct {
     const Resampling *problem;
@@ -26,7 +26,7 @@ static bool tabulate(const char *caller, Tiling *t) {
     int64_t rows = resampling_rows(r), width = resampling_width(r);
     Tensor *bands = tensor_new(caller, SHAPE(rows, 2), DTYPE_I64, DEVICE_CPU);
     Tensor *exact = bands ? tensor_new(caller, SHAPE(rows, width), DTYPE_F64, DEVICE_CPU) : NULL;
-    if (!compute_fill(caller, exact, scalar_int(0))) return false;
+    if (!exact || !compute_fill(caller, exact, scalar_int(0))) return false;
     Band *band = data_of(bands);
     for (int64_t row = 0; row < rows; row++) {
         band[row] = resampling_band(r, row);
@@ -34,9 +34,7 @@ static bool tabulate(const char *caller, Tiling *t) {
     }
     const Tensor *weights = conformed(caller, exact, &exact->layout, t->dtype, DEVICE_CPU);
     if (!weights) return false;
-    /* The cast to uint8 truncates and clamps, so a half makes it round. */
-    t->table =
-        (BandTable){band, data_of(weights), rows, width, r->out->dtype == DTYPE_U8 ? 0.5 : 0};
+    t->table = (BandTable){band, data_of(weights), rows, width, r->has_pixels};
     return true;
 }
 
@@ -64,22 +62,28 @@ static Patch patch_of(const Tensor *x, int64_t stride, int64_t line, int64_t fir
                    stride};
 }
 
-/* Where a patch is in the compute dtype: in its own place, or packed in `buffer`. */
+/* Where a patch is in the compute dtype: in its own place, or in aligned lines of `buffer`. */
 static Patch computable(Patch patch, DType dtype, void *buffer) {
     return patch.start.dtype == dtype
                ? patch
-               : (Patch){strip_of(buffer, dtype), patch.length, patch.length};
+               : (Patch){strip_of(buffer, dtype), patch.length, round_up(patch.length, WIDE)};
 }
 
-static void copy_patch(Patch to, Patch from, int64_t lines) {
-    for (int64_t i = 0; i < lines && to.start.data != from.start.data; i++)
-        strip_copy(strip_from(to.start, i * to.stride), strip_from(from.start, i * from.stride),
-                   to.length);
+static void copy_patch(const Kernels *kernels, Patch to, Patch from, int64_t lines) {
+    for (int64_t i = 0; i < lines && to.start.data != from.start.data; i++) {
+        Strip out = strip_from(to.start, i * to.stride),
+              x = strip_from(from.start, i * from.stride);
+        if (x.dtype == DTYPE_U8)
+            kernels->resampling->widen((void *)out.data, (void *)x.data, to.length);
+        else if (out.dtype == DTYPE_U8)
+            kernels->resampling->narrow((void *)out.data, (void *)x.data, to.length);
+        else strip_copy(out, x, to.length);
+    }
 }
 
 static void resample_tile(const Tiling *t, int64_t tile, char *a, char *b) {
     const Resampling *r = t->problem;
-    const Kernels *kernels = kernels_for(t->dtype);
+    const Kernels *kernels = kernels_for(t->dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32);
     BandTable part = rows_of_tile(t, tile);
     int64_t line = tile / t->row_tiles * t->lines, lines = min_i64(t->lines, r->outer - line);
     Patch x = patch_of(r->x, resampling_columns(r) * r->inner, line, part.bands->first * r->inner,
@@ -87,7 +91,7 @@ static void resample_tile(const Tiling *t, int64_t tile, char *a, char *b) {
     Patch out = patch_of(r->out, t->table.count * r->inner, line,
                          (part.bands - t->table.bands) * r->inner, part.count * r->inner);
     Patch from = computable(x, t->dtype, a), to = computable(out, t->dtype, b);
-    copy_patch(from, x, lines);
+    copy_patch(kernels, from, x, lines);
     if (lines == 1) {
         kernels->resampling->combine(to.start.data, from.start.data, r->inner, part);
     } else {
@@ -95,7 +99,7 @@ static void resample_tile(const Tiling *t, int64_t tile, char *a, char *b) {
         kernels->resampling->combine(a, b, r->inner * lines, part);
         kernels->transpose(to.start.data, to.stride, a, lines, lines, to.length);
     }
-    copy_patch(out, to, lines);
+    copy_patch(kernels, out, to, lines);
 }
 
 static void resample_tiles(void *tiling, int64_t begin, int64_t end) {
@@ -107,7 +111,7 @@ static void resample_tiles(void *tiling, int64_t begin, int64_t end) {
 
 bool cpu_resampling(const char *caller, const Resampling *r) {
     TENSOR_SCOPE;
-    Tiling t = {r, .dtype = r->x->dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32};
+    Tiling t = {r, .dtype = r->has_pixels ? DTYPE_I32 : dtype_for_compute(r->x->dtype)};
     if (!tabulate(caller, &t)) return false;
 
     int64_t rows = t.table.count, line = max_i64(rows, resampling_columns(r)) * r->inner;
@@ -118,7 +122,7 @@ bool cpu_resampling(const char *caller, const Resampling *r) {
     for (int64_t tile = 0; tile < t.row_tiles; tile++)
         longest = max_i64(longest, columns_read(rows_of_tile(&t, tile)));
 
-    int64_t size = longest * r->inner * t.lines;
+    int64_t size = round_up(longest * r->inner, WIDE) * t.lines;
     t.tiles_per_thread = max_i64(ceil_div(tiles, taper_get_num_threads()), grain_of(size));
     t.buffer_bytes = round_up(size * dtype_size(t.dtype), CACHE_LINE);
     Tensor *buffers =

@@ -62,7 +62,7 @@ typedef struct {
 ResizeOptions taper_resize_options(void);
 
 /* Resizes to SHAPE(height, width) or, keeping the proportions, to SHAPE(shorter side). The dtype
- * and the order in memory stay. uint8 pixels are Pillow's to within rounding. */
+ * and the order in memory stay. With antialiasing, uint8 pixels are Pillow's. */
 Transform *transform_resize(Shape size, ResizeOptions options);
 
 /* The middle of an image, which is padded with zeros if it is too small. `size` is SHAPE(side) or

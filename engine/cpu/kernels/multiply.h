@@ -190,7 +190,7 @@ static void multiply_matrices(const Product *product, const ProductBlock *block)
         list_offsets(b_rows, &product->b.depth, block->depth[0] + pass * pass_depth, p.depth);
         for (int64_t j = block->columns[0]; j < block->columns[1]; j += TILE_COLUMNS) {
             p.columns = min_i64(TILE_COLUMNS, block->columns[1] - j);
-            p.a = product->a.has_columns ? a + j : a;
+            p.a = product->a_has_columns ? a + j : a;
             p.c = c + j;
             p.bias =
                 bias && pass == 0 ? bias + block->batch * product->bias.batch_stride + j : NULL;
@@ -204,7 +204,7 @@ static void multiply_matrices(const Product *product, const ProductBlock *block)
                            : b + b_rows[0] +
                                  (is_last ? block->columns[0] + pass_depth * p.next_b_stride
                                           : j + TILE_COLUMNS);
-            if (product->a.has_columns) multiply_panel_by_columns(&p);
+            if (product->a_has_columns) multiply_panel_by_columns(&p);
             else multiply_panel(&p);
         }
     }
