@@ -54,9 +54,7 @@ Tokenizer *tokenizer_from_pretrained(const char *source) {
     if (!PRESENT(source)) return NULL;
     TAKE_BLAME;
     TENSOR_SCOPE;
-    char *path;
-    if (asprintf(&path, "%s/tokenizer.json", source) < 0) return FAIL("out of memory");
-    return tokenizer_load(scope_adopt(path, free));
+    return tokenizer_load(hub_file(source, "tokenizer.json"));
 }
 
 /* ---- Characters ---- */

@@ -173,7 +173,7 @@ class Tokenizers(unittest.TestCase):
         for name in PUBLISHED:
             with self.subTest(name):
                 theirs = reference(name)
-                ours = self.own(call("tokenizer_from_pretrained", str(Path(path_of(name)).parent)))
+                ours = self.own(call("tokenizer_from_pretrained", f"hf:{name}"))
                 self.check(ours, theirs, [*SAMPLES, *random_texts(), every_character, large_text()])
                 size = theirs.get_vocab_size()
                 self.assertEqual(call("tokenizer_vocab_size", ours), size)
