@@ -54,14 +54,15 @@ static int64_t get(DnnGraph *graph, Descriptor descriptor, Attribute room) {
 static int64_t id_of(int slot) { return slot + 1; }
 
 cudnnDataType_t dnn_type(DType dtype) {
-    static const cudnnDataType_t types[] = {[DTYPE_F16] = CUDNN_DATA_HALF,
-                                            [DTYPE_BF16] = CUDNN_DATA_BFLOAT16,
-                                            [DTYPE_F32] = CUDNN_DATA_FLOAT,
-                                            [DTYPE_F64] = CUDNN_DATA_DOUBLE};
+    static const cudnnDataType_t types[] = {
+        [DTYPE_BOOL] = CUDNN_DATA_BOOLEAN, [DTYPE_I32] = CUDNN_DATA_INT32,
+        [DTYPE_F16] = CUDNN_DATA_HALF,     [DTYPE_BF16] = CUDNN_DATA_BFLOAT16,
+        [DTYPE_F32] = CUDNN_DATA_FLOAT,    [DTYPE_F64] = CUDNN_DATA_DOUBLE};
     return types[dtype];
 }
 
-Descriptor dnn_tensor(DnnGraph *graph, int slot, DType dtype, const Layout *layout) {
+static Descriptor describe_tensor(DnnGraph *graph, int slot, DType dtype, const Layout *layout,
+                                  bool is_by_value) {
     bool is_virtual = slot == DNN_TEMPORARY;
     int64_t id = id_of(is_virtual ? DNN_MAX_SLOTS + graph->temporary_count++ : slot);
     const Shape *shape = &layout->shape;
@@ -70,7 +71,17 @@ Descriptor dnn_tensor(DnnGraph *graph, int slot, DType dtype, const Layout *layo
                     ATTRIBUTE_ARRAY(TENSOR_DIMENSIONS, INT64, shape->ndim, shape->size),
                     ATTRIBUTE_ARRAY(TENSOR_STRIDES, INT64, shape->ndim, layout->stride),
                     ATTRIBUTE(TENSOR_BYTE_ALIGNMENT, INT64, int64_t, 16),
-                    ATTRIBUTE(TENSOR_IS_VIRTUAL, BOOLEAN, bool, is_virtual));
+                    ATTRIBUTE(TENSOR_IS_VIRTUAL, BOOLEAN, bool, is_virtual),
+                    ATTRIBUTE(TENSOR_IS_BY_VALUE, BOOLEAN, bool, is_by_value));
+}
+
+Descriptor dnn_tensor(DnnGraph *graph, int slot, DType dtype, const Layout *layout) {
+    return describe_tensor(graph, slot, dtype, layout, false);
+}
+
+Descriptor dnn_number(DnnGraph *graph, int slot) {
+    Layout layout = layout_contiguous(&SHAPE(1, 1, 1, 1));
+    return describe_tensor(graph, slot, DTYPE_F32, &layout, true);
 }
 
 void dnn_add(DnnGraph *graph, Descriptor operation) {
@@ -200,14 +211,16 @@ bool dnn_run(const char *caller, Device device, const DnnPlan *plan, void *const
     Context *context = context_for(caller, device);
     void *workspace;
     if (!context || !workspace_new(caller, device, plan->workspace_size, &workspace)) return false;
-    int64_t ids[DNN_MAX_SLOTS];
-    for (int slot = 0; slot < count; slot++) ids[slot] = id_of(slot);
+    int64_t ids[DNN_MAX_SLOTS], used = 0;
+    void *bound[DNN_MAX_SLOTS];
+    for (int slot = 0; slot < count; slot++)
+        if (addresses[slot]) ids[used] = id_of(slot), bound[used++] = addresses[slot];
 
     DnnGraph scratch = {0};
-    Descriptor pack = DESCRIBE(
-        &scratch, VARIANT_PACK, ATTRIBUTE_ARRAY(VARIANT_PACK_UNIQUE_IDS, INT64, count, ids),
-        ATTRIBUTE_ARRAY(VARIANT_PACK_DATA_POINTERS, VOID_PTR, count, addresses),
-        ATTRIBUTE_ARRAY(VARIANT_PACK_WORKSPACE, VOID_PTR, 1, &workspace));
+    Descriptor pack =
+        DESCRIBE(&scratch, VARIANT_PACK, ATTRIBUTE_ARRAY(VARIANT_PACK_UNIQUE_IDS, INT64, used, ids),
+                 ATTRIBUTE_ARRAY(VARIANT_PACK_DATA_POINTERS, VOID_PTR, used, bound),
+                 ATTRIBUTE_ARRAY(VARIANT_PACK_WORKSPACE, VOID_PTR, 1, &workspace));
     pthread_mutex_lock(&context->lock);
     if (pack) scratch.status = cudnnBackendExecute(context->handle, plan->descriptor, pack);
     pthread_mutex_unlock(&context->lock);

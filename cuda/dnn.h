@@ -40,12 +40,14 @@ Descriptor dnn_describe(DnnGraph *graph, cudnnBackendDescriptorType_t type,
     dnn_describe(graph, CUDNN_BACKEND_##type##_DESCRIPTOR, (Attribute[]){__VA_ARGS__},             \
                  sizeof((Attribute[]){__VA_ARGS__}) / sizeof(Attribute))
 
-/* cuDNN's name for a float dtype. */
+/* cuDNN's name for a float dtype, bool or int32. */
 cudnnDataType_t dnn_type(DType dtype);
 /* The tensor in slot `slot` of dnn_run's addresses, or with DNN_TEMPORARY one that passes between
  * operations without reaching memory. */
 enum { DNN_TEMPORARY = -1 };
 Descriptor dnn_tensor(DnnGraph *graph, int slot, DType dtype, const Layout *layout);
+/* A float32 whose address, in that slot, is on the host. */
+Descriptor dnn_number(DnnGraph *graph, int slot);
 /* Adds an operation to the graph. */
 void dnn_add(DnnGraph *graph, Descriptor operation);
 /* Adds y = mode(x, b), computed in `dtype`. For a mode of one operand, b is NULL. */
@@ -65,7 +67,7 @@ typedef struct {
 /* Finds the best plan whose engine has none of the `banned` notes, and frees the graph. That there
  * is none is no failure. The device is the current one. */
 bool dnn_plan(const char *caller, Device device, DnnGraph *graph, unsigned banned, DnnPlan *plan);
-/* Queues a plan's work, on addresses aligned to 16 bytes. */
+/* Queues a plan's work, on addresses aligned to 16 bytes. Slots that it lacks hold NULL. */
 bool dnn_run(const char *caller, Device device, const DnnPlan *plan, void *const *addresses,
              int count);
 

@@ -11,8 +11,6 @@ static size_t cache_limit(Device device) {
     return has_cache ? SIZE_MAX : 0;
 }
 
-#pragma weak cuda_attention
-
 static const Backend cuda_backend = {
     .allocate = cuda_allocate,
     .release = cuda_release,

@@ -37,6 +37,8 @@ def excuse(name: str, arguments: Any, mismatch: Any) -> str | None:
         and kwargs["training"]
     ):
         return "Dropout has a generator of its own"
+    if name.endswith("attention") and mismatch.part == "values" and kwargs.get("dropout_p"):
+        return "Dropout has a generator of its own"
     if (
         name == "arange"
         and mismatch.part == "values"

@@ -8,7 +8,7 @@ set -uo pipefail
 
 readonly SKIPPED=77 LIMIT_FACTOR_EMULATED=5 SHARDS=16
 # An op for each family of kernels: those that use shared memory, which racecheck watches, and the rest.
-readonly SHARING_OPS=tensor_sum,tensor_cumsum,tensor_sort,tensor_masked_select,tensor_cross_entropy,tensor_solve
+readonly SHARING_OPS=tensor_sum,tensor_cumsum,tensor_sort,tensor_masked_select,tensor_cross_entropy,tensor_solve,tensor_scaled_dot_product_attention
 readonly OTHER_OPS=tensor_add,tensor_index_add,tensor_matmul,tensor_conv2d,tensor_max_pool2d
 bundle=$(cd "$(dirname "$0")" && pwd)
 python=${PYTHON:-python3}

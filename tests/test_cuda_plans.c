@@ -100,3 +100,55 @@ TEST_EACH_ON_EMULATOR(depthwise_convolution_gets_its_fast_engines, unless_saniti
     const int *kernels_loaded = driver ? dlsym(driver, "kernels_loaded") : NULL;
     EXPECT(kernels_loaded && *kernels_loaded > 0);
 }
+
+/* ---- Attention ---- */
+
+typedef struct {
+    int64_t batch, heads, key_heads, length, width;
+    DType dtype;
+    bool is_causal;
+    const char *hashes[2]; /* Of the cubins that cudnn-frontend's graphs compile to. */
+} AttentionShape;
+
+static const AttentionShape attention_shapes[] = {
+    {8, 12, 12, 1024, 64, DTYPE_BF16, true, {"92157270", "81ccf8c8"}},
+    {2, 32, 8, 1000, 128, DTYPE_BF16, true, {"9c164c31", "639c401d"}},
+    {12, 4, 4, 64, 32, DTYPE_BF16, true, {NULL}},
+    {1, 12, 12, 197, 64, DTYPE_F16, false, {NULL}},
+};
+
+static int attention_shape_count(void) {
+    return unless_sanitized() * TAPER_LENGTH(attention_shapes);
+}
+
+/* The hashes are those of cuDNN 9.19.0 with NVRTC 13.0. */
+static bool has_the_versions_of_the_hashes(void) {
+    void *cudnn = dlopen("libcudnn.so.9", RTLD_LAZY | RTLD_NOLOAD);
+    void *nvrtc = dlopen("libnvrtc.so.13", RTLD_LAZY | RTLD_NOLOAD);
+    size_t (*cudnn_version)(void) = cudnn ? dlsym(cudnn, "cudnnGetVersion") : NULL;
+    int (*nvrtc_version)(int *, int *) = nvrtc ? dlsym(nvrtc, "nvrtcVersion") : NULL;
+    int major = 0, minor = -1;
+    EXPECT(cudnn_version);
+    return cudnn_version() == 91900 && nvrtc_version && !nvrtc_version(&major, &minor) &&
+           minor == 0;
+}
+
+/* A wrong graph may get a plan too, but with a slower kernel or a different one. */
+TEST_EACH_ON_EMULATOR(attention_gets_the_kernels_of_cudnn_frontend, attention_shape_count) {
+    const AttentionShape *s = &attention_shapes[_i];
+    use_real_cudnn();
+    Tensor *projection =
+        leaf((int64_t[]){s->batch, s->length, s->heads + 2 * s->key_heads, s->width}, 4, s->dtype);
+    TensorList x = tensor_split_with_sizes(tensor_transpose(projection, 1, 2),
+                                           SHAPE(s->heads, s->key_heads, s->key_heads), 1);
+    void *driver = dlopen(TAPER_BUILD "/deviceless/libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    char *log = driver ? dlsym(driver, "kernel_log") : NULL;
+    EXPECT(log && x.items);
+    Tensor *y = tensor_scaled_dot_product_attention(x.items[0], x.items[1], x.items[2],
+                                                    .is_causal = s->is_causal, .enable_gqa = true);
+    EXPECT(tensor_backward(tensor_sum(y)));
+    EXPECT(emulator->counted.library_calls == 2);
+    EXPECT_MENTIONS(log, "sm90_flash_fprop", "sm90_flash_bprop");
+    if (s->hashes[0] && has_the_versions_of_the_hashes())
+        EXPECT_MENTIONS(log, s->hashes[0], s->hashes[1]);
+}

@@ -88,6 +88,16 @@ static void run_backward(Job *job) {
     run_by_keys(job, TILE_KEYS);
 }
 
+/* The gradient of a score is a difference from the output's dot product with its gradient. Where
+ * one key has nearly all the weight, an output of 16 bits would leave only its rounding error. */
+static bool recompute_output(const char *caller, Job job) {
+    const Tensor *saved = job.problem.log_sums;
+    job.problem.log_sums = tensor_new(caller, saved->shape, saved->dtype, DEVICE_CPU);
+    job.problem.grads[ATTENTION_OUTPUT] = NULL;
+    if (job.problem.log_sums) run_by_queries(&job);
+    return job.problem.log_sums;
+}
+
 static const Tensor *staged(const char *caller, const Tensor *x, bool is_result) {
     if (is_result) return staged_output(caller, x);
     bool is_ready = x->dtype == dtype_for_compute(x->dtype) && x->stride[3] == 1;
@@ -112,7 +122,7 @@ bool cpu_attention(const char *caller, const Attention *problem) {
     bool is_backward = problem->grads[ATTENTION_OUTPUT];
     for (int role = 0; role < ATTENTION_ROLES; role++) {
         bool is_output = role == ATTENTION_OUTPUT;
-        if (!(tensors[role] = staged(caller, tensors[role], is_output && !is_backward)) ||
+        if (!(tensors[role] = staged(caller, tensors[role], is_output)) ||
             (is_backward && !(grads[role] = staged(caller, problem->grads[role], !is_output))))
             return false;
         job.problem.grads[role] = grads[role];
@@ -124,6 +134,8 @@ bool cpu_attention(const char *caller, const Attention *problem) {
         run_by_queries(&job);
         return unstage(caller, problem->tensors[ATTENTION_OUTPUT], tensors[ATTENTION_OUTPUT]);
     }
+    bool is_rounded = tensors[ATTENTION_OUTPUT] != problem->tensors[ATTENTION_OUTPUT];
+    if (is_rounded && !recompute_output(caller, job)) return false;
     run_backward(&job);
     for (int role = 0; role < ATTENTION_OUTPUT; role++)
         if (!unstage(caller, problem->grads[role], grads[role])) return false;

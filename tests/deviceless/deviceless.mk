@@ -2,7 +2,7 @@
 
 ifeq ($(CUDA),1)
 DEVICELESS := $(BUILD)/deviceless
-DEVICELESS_PARTS := $(filter-out %/emulator/cudnn.o,$(EMULATED_PARTS)) $(DEVICELESS)/handle.o
+DEVICELESS_PARTS := $(filter-out $(BUILD)/objects/tests/emulator/cudnn%,$(EMULATED_PARTS)) $(DEVICELESS)/handle.o
 WRAPPED := cudnnCreate cudnnSetStream cudnnBackendSetAttribute cudnnBackendExecute
 
 $(DEVICELESS)/handle.o: tests/deviceless/handle.cpp $(BUILD)/settings

@@ -1,17 +1,13 @@
 /* A strict cuDNN. Descriptors record their attributes, and a plan interprets its graph: a pass of
- * convolution, and perhaps pointwise operations after it. */
+ * convolution, and perhaps pointwise operations after it, or else attention. */
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <bit>
-#include <cstring>
-#include <cudnn.h>
-#include <map>
-#include <memory>
 
-#include "tests/emulator/numbers.h"
+#include "tests/emulator/cudnn_graph.h"
 
 using namespace emulator;
+using namespace emulator::dnn;
 
 struct cudnnContext {
     int device;
@@ -21,45 +17,10 @@ struct cudnnContext {
 
 namespace {
 
-#define ATTR(name) CUDNN_ATTR_##name
-#define KIND(name) CUDNN_BACKEND_##name##_DESCRIPTOR
 #define NOTE(name) (1U << CUDNN_NUMERICAL_NOTE_##name)
 
 constexpr int64_t WORKSPACE_SIZE = 1024;
-using Name = cudnnBackendAttributeName_t;
-using Sizes = std::array<int64_t, 4>;
-
 /* ---- Descriptors ---- */
-
-struct Descriptor;
-using Link = std::shared_ptr<const Descriptor>;
-
-struct Descriptor {
-    cudnnBackendDescriptorType_t kind;
-    bool is_final = false;
-    std::map<Name, std::vector<char>> values = {};
-    std::map<Name, std::vector<Link>> links = {};
-    /* Of an engine, and of its configuration. */
-    unsigned notes = 0;
-    bool refuses = false;
-
-    template <class T> std::vector<T> all(Name name, size_t expected = 0) const {
-        if (!values.count(name)) fail("cuDNN's attribute %d is not set", name);
-        const std::vector<char> &bytes = values.at(name);
-        std::vector<T> list(bytes.size() / sizeof(T));
-        if (bytes.size() % sizeof(T) || (expected && list.size() != expected))
-            fail("cuDNN's attribute %d has the wrong type or count", name);
-        std::memcpy(list.data(), bytes.data(), bytes.size());
-        return list;
-    }
-    template <class T> T one(Name name) const { return all<T>(name, 1)[0]; }
-
-    const Descriptor &linked(Name name, cudnnBackendDescriptorType_t expected) const {
-        if (!links.count(name) || links.at(name)[0]->kind != expected)
-            fail("cuDNN's attribute %d is not set to a descriptor of type %d", name, expected);
-        return *links.at(name)[0];
-    }
-};
 
 Descriptor &from(cudnnBackendDescriptor_t handle) {
     if (!handle) fail("cuDNN was given a null descriptor");
@@ -84,38 +45,6 @@ cudnnContext &context_of(cudnnHandle_t handle) {
 }
 
 /* ---- Graphs ---- */
-
-cudaDataType number_type(cudnnDataType_t type) {
-    switch (type) {
-    case CUDNN_DATA_HALF: return CUDA_R_16F;
-    case CUDNN_DATA_BFLOAT16: return CUDA_R_16BF;
-    case CUDNN_DATA_FLOAT: return CUDA_R_32F;
-    case CUDNN_DATA_DOUBLE: return CUDA_R_64F;
-    default: fail("the fake cuDNN lacks the data type %d", type);
-    }
-}
-
-struct Tensor {
-    int64_t id = 0, alignment = 0;
-    cudaDataType type = CUDA_R_32F;
-    Sizes size = {}, stride = {};
-    bool is_virtual = false;
-
-    Tensor() = default;
-    explicit Tensor(const Descriptor &d)
-        : id(d.one<int64_t>(ATTR(TENSOR_UNIQUE_ID))),
-          alignment(d.one<int64_t>(ATTR(TENSOR_BYTE_ALIGNMENT))),
-          type(number_type(d.one<cudnnDataType_t>(ATTR(TENSOR_DATA_TYPE)))),
-          is_virtual(d.values.count(ATTR(TENSOR_IS_VIRTUAL)) &&
-                     d.one<char>(ATTR(TENSOR_IS_VIRTUAL))) {
-        std::ranges::copy(d.all<int64_t>(ATTR(TENSOR_DIMENSIONS), 4), size.begin());
-        std::ranges::copy(d.all<int64_t>(ATTR(TENSOR_STRIDES), 4), stride.begin());
-    }
-
-    int64_t count() const { return size[0] * size[1] * size[2] * size[3]; }
-    Sizes nhwc() const { return {size[1] * size[2] * size[3], 1, size[1] * size[3], size[1]}; }
-    Sizes nchw() const { return {size[1] * size[2] * size[3], size[2] * size[3], size[3], 1}; }
-};
 
 /* A convolution relates x, w and y. A pointwise operation makes y of x and perhaps w. */
 enum { X, W, Y };
@@ -197,11 +126,16 @@ bool shapes_agree(const Operation &op) {
     return x[0] == y[0] && w[0] == y[1] && x[1] % w[1] == 0 && w[0] % (x[1] / w[1]) == 0;
 }
 
+const Descriptor &graph_of(const Descriptor &holder) {
+    return holder.linked(ATTR(ENGINEHEUR_OPERATION_GRAPH), KIND(OPERATIONGRAPH));
+}
+
 std::vector<Operation> operations_of(const Descriptor &holder) {
-    const Descriptor &graph = holder.linked(ATTR(ENGINEHEUR_OPERATION_GRAPH), KIND(OPERATIONGRAPH));
     std::vector<Operation> operations;
-    for (const Link &op : graph.links.at(ATTR(OPERATIONGRAPH_OPS)))
+    for (const Link &op : graph_of(holder).links.at(ATTR(OPERATIONGRAPH_OPS))) {
         operations.push_back(as_operation(*op));
+        if (!shapes_agree(operations.back())) fail("the shapes of a cuDNN operation disagree");
+    }
     return operations;
 }
 
@@ -236,12 +170,17 @@ void remember_shape(const Operation &op) {
 
 /* The best-ranked engines are those that a caller must know to pass over. */
 std::vector<Descriptor> engines_for(const Descriptor &ranking) {
-    std::vector<Operation> operations = operations_of(ranking);
-    remember_shape(operations[0]);
     std::vector<Descriptor> engines;
     auto add = [&](unsigned notes, bool refuses = false) {
         engines.push_back({KIND(ENGINECFG), true, {}, ranking.links, notes, refuses});
     };
+    if (is_attention(graph_of(ranking))) {
+        if (has_attention_engine(graph_of(ranking)) && controls().offer == OFFER_ALL)
+            add(NOTE(TENSOR_CORE));
+        return engines;
+    }
+    std::vector<Operation> operations = operations_of(ranking);
+    remember_shape(operations[0]);
     if (!has_engines(operations) || controls().offer == OFFER_NOTHING) return engines;
     if (ranking.one<cudnnBackendHeurMode_t>(ATTR(ENGINEHEUR_MODE)) == CUDNN_HEUR_MODE_FALLBACK) {
         add(0);
@@ -321,8 +260,6 @@ template <class T> T as_engine_reads(T x, cudaDataType type, unsigned notes) {
     return std::bit_cast<float>((std::bit_cast<uint32_t>(float(x)) + 0x1000) & ~0x1fffU);
 }
 
-using Bindings = std::map<int64_t, void *>;
-
 template <class T>
 void interpret(const std::vector<Operation> &operations, const Bindings &bound, unsigned notes) {
     std::map<int64_t, std::vector<T>> held;
@@ -351,21 +288,13 @@ void interpret(const std::vector<Operation> &operations, const Bindings &bound, 
     }
 }
 
-Bindings bindings_of(const Descriptor &pack, const std::vector<Operation> &operations) {
-    auto ids = pack.all<int64_t>(ATTR(VARIANT_PACK_UNIQUE_IDS));
-    auto addresses = pack.all<void *>(ATTR(VARIANT_PACK_DATA_POINTERS), ids.size());
-    Bindings bound;
+std::function<void()> convolution_work(const Descriptor &engine, const Descriptor &pack) {
+    std::vector<Operation> operations = operations_of(engine);
+    std::vector<Tensor> tensors;
     for (const Operation &op : operations)
-        for (const Tensor &t : op.tensors) {
-            if (t.is_virtual) continue;
-            auto place = std::ranges::find(ids, t.id);
-            if (place == ids.end()) fail("the tensor with UID %ld is not bound", t.id);
-            void *data = bound[t.id] = addresses[place - ids.begin()];
-            check_device_range("a tensor of cuDNN", data, t.count() * size_of(t.type));
-            check_aligned("a tensor of cuDNN", data, t.alignment);
-        }
-    if (bound.size() != ids.size()) fail("a UID is bound twice, or is not in the graph");
-    return bound;
+        tensors.insert(tensors.end(), op.tensors.begin(), op.tensors.end());
+    auto run = operations[0].compute == CUDA_R_64F ? interpret<double> : interpret<float>;
+    return std::bind(run, operations, bindings_of(pack, tensors), engine.notes);
 }
 
 cudnnStatus_t check(const Descriptor &d) {
@@ -375,7 +304,6 @@ cudnnStatus_t check(const Descriptor &d) {
     case KIND(OPERATION_CONVOLUTION_FORWARD):
     case KIND(OPERATION_CONVOLUTION_BACKWARD_DATA):
     case KIND(OPERATION_CONVOLUTION_BACKWARD_FILTER):
-    case KIND(OPERATION_POINTWISE):
         return shapes_agree(as_operation(d)) ? CUDNN_STATUS_SUCCESS
                                              : CUDNN_STATUS_BAD_PARAM_SHAPE_MISMATCH;
     case KIND(OPERATIONGRAPH):
@@ -393,6 +321,23 @@ cudnnStatus_t check(const Descriptor &d) {
 }
 
 } // namespace
+
+Bindings emulator::dnn::bindings_of(const Descriptor &pack, const std::vector<Tensor> &tensors) {
+    auto ids = pack.all<int64_t>(ATTR(VARIANT_PACK_UNIQUE_IDS));
+    auto addresses = pack.all<void *>(ATTR(VARIANT_PACK_DATA_POINTERS), ids.size());
+    Bindings bound;
+    for (const Tensor &t : tensors) {
+        if (t.is_virtual) continue;
+        auto place = std::ranges::find(ids, t.id);
+        if (place == ids.end()) fail("the tensor with UID %ld is not bound", t.id);
+        void *data = bound[t.id] = addresses[place - ids.begin()];
+        if (t.is_by_value) continue;
+        check_device_range("a tensor of cuDNN", data, t.span() * size_of(t.type));
+        check_aligned("a tensor of cuDNN", data, t.alignment);
+    }
+    if (bound.size() != ids.size()) fail("a UID is bound twice, or is not in the graph");
+    return bound;
+}
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
     count(&Counters::cudnn_handles);
@@ -496,11 +441,11 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
 
     const Descriptor &engine = plan.linked(ATTR(EXECUTION_PLAN_ENGINE_CONFIG), KIND(ENGINECFG));
     if (engine.notes & NOTE(NONDETERMINISTIC)) count(&Counters::nondeterministic_calls);
-    std::vector<Operation> operations = operations_of(engine);
-    auto run = operations[0].compute == CUDA_R_64F ? interpret<double> : interpret<float>;
-    bool is_queued = run_call(
-        "cudnnBackendExecute", context.stream, pack.one<void *>(ATTR(VARIANT_PACK_WORKSPACE)),
-        WORKSPACE_SIZE, std::bind(run, operations, bindings_of(pack, operations), engine.notes));
+    bool is_queued =
+        run_call("cudnnBackendExecute", context.stream,
+                 pack.one<void *>(ATTR(VARIANT_PACK_WORKSPACE)), WORKSPACE_SIZE,
+                 is_attention(graph_of(engine)) ? attention_work(graph_of(engine), pack)
+                                                : convolution_work(engine, pack));
     context.is_busy = false;
     return is_queued ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_EXECUTION_FAILED;
 }

@@ -1,0 +1,89 @@
+/* The encoder layer of a transformer. */
+#include <string.h>
+
+#include <taper/nn.h>
+#include <taper/ops.h>
+
+#include "nn/module.h"
+
+DEFINE_DEFAULTS(TransformerEncoderLayerOptions, taper_transformer_encoder_layer_options)
+DEFINE_DEFAULTS(EncoderForwardOptions, taper_encoder_forward_options)
+
+typedef struct {
+    Module *self_attn, *linear1, *dropout, *linear2, *norm1, *norm2, *dropout1, *dropout2;
+    bool norm_first, uses_gelu;
+} Encoder;
+
+static Tensor *attend(const Encoder *e, Tensor *x, const EncoderForwardOptions *o) {
+    AttentionResult r =
+        nn_multihead_attention_forward(e->self_attn, x, x, x, .attn_mask = o->src_mask,
+                                       .key_padding_mask = o->src_key_padding_mask,
+                                       .is_causal = o->is_causal, .need_weights = false);
+    return module_forward(e->dropout1, r.output);
+}
+
+static Tensor *feed_forward(const Encoder *e, Tensor *x) {
+    x = e->uses_gelu ? tensor_gelu(module_forward(e->linear1, x))
+                     : e->linear1->forward_with(e->linear1, x, ACTIVATION_RELU);
+    return module_forward(e->dropout2, module_forward(e->linear2, module_forward(e->dropout, x)));
+}
+
+static Tensor *encoder_forward(Module *self, Tensor *x) {
+    return nn_transformer_encoder_layer_forward(self, x);
+}
+
+Tensor *(nn_transformer_encoder_layer_forward)(Module *self, Tensor *src,
+                                               EncoderForwardOptions options) {
+    if (!module_present(__func__, self) || !PRESENT(src)) return NULL;
+    if (self->forward != encoder_forward)
+        return FAIL("expected a TransformerEncoderLayer, but got %s", self->type_name);
+    TENSOR_SCOPE;
+    const Encoder *e = module_state(self);
+    if (e->norm_first) {
+        Tensor *x = tensor_add(src, attend(e, module_forward(e->norm1, src), &options));
+        return tensor_escape(tensor_add(x, feed_forward(e, module_forward(e->norm2, x))));
+    }
+    Tensor *x = module_forward(e->norm1, tensor_add(src, attend(e, src, &options)));
+    return tensor_escape(module_forward(e->norm2, tensor_add(x, feed_forward(e, x))));
+}
+
+static TensorList call_encoder(Module *self, TensorList inputs) {
+    if (inputs.count < 1 || inputs.count > 3)
+        return error_raise("module_call",
+                           "TransformerEncoderLayer takes an input and up to two masks, but got %d "
+                           "inputs",
+                           inputs.count),
+               LIST_FAILED;
+    Tensor *const *x = inputs.items;
+    return TENSORS(nn_transformer_encoder_layer_forward(
+        self, x[0], .src_mask = inputs.count > 1 ? x[1] : TENSOR_NONE,
+        .src_key_padding_mask = inputs.count > 2 ? x[2] : TENSOR_NONE));
+}
+
+Module *(nn_transformer_encoder_layer)(int64_t d_model, int64_t nhead,
+                                       TransformerEncoderLayerOptions options) {
+    const char *activation = options.activation ? options.activation : "";
+    bool uses_gelu = strcmp(activation, "gelu") == 0, bias = options.bias;
+    if (!uses_gelu && strcmp(activation, "relu") != 0)
+        return FAIL(".activation must be \"relu\" or \"gelu\", but is \"%s\"", activation);
+    TAKE_BLAME;
+    Module *self = module_new("TransformerEncoderLayer", encoder_forward, sizeof(Encoder),
+                              .call = call_encoder);
+    if (!self) return NULL;
+    Encoder *e = module_state(self);
+    *e = (Encoder){.norm_first = options.norm_first, .uses_gelu = uses_gelu};
+    int64_t hidden = options.dim_feedforward;
+    double p = options.dropout, eps = options.layer_norm_eps;
+    /* The first failure is the one to report. */
+#define ADD(name, child) (self->has_failed ? NULL : (e->name = module_add(self, #name, child)))
+    ADD(self_attn, nn_multihead_attention(d_model, nhead, .dropout = p, .bias = bias,
+                                          .batch_first = options.batch_first));
+    ADD(linear1, nn_linear(d_model, hidden, .bias = bias));
+    ADD(dropout, nn_dropout(p));
+    ADD(linear2, nn_linear(hidden, d_model, .bias = bias));
+    ADD(norm1, nn_layer_norm(d_model, .eps = eps, .bias = bias));
+    ADD(norm2, nn_layer_norm(d_model, .eps = eps, .bias = bias));
+    ADD(dropout1, nn_dropout(p));
+    ADD(dropout2, nn_dropout(p));
+    return module_finish(self);
+}
