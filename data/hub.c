@@ -213,7 +213,7 @@ static const char *fetch_blob(Lookup *l, const Reply *reply) {
     quoted += *quoted == '"';
     const char *etag = formatted("%.*s", (int)strcspn(quoted, "\""), quoted);
     if (!etag) return NULL;
-    if (!is_hash(reply->commit, COMMIT_DIGITS) || !consists_of(etag, WORD))
+    if (!l->commit || !is_hash(reply->commit, COMMIT_DIGITS) || !consists_of(etag, WORD))
         return GIVE_UP(l->subject,
                        "%s gave no valid commit and ETag, as a hub would; a proxy or a login page "
                        "may be in the way",

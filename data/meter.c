@@ -23,10 +23,11 @@ typedef struct {
 
 static Amount amount(double bytes) {
     C_LOCALE;
-    int unit = bytes >= 1e9 ? 2 : bytes >= 1e6;
+    static const char *const units[] = {"B", "kB", "MB", "GB"};
+    int unit = 0;
+    for (; bytes >= 1000 && unit < TAPER_LENGTH(units) - 1; unit++) bytes /= 1000;
     Amount shown;
-    snprintf(shown.text, sizeof shown.text, "%.1f %cB", bytes / (double[]){1e3, 1e6, 1e9}[unit],
-             "kMG"[unit]);
+    snprintf(shown.text, sizeof shown.text, "%.*f %s", unit > 0, bytes, units[unit]);
     return shown;
 }
 
