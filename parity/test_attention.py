@@ -66,7 +66,9 @@ class Layers(unittest.TestCase):
             [x for x, _ in inputs] + list(parameters_of(ours).values()),
             gradient=to_taper(grad),
         )
-        wanted = torch.autograd.grad(expected, [x for _, x in inputs] + [*theirs.parameters()], grad)
+        wanted = torch.autograd.grad(
+            expected, [x for _, x in inputs] + [*theirs.parameters()], grad
+        )
         assert_close([to_torch(x) for x in actual], list(wanted), atol=2e-5, rtol=1e-5)
 
     def test_multihead_attention(self):
@@ -82,7 +84,10 @@ class Layers(unittest.TestCase):
             for masks in [
                 {},
                 {"attn_mask": hidden(L, S), "key_padding_mask": hidden(*batch, S)},
-                {"attn_mask": torch.randn(HEADS * N**is_batched, L, S), "average_attn_weights": False},
+                {
+                    "attn_mask": torch.randn(HEADS * N**is_batched, L, S),
+                    "average_attn_weights": False,
+                },
                 {"key_padding_mask": torch.randn(*batch, S)},
             ]:
                 with self.subTest(keywords, weights=need_weights, batch=batch, masks=list(masks)):

@@ -7,16 +7,16 @@
 
 typedef struct {
     int64_t heads, key_heads, queries, keys, features, width;
-    bool is_causal;
     double dropout_p;
     enum { NO_MASK, PADDING, BOOLS, FLOATS } mask;
+    bool is_causal;
 } Case;
 
 static const Case cases[] = {
-    {2, 2, 64, 64, 32, 32, true, 0, NO_MASK},    {4, 2, 130, 200, 16, 16, true, 0, NO_MASK},
-    {2, 1, 200, 70, 24, 24, true, 0, NO_MASK},   {2, 2, 70, 100, 8, 8, false, 0, NO_MASK},
-    {2, 2, 65, 197, 7, 70, false, 0.3, PADDING}, {2, 1, 99, 99, 5, 3, true, 0.1, BOOLS},
-    {1, 1, 20, 110, 270, 9, false, 0, FLOATS},   {4, 2, 1, 1100, 40, 40, false, 0, PADDING},
+    {2, 2, 64, 64, 32, 32, 0, NO_MASK, true},    {4, 2, 130, 200, 16, 16, 0, NO_MASK, true},
+    {2, 1, 200, 70, 24, 24, 0, NO_MASK, true},   {2, 2, 70, 100, 8, 8, 0, NO_MASK, false},
+    {2, 2, 65, 197, 7, 70, 0.3, PADDING, false}, {2, 1, 99, 99, 5, 3, 0.1, BOOLS, true},
+    {1, 1, 20, 110, 270, 9, 0, FLOATS, false},   {4, 2, 1, 1100, 40, 40, 0, PADDING, false},
 };
 static int case_count(void) { return TAPER_LENGTH(cases); }
 
@@ -93,7 +93,7 @@ TEST_EACH_ON_GPU(attention_follows_its_formula_on_a_gpu, case_count) {
 static int64_t calls_of_cudnn(const char *disabled) {
     setenv("TAPER_CUDA_DISABLE", disabled, true);
     int64_t before = emulator->counted.library_calls;
-    expect_formula(&(Case){2, 1, 5, 6, 8, 8, true, 0, NO_MASK}, DTYPE_BF16, GPU, 2e-2);
+    expect_formula(&(Case){2, 1, 5, 6, 8, 8, 0, NO_MASK, true}, DTYPE_BF16, GPU, 2e-2);
     return emulator->counted.library_calls - before;
 }
 
@@ -102,7 +102,7 @@ TEST_ON_EMULATOR(attention_can_do_without_cudnn) {
     EXPECT(calls_of_cudnn("nondeterministic") == 1);
     EXPECT(calls_of_cudnn("") == 2);
     emulator->offer = OFFER_NOTHING;
-    expect_formula(&(Case){1, 1, 4, 4, 8, 8, false, 0, NO_MASK}, DTYPE_F16, GPU, 2e-3);
+    expect_formula(&(Case){1, 1, 4, 4, 8, 8, 0, NO_MASK, false}, DTYPE_F16, GPU, 2e-3);
     EXPECT(emulator->counted.library_calls == 3);
 }
 

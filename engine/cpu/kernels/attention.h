@@ -275,6 +275,35 @@ static void attend_in_tiles(const Attention *p, Queries q) {
         finish_queries(p, q, i, largest[i / LANES], sum[i / LANES]);
 }
 
+/* The dot products of x with up to a vector of rows. Each zip halves the vectors to be summed. */
+static ALWAYS_INLINE Vector dot_lanes(const Element *x, Grid rows, int64_t first, int64_t count,
+                                      int64_t depth) {
+    Vector sums[LANES];
+    UNROLLED for (int j = 0; j < LANES; j++) {
+        const Element *row = rows.data + (first + (j < count ? j : 0)) * rows.row_stride;
+        Vector sum = vector_of(0);
+        int64_t k = 0;
+        for (; k + LANES <= depth; k += LANES)
+            sum += vector_load(x + k, LANES) * vector_load(row + k, LANES);
+        if (k < depth) sum += vector_load(x + k, depth - k) * vector_load(row + k, depth - k);
+        sums[j] = sum;
+    }
+    UNROLLED for (int round = 1; round <= __builtin_ctz(LANES); round++) {
+        int half = LANES >> round;
+        for (int j = 0; j < half; j++)
+            sums[j] =
+                VECTOR_ZIP(sums[j], sums[j + half], 0) + VECTOR_ZIP(sums[j], sums[j + half], 1);
+    }
+    return sums[0];
+}
+
+/* A cache's rows may lie too far apart for the processor to foresee them. */
+static ALWAYS_INLINE void fetch_rows(Grid x, int64_t first, int64_t count, int64_t width) {
+    for (int64_t row = first; row < first + count; row++)
+        for (int64_t k = 0; k < width; k += CACHE_LINE / ELEMENT_SIZE)
+            __builtin_prefetch(x.data + row * x.row_stride + k, 0, 2);
+}
+
 /* One query would leave a tile nearly empty, so its lanes are keys instead. */
 static void attend_alone(const Attention *p, Queries q) {
     const Tensor *const *x = p->tensors;
@@ -289,9 +318,13 @@ static void attend_alone(const Attention *p, Queries q) {
         Grid key = head_rows(p, x[ATTENTION_KEY], q, first);
         Grid value = head_rows(p, x[ATTENTION_VALUE], q, first);
         if (p->mask) read_mask(added, p->mask, q, q.first, first, keys);
-        for (int64_t j = 0; j < keys; j++)
-            scores[j] = dot_product(key.data + j * key.row_stride, query, features) * scale +
-                        (p->mask ? added[j] : 0);
+        for (int64_t j = 0; j < keys; j += LANES) {
+            int64_t count = min_i64(LANES, keys - j);
+            fetch_rows(value, j, count, width);
+            Vector score = dot_lanes(query, key, j, count, features) * scale;
+            vector_store(scores + j, p->mask ? score + vector_load(added + j, count) : score,
+                         count);
+        }
         Element before = largest;
         largest = LIBM(fmax)(before, largest_of(scores, keys));
         Element shift = shift_for(vector_of(largest))[0], shrink = LIBM(exp)(before - shift);
