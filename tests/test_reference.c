@@ -164,6 +164,26 @@ TEST_EACH(convolution_of_any_geometry, isa_count) {
         &(Geometry){SHAPE(3, 3), SHAPE(1, 1), SHAPE(1, 1), SHAPE(1, 1), SHAPE(28, 28)}, 5, 2, 3, 8);
 }
 
+/* Both ways of sharing, ragged blocks and tiles, several passes over the depth, and slices. */
+TEST_EACH(winograd_convolution, isa_count) {
+    static const int64_t cases[][7] = {/* N, C, O, height, width, and the two paddings */
+                                       {2, 17, 19, 11, 10, 1, 1},
+                                       {2, 67, 70, 10, 9, 0, 2},
+                                       {9, 16, 18, 28, 27, 2, 0},
+                                       {3, 259, 16, 13, 12, 1, 1}};
+    EXPECT(isa_select(isa_supported(_i)));
+    for (int i = 0; i < TAPER_LENGTH(cases); i++) {
+        TENSOR_SCOPE;
+        const int64_t *c = cases[i];
+        check_convolution(&(Geometry){.kernel = SHAPE(3, 3),
+                                      .stride = SHAPE(1, 1),
+                                      .dilation = SHAPE(1, 1),
+                                      .padding = SHAPE(c[5], c[6]),
+                                      .image = SHAPE(c[3], c[4])},
+                          c[0], 1, c[1], c[2]);
+    }
+}
+
 TEST(convolution_is_channels_last) {
     Tensor *y = tensor_conv2d(tensor_randn(SHAPE(2, 3, 7, 6)), tensor_randn(SHAPE(8, 3, 3, 3)),
                               .stride = 2, .padding = 1);

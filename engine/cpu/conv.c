@@ -2,6 +2,7 @@
  * C and O are the input and output channels of one group; groups are the product's batches. */
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/product.h"
+#include "engine/cpu/winograd.h"
 #include "engine/pool.h"
 
 enum { HEIGHT, WIDTH };
@@ -222,5 +223,7 @@ bool cpu_convolution(const char *caller, const Convolution *conv) {
         !(own.bias = staged_input(caller, own.bias, layout_contiguous(&own.bias->shape))))
         return false;
     Tensor *staged = staged_output(caller, result);
-    return staged && passes[conv->result](caller, &own, staged) && unstage(caller, result, staged);
+    return staged &&
+           (winograd_suits(conv) ? winograd_run : passes[conv->result])(caller, &own, staged) &&
+           unstage(caller, result, staged);
 }

@@ -74,6 +74,7 @@ typedef struct {
     const struct AttentionKernels *attention;
     const struct RecurrenceKernels *recurrence;
     const struct ResamplingKernels *resampling;
+    const struct WinogradKernels *winograd;
 } Kernels;
 
 /* The table for a compute dtype, in the instruction set in use. */

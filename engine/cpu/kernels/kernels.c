@@ -19,6 +19,7 @@
 #include "engine/cpu/kernels/resampling.h"
 #include "engine/cpu/kernels/softmax.h"
 #include "engine/cpu/kernels/update.h"
+#include "engine/cpu/kernels/winograd.h"
 #endif
 
 #define MAP_ENTRY(name, ...) .map[MAP_##name] = map_##name,
@@ -45,6 +46,7 @@ const Kernels KERNELS = {
     .softmax = softmax,
     .log_softmax = log_softmax,
     .update = update,
+    .winograd = &winograd_kernels,
     .normalization = &normalization_kernels,
     .attention = &attention_kernels,
     .recurrence = &recurrence_kernels,
