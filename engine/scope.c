@@ -6,6 +6,7 @@
 
 #include "engine/error.h"
 #include "engine/memory.h"
+#include "engine/text.h"
 
 typedef struct {
     void *object;
@@ -162,4 +163,14 @@ bool list_present(const char *caller, TensorList list) {
     for (int i = 0; i < list.count; i++)
         if (!PRESENT_IN(caller, list.items[i])) return false;
     return true;
+}
+
+const char *taper_format(const char *format, ...) {
+    if (!PRESENT(format)) return NULL;
+    Text text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_append_list(&text, format, arguments);
+    va_end(arguments);
+    return scope_adopt(text_take(&text), free);
 }

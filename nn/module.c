@@ -90,6 +90,25 @@ Module *module_add(Module *self, const char *name, Module *child) {
     return NULL;
 }
 
+Module *module_add_at(Module *self, Module *child, const char *format, ...) {
+    Text text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    if (PRESENT(format)) text_append_list(&text, format, arguments);
+    va_end(arguments);
+    char *path = text_take(&text), *rest = path, *name = strsep(&rest, ".");
+    Module *parent = path && format ? self : NULL;
+    for (; parent && rest; name = strsep(&rest, ".")) {
+        Member *member = module_member(parent, name, strlen(name));
+        parent = member && member->child ? member->child
+                                         : module_add(parent, name, module_new("Module", NULL, 0));
+    }
+    child = module_add(parent, name, child);
+    if (self && !child) self->has_failed = true;
+    free(path);
+    return child;
+}
+
 Tensor *module_add_parameter(Module *self, const char *name, Tensor *value) {
     TENSOR_SCOPE;
     Tensor *leaf = !PRESENT(value) ? NULL : tensor_is_leaf(value) ? value : tensor_detach(value);
@@ -124,6 +143,27 @@ bool module_set_extra_repr(Module *self, const char *format, ...) {
     return self->extra_repr;
 }
 
+static Metadata *metadata_at(const Module *self, const char *key) {
+    for (size_t i = 0; i < self->metadata.count; i++)
+        if (!strcmp(self->metadata.items[i].key, key)) return &self->metadata.items[i];
+    return NULL;
+}
+
+bool module_set_metadata(Module *self, const char *key, const char *text) {
+    if (!module_present(__func__, self) || !PRESENT(key, text)) return false;
+    Metadata *old = metadata_at(self, key), entry = {memory_copy_text(key), memory_copy_text(text)};
+    if (!entry.key || !entry.text || (!old && !APPEND(self->metadata, entry)))
+        return free(entry.key), free(entry.text), false;
+    if (old) free(old->key), free(old->text), *old = entry;
+    return true;
+}
+
+const char *module_metadata(const Module *self, const char *key) {
+    if (!module_present(__func__, self) || !PRESENT(key)) return NULL;
+    const Metadata *entry = metadata_at(self, key);
+    return entry ? entry->text : "";
+}
+
 void module_free(Module *self) {
     if (!self || self->parents.count > 0 || self->holds > 0) return;
     if (self->options.destroy) self->options.destroy(self);
@@ -134,6 +174,9 @@ void module_free(Module *self) {
         tensor_release(member->tensor);
         free(member->name);
     }
+    for (size_t i = 0; i < self->metadata.count; i++)
+        free(self->metadata.items[i].key), free(self->metadata.items[i].text);
+    free(self->metadata.items);
     free(self->members.items);
     free(self->parents.items);
     free(self->type_name);

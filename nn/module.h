@@ -19,11 +19,16 @@ typedef struct {
     Module *child;
 } Member;
 
+typedef struct {
+    char *key, *text;
+} Metadata;
+
 struct Module {
     char *type_name, *extra_repr;
     ModuleForward forward;
     ModuleOptions options;
     ARRAY_OF(Member) members;
+    ARRAY_OF(Metadata) metadata;
     bool is_training;
     bool has_failed;            /* A part of it could not be made or added. */
     ARRAY_OF(Module *) parents; /* A child may be added in several places. */

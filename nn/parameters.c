@@ -24,7 +24,10 @@ static Found find(const char *caller, Module *self, const char *path, MemberKind
         name = owner && name[length] ? name + length + 1 : NULL;
     }
     error_raise(caller, "%s has no %s \"%s\"", self->type_name,
-                kind == MEMBER_BUFFER ? "buffer" : "parameter", path);
+                kind == MEMBER_BUFFER  ? "buffer"
+                : kind == MEMBER_CHILD ? "child"
+                                       : "parameter",
+                path);
     return (Found){0};
 }
 
@@ -36,6 +39,11 @@ Tensor *module_parameter(Module *self, const char *path) {
 Tensor *module_buffer(Module *self, const char *path) {
     Member *member = find(__func__, self, path, MEMBER_BUFFER).member;
     return member ? scope_hold(member->tensor) : NULL;
+}
+
+Module *module_get_submodule(Module *self, const char *path) {
+    Member *member = find(__func__, self, path, MEMBER_CHILD).member;
+    return member ? member->child : NULL;
 }
 
 /* ---- Listing ---- */

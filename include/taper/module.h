@@ -28,6 +28,10 @@ Module *module_new(const char *type_name, ModuleForward forward, size_t state_si
 void *module_state(Module *self);
 /* Adds a child and returns it. Takes over the child, even on failure. */
 Module *module_add(Module *self, const char *name, Module *child);
+/* The same at a path, such as "encoder.layer.%d", making plain containers on the way. */
+Module *module_add_at(Module *self, Module *child, const char *format, ...) TAPER_PRINTF(3);
+/* The child at a path. It lives as long as the module. */
+Module *module_get_submodule(Module *self, const char *path);
 /* Adds a tensor to be trained, and returns the parameter, which lives as long as the module. */
 Tensor *module_add_parameter(Module *self, const char *name, Tensor *value);
 /* Adds a tensor that is saved and moved with the module but not trained, and returns it. */
@@ -37,6 +41,10 @@ Tensor *module_add_buffer(Module *self, const char *name, Tensor *value);
 bool module_set_parameter(Module *self, const char *path, Tensor *shared);
 /* Sets the text that module_print shows between the module's parentheses. */
 bool module_set_extra_repr(Module *self, const char *format, ...) TAPER_PRINTF(2);
+/* Keeps a copy of some text with a module, such as a pretrained model's "config.json". */
+bool module_set_metadata(Module *self, const char *key, const char *text);
+/* That text, until it is set again or the module is freed; "" if there is none. */
+const char *module_metadata(const Module *self, const char *key);
 /* Frees a module with its children. A child goes with its parent, so freeing one does nothing. */
 void module_free(Module *self);
 

@@ -32,6 +32,9 @@ void tensor_release(Tensor *x);
  * and assigning TENSOR_NONE empties it. A NULL value fails and leaves the slot as it was. */
 bool tensor_assign(Tensor **slot, Tensor *value);
 
+/* Text as printf writes it, but always with a decimal point. It lives with the scope. */
+const char *taper_format(const char *format, ...) TAPER_PRINTF(1);
+
 /* ---- Lists ---- */
 
 /* A failed list has no items (NULL) and a count of 0, and calls given it fail too. */
