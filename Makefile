@@ -4,7 +4,8 @@
 # make test        installs what is missing, and runs the tests
 # make sanitize    the tests again, under AddressSanitizer and UndefinedBehaviorSanitizer
 # make lint        formatting, clang-tidy, warnings as errors; `make format` mends the formatting
-# make parity      compares results with PyTorch's; PYTHON= names an interpreter that has it
+# make parity      compares results with PyTorch's (parity-ops), and pretrained models with those of
+#                  transformers and timm (parity-models); PYTHON= names an interpreter that has them
 # make bench       times taper beside PyTorch, likewise
 # make gpu-bundle  packs the checks and benchmarks of the CUDA back end, for a bare GPU machine
 
@@ -196,8 +197,9 @@ format:
 # ---- Beside PyTorch ----
 
 TORCH_ENV := .env-torch
-TORCH_PYTHON = TAPER_LIBRARY='$(abspath $(BUILD))/libtaper.so' $(or $(PYTHON),$(TORCH_ENV)/bin/python) -B
-.PHONY: torch-env
+python_of = TAPER_LIBRARY='$(abspath $(BUILD))/libtaper.so' $(or $(PYTHON),$(1)/bin/python) -B
+TORCH_PYTHON = $(call python_of,$(TORCH_ENV))
+.PHONY: torch-env parity-ops parity-models
 torch-env:
 	@scripts/packages.sh install build data bench
 	@$(MAKE) all $(BUILD)/bench/ops
@@ -207,6 +209,16 @@ bench: torch-env
 	$(TORCH_PYTHON) bench/compare.py $(BUILD)/taper
 	$(TORCH_PYTHON) bench/ops.py $(BUILD)/bench/ops
 
-parity: torch-env
+parity:
+	@$(MAKE) parity-ops
+	@$(MAKE) parity-models
+
+parity-ops: torch-env
 	$(TORCH_PYTHON) -m unittest discover -s parity
 	$(TORCH_PYTHON) parity/op_db.py
+
+# timm brings a PyTorch of its own, so it stays out of the environment that is timed.
+MODELS_ENV := .env-models
+parity-models: all
+	@$(if $(PYTHON),,scripts/torch-env.sh "$(CURDIR)/$(MODELS_ENV)" models)
+	$(call python_of,$(MODELS_ENV)) -m unittest discover -s parity/models

@@ -1,19 +1,28 @@
 #!/bin/sh
-# Makes a Python environment with PyTorch in the folder $1, for the benchmarks and parity.
+# Makes a Python environment with PyTorch in the folder $1, for the benchmarks and parity. With
+# "models" as $2, it has transformers and timm too, and whichever PyTorch they ask for.
 set -eu
 
 version=2.14.1
-if "$1/bin/python" -c 'import torch' 2>/dev/null; then
+modules=torch conda="pytorch-cpu=$version numpy" pip="torch==$version numpy"
+if [ "${2:-}" = models ]; then
+    modules='timm, transformers'
+    pip='timm==1.0.27 transformers==5.17.0'
+    conda="pytorch-cpu $pip"
+fi
+
+# shellcheck disable=SC2086
+if "$1/bin/python" -c "import $modules" 2>/dev/null; then
     :
 elif command -v micromamba >/dev/null; then
-    echo "Installing pytorch-cpu $version from conda-forge into $1" >&2
-    micromamba create -y -q -p "$1" -c conda-forge "pytorch-cpu=$version" numpy
+    echo "Installing $conda from conda-forge into $1" >&2
+    micromamba create -y -q -p "$1" -c conda-forge $conda
 else
-    echo "Installing torch $version with pip into $1. That is several GB; with micromamba, or" >&2
-    echo "with PYTHON= naming an interpreter that has PyTorch, it takes far less." >&2
+    echo "Installing $pip with pip into $1. That is several GB; with micromamba, or" >&2
+    echo "with PYTHON= naming an interpreter that has them, it takes far less." >&2
     "$(dirname "$0")/packages.sh" install python
     python3 -m venv --clear "$1"
-    "$1/bin/pip" install -q "torch==$version" numpy
+    "$1/bin/pip" install -q $pip
 fi
 # PyTorch's operator database needs it.
-"$1/bin/python" -c 'import expecttest' 2>/dev/null || "$1/bin/python" -m pip install -q expecttest
+[ $# -gt 1 ] || "$1/bin/python" -c 'import expecttest' 2>/dev/null || "$1/bin/python" -m pip install -q expecttest

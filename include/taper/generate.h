@@ -1,0 +1,46 @@
+/* Writing text with a language model. */
+#ifndef TAPER_GENERATE_H
+#define TAPER_GENERATE_H
+
+#include "module.h"
+#include "runtime.h"
+
+TAPER_BEGIN_API
+
+/* A `.temperature` of 0 takes the likeliest token. Otherwise one is drawn from the `.top_k`
+ * likeliest (0 for all) that are also among the fewest to reach the probability `.top_p`.
+ *
+ * A row ends with `.eos_token_id`, unless `.ignore_eos`. The model sees at most `.context` tokens:
+ * beyond that it starts again from the last half. These two, left out, are the model's own.
+ *
+ * `on_token` is told each new token, and returns false to stop early. */
+typedef struct {
+    int64_t max_new_tokens;
+    double temperature;
+    int64_t top_k;
+    double top_p;
+    int64_t eos_token_id;
+    bool ignore_eos;
+    int64_t context;
+    Generator *generator;
+    bool (*on_token)(void *user, int64_t row, int64_t id);
+    void *user;
+    char end;
+} GenerateOptions;
+#define GenerateOptions_DEFAULTS                                                                   \
+    .max_new_tokens = 20, .temperature = 1, .top_p = 1, .eos_token_id = -1
+GenerateOptions taper_generate_options(void);
+
+/* The int64 ids of a prompt, [length] or [batch, length], and what the model adds to them, on the
+ * CPU. A row that ends before the others repeats its last token. The model is any that is called as
+ * models.h says of language models; it runs in evaluation mode, without gradients. */
+Tensor *model_generate(Module *model, Tensor *prompt, GenerateOptions options);
+
+TAPER_END_API
+
+#ifndef __cplusplus
+#define model_generate(model, prompt, ...)                                                         \
+    TAPER_CALL(model_generate(model, prompt, TAPER_OPTIONS(GenerateOptions, __VA_ARGS__)))
+#endif
+
+#endif

@@ -1,0 +1,72 @@
+/* The zoo's models in Hugging Face's layout: a folder of config.json, safetensors and perhaps a
+ * tokenizer or image settings. docs/models.md is the guide. */
+#ifndef TAPER_PRETRAINED_H
+#define TAPER_PRETRAINED_H
+
+#include "module.h"
+#include "transforms.h"
+
+TAPER_BEGIN_API
+
+/* ---- Loading and saving ---- */
+
+/* `.num_classes` asks for a classifier of that many classes. Its head is new, and a note on
+ * standard error says so, if the checkpoint has none of that size, or with `.new_head`. With
+ * `.dtype = DTYPE_AUTO`, weights stay as they are stored. */
+typedef struct {
+    int64_t num_classes;
+    bool new_head;
+    DType dtype;
+    Device device;
+    char end;
+} PretrainedOptions;
+#define PretrainedOptions_DEFAULTS .dtype = DTYPE_F32
+PretrainedOptions taper_pretrained_options(void);
+
+/* A ResNet, ViT, GPT-2, Llama or BERT with its weights, in evaluation mode. `source` is a folder or
+ * "hf:OWNER/NAME". A weight that is missing, misshapen or unknown is an error. */
+Module *model_from_pretrained(const char *source, PretrainedOptions options);
+/* Writes one of those models as a folder that transformers or timm loads, with the tokenizer or
+ * image settings that it came with. Makes the folder if need be, and replaces each file atomically.
+ */
+bool model_save_pretrained(Module *model, const char *folder);
+
+/* ---- Configurations ---- */
+
+/* A model with random weights, from the text of a config.json. */
+Module *model_from_config(const char *json);
+/* The text of a model's config.json. It lives until the model changes or is freed. */
+const char *model_config(Module *model);
+/* How many classes a model's configuration gives it; 0 if it is no classifier, or on failure. */
+int64_t model_class_count(Module *model);
+/* The name of a class, or its number as text if it has none. It lives with the scope. */
+const char *model_class_name(Module *model, int64_t label);
+/* Names each of a classifier's classes. */
+bool model_set_class_names(Module *model, const char *const *names, int64_t count);
+
+/* ---- Preparing images ---- */
+
+/* What a model expects: an image resized to `resize`, as transform_resize takes it, cropped around
+ * its centre to `size`, scaled to [0, 1] and normalised. */
+typedef struct {
+    Shape resize, size;
+    Interpolation interpolation;
+    int channels;
+    double mean[4], std[4];
+} ImageSettings;
+
+/* Reads the settings of a folder or "hf:OWNER/NAME". On failure `channels` is 0. */
+ImageSettings image_settings_from_pretrained(const char *source);
+/* Those steps, for images [..., channels, height, width] of uint8, or of floats in [0, 1]. */
+Transform *transform_from_settings(ImageSettings settings);
+/* The two above in one. */
+Transform *transform_from_pretrained(const char *source);
+
+TAPER_END_API
+
+#ifndef __cplusplus
+#define model_from_pretrained(source, ...)                                                         \
+    TAPER_CALL(model_from_pretrained(source, TAPER_OPTIONS(PretrainedOptions, __VA_ARGS__)))
+#endif
+
+#endif

@@ -1,0 +1,86 @@
+/* How each family of models is published: its config.json, and the names in its checkpoints. */
+#ifndef TAPER_MODELS_ARCHITECTURE_H
+#define TAPER_MODELS_ARCHITECTURE_H
+
+#include <jansson.h>
+
+#include "models/zoo.h"
+
+#define CONFIG_FILE "config.json"
+#define WEIGHTS_FILE "model.safetensors"
+#define IMAGE_SETTINGS_FILE "preprocessor_config.json"
+
+/* A field of a model's options. One whose value is `none` is null in JSON. */
+typedef struct {
+    const char *key;
+    size_t offset;
+    enum { SETTING_INTEGER, SETTING_REAL, SETTING_FLAG, SETTING_TEXT } kind;
+    double lowest, highest, none;
+} Setting;
+
+/* Lists of names end with NULL. */
+struct Architecture {
+    const char *model_type;
+    const char *const
+        *classes; /* Those of transformers. The first is what we write, unless `publish` says. */
+    const Setting *settings;
+    const char *fixed; /* A JSON object of keys that we support with these values only. */
+
+    /* A flat config has the settings as its keys. These turn a published one into that, and back.
+     */
+    bool (*flatten)(const char *origin, json_t *config);
+    bool (*publish)(json_t *config, const void *options);
+    Module *(*build)(const char *origin, json_t *flat);
+
+    const char *base;              /* What names start with in checkpoints that have a head. */
+    const char *const *unused;     /* Patterns of the names that a checkpoint may have in vain. */
+    const char *const *head;       /* Those that a new classifier replaces, */
+    const char *const *may_lack;   /* and those that it makes if the checkpoint has none. */
+    const char *const *companions; /* The files that go with the weights. */
+};
+
+/* ---- architectures.c ---- */
+
+/* The architecture that a published config names. */
+const Architecture *architecture_of(const char *origin, json_t *config);
+
+/* ---- config.c ---- */
+
+bool read_settings(const char *origin, const Architecture *architecture, json_t *flat,
+                   void *options);
+/* A model from a published config, as a classifier of `num_classes` unless that is 0. */
+Module *build_model(const char *origin, const Architecture *architecture, json_t *config,
+                    int64_t num_classes);
+/* A model's config, to be released; NULL with the error set if it has none. */
+json_t *config_of(const char *caller, Module *model);
+bool set_config(Module *model, json_t *config);
+
+/* ---- classes.c ---- */
+
+/* How many classes a published config has; 0 if it does not say. */
+int64_t class_count(json_t *config);
+void forget_class_names(json_t *config);
+
+/* ---- files.c ---- */
+
+static inline void free_pointee(void *pointer) { free(*(void **)pointer); }
+/* For a variable whose memory is freed when its block ends. */
+#define AUTO_FREE __attribute__((cleanup(free_pointee)))
+#define OUT_OF_MEMORY FAIL("out of memory")
+
+/* A whole text file, to be freed. */
+char *read_text(const char *path);
+/* The JSON object in a text or a file, to be released. */
+json_t *parse_object(const char *origin, const char *text);
+json_t *read_object(const char *path);
+/* Takes over the value. */
+bool put(json_t *object, const char *key, json_t *value);
+bool is_listed(const char *const *patterns, const char *name);
+
+/* ---- weights.c ---- */
+
+/* Gives a model every one of its weights. With `new_head`, those of the head are drawn instead. */
+bool load_weights(Module *model, const char *source, const Architecture *architecture,
+                  const PretrainedOptions *options);
+
+#endif

@@ -1,0 +1,51 @@
+/* Reading the small text files that describe a model. */
+#include <errno.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
+
+#include "models/architecture.h"
+
+enum { LARGEST_MIB = 256 };
+
+char *read_text(const char *path) {
+    if (!path) return NULL;
+    FILE *file = fopen(path, "rbe");
+    if (!file) return FAIL("%s: %s", path, strerror(errno));
+    struct stat status;
+    char *text = NULL;
+    if (fstat(fileno(file), &status) != 0 || status.st_size > LARGEST_MIB << 20)
+        taper_set_error("%s: it is over the limit of %d MiB", path, LARGEST_MIB);
+    else if (!(text = calloc(status.st_size + 1, 1)) ||
+             (fread(text, 1, status.st_size, file) != (size_t)status.st_size))
+        taper_set_error("%s: %s", path, feof(file) ? "it ends too early" : strerror(errno)),
+            free(text), text = NULL;
+    fclose(file);
+    return text;
+}
+
+json_t *parse_object(const char *origin, const char *text) {
+    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    if (!text) return NULL;
+    if (!strncmp(text, byte_order_mark, strlen(byte_order_mark))) text += strlen(byte_order_mark);
+    json_error_t problem;
+    json_t *json = json_loads(text, 0, &problem);
+    if (!json)
+        return FAIL("%s, line %d: it is not valid JSON: %s", origin, problem.line, problem.text);
+    return json_is_object(json) ? json
+                                : (json_decref(json), FAIL("%s: it is not a JSON object", origin));
+}
+
+json_t *read_object(const char *path) {
+    AUTO_FREE char *text = read_text(path);
+    return parse_object(path, text);
+}
+
+bool put(json_t *object, const char *key, json_t *value) {
+    return json_object_set_new(object, key, value) == 0 || OUT_OF_MEMORY;
+}
+
+bool is_listed(const char *const *patterns, const char *name) {
+    for (; patterns && *patterns; patterns++)
+        if (fnmatch(*patterns, name, 0) == 0) return true;
+    return false;
+}

@@ -1,0 +1,130 @@
+/* GPT-2 (Radford et al., 2019), with the names of transformers' GPT2LMHeadModel. */
+#include <math.h>
+
+#include "models/zoo.h"
+
+Gpt2Options taper_gpt2_options(void) { return (Gpt2Options){Gpt2Options_DEFAULTS}; }
+
+/* ---- A linear layer whose weight is [in, out], as the published checkpoints have it ---- */
+
+typedef struct {
+    Tensor *weight, *bias;
+} Projection;
+
+static Tensor *projection_forward(Module *self, Tensor *x) {
+    const Projection *p = module_state(self);
+    return tensor_linear(x, tensor_t(p->weight), .bias = p->bias);
+}
+
+static Module *projection(int64_t in, int64_t out) {
+    Module *self = module_new("Conv1D", projection_forward, sizeof(Projection));
+    Projection *p = module_state(self);
+    if (!p) return NULL;
+    p->weight = module_add_parameter(self, "weight", tensor_empty(SHAPE(in, out)));
+    p->bias = module_add_parameter(self, "bias", tensor_empty(SHAPE(out)));
+    module_set_extra_repr(self, "nf=%" PRId64 ", nx=%" PRId64, out, in);
+    return self;
+}
+
+/* ---- A block: attention and then an MLP, each normalised before and added to x ---- */
+
+typedef struct {
+    Module *ln_1, *qkv, *attention_out, *ln_2, *up, *activation, *down, *dropout;
+    int64_t heads;
+    double attention_dropout;
+} Block;
+
+static TensorList block_call(Module *self, TensorList inputs) {
+    const Block *b = module_state(self);
+    Tensor *x = tensor_list_at(inputs, 0);
+    Cache cache = {tensor_list_at(inputs, 1), tensor_list_at(inputs, 2)};
+
+    Tensor *heads = split_heads(module_forward(b->qkv, module_forward(b->ln_1, x)), 3 * b->heads);
+    TensorList qkv = tensor_chunk(heads, 3, 1);
+    if (!qkv.items) return qkv;
+    Tensor *mixed = attend_causally(qkv.items[0], qkv.items[1], qkv.items[2], &cache,
+                                    module_is_training(self) ? b->attention_dropout : 0);
+    x = tensor_add(
+        x, module_forward(b->dropout, module_forward(b->attention_out, merge_heads(mixed))));
+
+    Tensor *hidden =
+        module_forward(b->activation, module_forward(b->up, module_forward(b->ln_2, x)));
+    x = tensor_add(x, module_forward(b->dropout, module_forward(b->down, hidden)));
+    return TENSORS(x, cache.keys, cache.values);
+}
+
+static Module *block(const Gpt2Options *o) {
+    Module *self = module_new("GPT2Block", NULL, sizeof(Block), .call = block_call);
+    Block *b = module_state(self);
+    if (!b) return NULL;
+    int64_t width = o->n_embd, inner = o->n_inner ? o->n_inner : 4 * width;
+    *b = (Block){.heads = o->n_head, .attention_dropout = o->attn_pdrop};
+    b->ln_1 = module_add(self, "ln_1", nn_layer_norm(SHAPE(width), .eps = o->layer_norm_epsilon));
+    b->qkv = module_add_at(self, projection(width, 3 * width), "attn.c_attn");
+    b->attention_out = module_add_at(self, projection(width, width), "attn.c_proj");
+    b->ln_2 = module_add(self, "ln_2", nn_layer_norm(SHAPE(width), .eps = o->layer_norm_epsilon));
+    b->up = module_add_at(self, projection(width, inner), "mlp.c_fc");
+    b->activation = module_add_at(self, activation_named(o->activation_function), "mlp.act");
+    b->down = module_add_at(self, projection(inner, width), "mlp.c_proj");
+    b->dropout = module_add(self, "dropout", nn_dropout(o->resid_pdrop));
+    return self;
+}
+
+/* ---- The model ---- */
+
+typedef struct {
+    Module *tokens, *positions, *dropout;
+    Decoder decoder;
+} Gpt2;
+
+static TensorList gpt2_call(Module *self, TensorList inputs) {
+    const Gpt2 *m = module_state(self);
+    int64_t first = decoder_position(&m->decoder, inputs);
+    if (first < 0) return (TensorList){0};
+    Tensor *ids = inputs.items[0];
+    Tensor *positions =
+        tensor_arange(first, first + tensor_size(ids, 1), 1, .device = tensor_device(ids));
+    Tensor *x = tensor_add(module_forward(m->tokens, ids), module_forward(m->positions, positions));
+    return decoder_run(&m->decoder, module_forward(m->dropout, x), inputs);
+}
+
+static void add_layers(Module *self, Gpt2 *m, const Gpt2Options *o) {
+    SKIP_INIT;
+    Decoder *d = &m->decoder;
+    m->tokens = module_add_at(self, nn_embedding(o->vocab_size, o->n_embd), "transformer.wte");
+    m->positions = module_add_at(self, nn_embedding(o->n_positions, o->n_embd), "transformer.wpe");
+    m->dropout = module_add_at(self, nn_dropout(o->embd_pdrop), "transformer.drop");
+    for (int i = 0; i < o->n_layer; i++)
+        if (!(d->blocks[d->layers++] = module_add_at(self, block(o), "transformer.h.%d", i)))
+            return;
+    d->norm = module_add_at(self, nn_layer_norm(SHAPE(o->n_embd), .eps = o->layer_norm_epsilon),
+                            "transformer.ln_f");
+    d->head = module_add(self, "lm_head", nn_linear(o->n_embd, o->vocab_size, .bias = false));
+    d->context = o->n_positions;
+}
+
+/* Each block adds two results to x, so the layers that give them start smaller. */
+static bool init_outputs(const Decoder *d, double std) {
+    std /= sqrt(2.0 * (double)d->layers);
+    for (int i = 0; i < d->layers; i++)
+        if (!nn_init_normal_(module_parameter(d->blocks[i], "attn.c_proj.weight"), .std = std) ||
+            !nn_init_normal_(module_parameter(d->blocks[i], "mlp.c_proj.weight"), .std = std))
+            return false;
+    return true;
+}
+
+Module *(model_gpt2)(Gpt2Options o) {
+    if (!check_options(__func__, &gpt2_architecture, &o) ||
+        !check_heads(__func__, o.n_embd, o.n_head))
+        return NULL;
+    TENSOR_SCOPE;
+    Module *self = module_new("GPT2LMHeadModel", first_output, sizeof(Gpt2), .call = gpt2_call);
+    Gpt2 *m = module_state(self);
+    if (!m) return NULL;
+    add_layers(self, m, &o);
+    bool is_whole =
+        (!o.tie_word_embeddings ||
+         module_set_parameter(self, "lm_head.weight", module_parameter(m->tokens, "weight"))) &&
+        init_normally(self, o.initializer_range) && init_outputs(&m->decoder, o.initializer_range);
+    return is_whole ? finish_model(self, &gpt2_architecture, &o) : (module_free(self), NULL);
+}

@@ -1,0 +1,136 @@
+/* The parts that the zoo's transformers share. */
+#include "models/zoo.h"
+
+/* ---- Building ---- */
+
+bool check_heads(const char *caller, int64_t width, int64_t heads) {
+    return width % heads == 0 ||
+           FAIL("%s: %" PRId64 " cannot be split evenly over %" PRId64 " heads", caller, width,
+                heads);
+}
+
+Module *activation_named(const char *name) {
+    if (!strcmp(name, "gelu")) return nn_gelu();
+    if (!strcmp(name, "gelu_new") || !strcmp(name, "gelu_pytorch_tanh") ||
+        !strcmp(name, "gelu_fast"))
+        return nn_gelu(.approximate = GELU_TANH);
+    if (!strcmp(name, "silu") || !strcmp(name, "swish")) return nn_silu();
+    if (!strcmp(name, "relu")) return nn_relu();
+    return FAIL("the activation \"%s\" is not supported; gelu, gelu_new, silu and relu are", name);
+}
+
+bool init_normally(Module *model, double std) {
+    TENSOR_SCOPE;
+    NamedTensors all = module_named_parameters(model);
+    for (int i = 0; i < all.tensors.count; i++) {
+        Tensor *x = all.tensors.items[i];
+        if (tensor_ndim(x) > 1) x = nn_init_normal_(x, .std = std);
+        else if (!strcmp(strrchr(all.names[i], '.'), ".bias")) x = nn_init_zeros_(x);
+        if (!x) return false;
+    }
+    return all.tensors.items;
+}
+
+/* ---- Attention ---- */
+
+Tensor *split_heads(Tensor *x, int64_t heads) {
+    return tensor_transpose(tensor_unflatten(x, -1, SHAPE(heads, tensor_size(x, -1) / heads)), 1,
+                            2);
+}
+
+Tensor *merge_heads(Tensor *x) { return tensor_flatten(tensor_transpose(x, 1, 2), .start_dim = 2); }
+
+typedef struct {
+    Module *query, *key, *value;
+    int64_t heads;
+    double dropout;
+} SelfAttention;
+
+static TensorList self_attention_call(Module *self, TensorList inputs) {
+    const SelfAttention *a = module_state(self);
+    Tensor *x = tensor_list_at(inputs, 0);
+    Tensor *q = split_heads(module_forward(a->query, x), a->heads);
+    Tensor *k = split_heads(module_forward(a->key, x), a->heads);
+    Tensor *v = split_heads(module_forward(a->value, x), a->heads);
+    return TENSORS(merge_heads(tensor_scaled_dot_product_attention(
+        q, k, v, .attn_mask = inputs.count > 1 ? inputs.items[1] : TENSOR_NONE,
+        .dropout_p = module_is_training(self) ? a->dropout : 0)));
+}
+
+Module *self_attention(int64_t width, int64_t heads, bool bias, double dropout) {
+    Module *self =
+        module_new("SelfAttention", NULL, sizeof(SelfAttention), .call = self_attention_call);
+    SelfAttention *a = module_state(self);
+    if (!a) return NULL;
+    *a = (SelfAttention){.heads = heads, .dropout = dropout};
+    a->query = module_add(self, "query", nn_linear(width, width, .bias = bias));
+    a->key = module_add(self, "key", nn_linear(width, width, .bias = bias));
+    a->value = module_add(self, "value", nn_linear(width, width, .bias = bias));
+    return self;
+}
+
+int64_t cache_length(Cache cache) {
+    return cache.keys == TENSOR_NONE ? 0 : tensor_size(cache.keys, 2);
+}
+
+Tensor *attend_causally(Tensor *q, Tensor *k, Tensor *v, Cache *cache, double dropout) {
+    int64_t past = cache_length(*cache), length = tensor_size(q, 2);
+    if (cache->keys != TENSOR_NONE) {
+        k = tensor_cat(TENSORS(cache->keys, k), 2);
+        v = tensor_cat(TENSORS(cache->values, v), 2);
+    }
+    *cache = (Cache){k, v};
+    /* .is_causal lines the first query up with the first key, so it serves only without a past. A
+     * single query may see every key. */
+    Tensor *mask = TENSOR_NONE;
+    if (past > 0 && length > 1)
+        mask = tensor_tril(tensor_new_ones(q, SHAPE(length, past + length), .dtype = DTYPE_BOOL),
+                           .diagonal = past);
+    return tensor_scaled_dot_product_attention(q, k, v, .attn_mask = mask, .is_causal = past == 0,
+                                               .dropout_p = dropout, .enable_gqa = true);
+}
+
+/* ---- Causal language models ---- */
+
+static Cache cache_of(TensorList inputs, int64_t layer) {
+    return inputs.count > 1 ? (Cache){inputs.items[1 + 2 * layer], inputs.items[2 + 2 * layer]}
+                            : (Cache){TENSOR_NONE, TENSOR_NONE};
+}
+
+int64_t decoder_position(const Decoder *decoder, TensorList inputs) {
+    if (inputs.count != 1 && inputs.count != 1 + 2 * decoder->layers)
+        return (void)FAIL("this language model takes ids, alone or with the %" PRId64
+                          " tensors of state that it last gave, but got %d inputs",
+                          2 * decoder->layers, inputs.count),
+               -1;
+    Shape ids = tensor_shape(inputs.items[0]);
+    int64_t position = cache_length(cache_of(inputs, 0));
+    if (ids.ndim < 0 || position < 0) return -1;
+    if (ids.ndim != 2)
+        return (void)FAIL("a language model takes ids [batch, length], but got %s",
+                          shape_repr(ids)),
+               -1;
+    if (position + ids.size[1] > decoder->context)
+        return (void)FAIL("%" PRId64 " tokens are more than the model's context of %" PRId64,
+                          position + ids.size[1], decoder->context),
+               -1;
+    return position;
+}
+
+TensorList decoder_run(const Decoder *decoder, Tensor *x, TensorList inputs) {
+    Tensor *outputs[1 + 2 * MAX_LAYERS];
+    for (int64_t i = 0; i < decoder->layers; i++) {
+        Cache cache = cache_of(inputs, i);
+        TensorList results = module_call(decoder->blocks[i], TENSORS(x, cache.keys, cache.values));
+        if (!results.items) return results;
+        x = results.items[0];
+        outputs[1 + 2 * i] = results.items[1];
+        outputs[2 + 2 * i] = results.items[2];
+    }
+    outputs[0] = module_forward(decoder->head, module_forward(decoder->norm, x));
+    return tensor_list(outputs, (int)(1 + 2 * decoder->layers));
+}
+
+Tensor *first_output(Module *self, Tensor *x) {
+    return tensor_list_at(module_call(self, TENSORS(x)), 0);
+}
