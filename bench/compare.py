@@ -17,7 +17,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-WORKLOADS = ["tiny", "mlp", "cnn"]
+WORKLOADS = ["tiny", "mlp", "cnn", "resnet18", "lstm", "gpt-mini", "gpt2"]
 PEER = Path(__file__).with_name("torch_steps.py")
 
 

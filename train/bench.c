@@ -10,28 +10,42 @@ static Module *tiny(void) { return model_mlp(8, 4, .hidden = SHAPE(32, 32)); }
 static Module *mlp(void) { return model_mlp(784, 10, .hidden = SHAPE(512, 512)); }
 static Module *cnn(void) { return model_cnn(SHAPE(1, 28, 28), 10); }
 
+static Module *resnet18(void) { return model_resnet18(); }
+static Module *lstm(void) { return model_lstm(65); }
+static Module *gpt_mini(void) {
+    return model_gpt2(.vocab_size = 65, .n_positions = 64, .n_embd = 128, .n_head = 4, .n_layer = 4,
+                      .resid_pdrop = 0, .embd_pdrop = 0, .attn_pdrop = 0);
+}
+static Module *gpt2(void) { return model_gpt2(.resid_pdrop = 0, .embd_pdrop = 0, .attn_pdrop = 0); }
+
 typedef struct {
     const char *name;
     Module *(*build)(void);
     Shape input;
     int64_t classes;
+    bool takes_tokens, uses_sgd;
 } Workload;
 
 static const Workload workloads[] = {
-    {"tiny", tiny, {2, {32, 8}}, 4},
-    {"mlp", mlp, {2, {64, 784}}, 10},
-    {"cnn", cnn, {4, {64, 1, 28, 28}}, 10},
+    {"tiny", tiny, {2, {32, 8}}, .classes = 4},
+    {"mlp", mlp, {2, {64, 784}}, .classes = 10},
+    {"cnn", cnn, {4, {64, 1, 28, 28}}, .classes = 10},
+    {"resnet18", resnet18, {4, {16, 3, 224, 224}}, .classes = 1000, .uses_sgd = true},
+    {"lstm", lstm, {2, {32, 64}}, .classes = 65, .takes_tokens = true},
+    {"gpt-mini", gpt_mini, {2, {12, 64}}, .classes = 65, .takes_tokens = true},
+    {"gpt2", gpt2, {2, {4, 64}}, .classes = 50257, .takes_tokens = true},
 };
 
 typedef struct {
     double seconds;
     Device device;
     DType autocast;
-    int64_t batch; /* 0 for each workload's own. */
+    int64_t batch, context; /* 0 for each workload's own. */
 } Options;
 
 static Tensor *loss_of(void *model, Tensor *inputs, Tensor *targets) {
-    return tensor_cross_entropy(module_forward(model, inputs), targets);
+    return tensor_cross_entropy(tensor_flatten(module_forward(model, inputs), .end_dim = -2),
+                                targets);
 }
 
 static bool step(Stepper *stepper, Tensor *inputs, Tensor *targets) {
@@ -45,9 +59,13 @@ static int by_value(const void *a, const void *b) {
 static bool time_steps(Stepper *stepper, const Workload *workload, const Options *options) {
     Shape shape = workload->input;
     if (options->batch) shape.size[0] = options->batch;
-    Tensor *inputs = tensor_to(tensor_randn(shape), .device = options->device);
-    Tensor *targets = tensor_to(tensor_randint(0, workload->classes, SHAPE(shape.size[0])),
-                                .device = options->device);
+    if (options->context && workload->takes_tokens) shape.size[1] = options->context;
+    Tensor *inputs =
+        workload->takes_tokens ? tensor_randint(0, workload->classes, shape) : tensor_randn(shape);
+    Tensor *targets = tensor_randint(
+        0, workload->classes, SHAPE(shape.size[0] * (workload->takes_tokens ? shape.size[1] : 1)));
+    inputs = tensor_to(inputs, .device = options->device);
+    targets = tensor_to(targets, .device = options->device);
     if (!inputs || !targets) return false;
     for (int i = 0; i < WARM_UP_STEPS; i++)
         if (!step(stepper, inputs, targets)) return false;
@@ -77,7 +95,9 @@ static bool measure(const Workload *workload, const Options *options) {
     taper_manual_seed(0);
     Module *model = workload->build();
     /* So small a rate that the batch is never memorised. */
-    Optimizer *optimizer = optim_adamw(module_parameters(model), .lr = 1e-6);
+    Optimizer *optimizer = workload->uses_sgd
+                               ? optim_sgd(module_parameters(model), .lr = 1e-6, .momentum = 0.9)
+                               : optim_adamw(module_parameters(model), .lr = 1e-6);
     Stepper stepper = {model, optimizer, options->autocast, loss_of, .user = model};
     bool done = optimizer && module_to(model, options->device) &&
                 stepper_start(&stepper, options->device) && time_steps(&stepper, workload, options);
@@ -100,11 +120,11 @@ static bool parse_seconds(const char *text, double *seconds) {
            FAIL("--seconds needs a number from 0 to 3600, but got \"%s\"", text);
 }
 
-static bool parse_batch(const char *text, int64_t *batch) {
+static bool parse_size(const char *option, const char *text, int64_t *size) {
     char *end;
-    *batch = strtoll(text, &end, 10);
-    return (!*end && *batch >= 1 && *batch <= INT32_MAX) ||
-           FAIL("--batch needs a whole number from 1 to %d, but got \"%s\"", INT32_MAX, text);
+    *size = strtoll(text, &end, 10);
+    return (!*end && *size >= 1 && *size <= INT32_MAX) ||
+           FAIL("%s needs a whole number from 1 to %d, but got \"%s\"", option, INT32_MAX, text);
 }
 
 static bool parse_device(const char *text, Device *device) {
@@ -125,7 +145,8 @@ static bool parse_option(const Arguments *arguments, int *position, Options *opt
                                                          : "";
     if (is_option(word, "--seconds")) return parse_seconds(value, &options->seconds);
     if (is_option(word, "--device")) return parse_device(value, &options->device);
-    if (is_option(word, "--batch")) return parse_batch(value, &options->batch);
+    if (is_option(word, "--batch")) return parse_size("--batch", value, &options->batch);
+    if (is_option(word, "--context")) return parse_size("--context", value, &options->context);
     return FAIL("unknown option \"%s\"; \"taper bench --help\" lists them", word);
 }
 

@@ -23,12 +23,13 @@ static const Command commands[] = {
      "To start a config of your own: taper recipes fashion-cnn > my.yaml\n", command_recipes, 0, 1,
      false},
     {"bench", "[WORKLOAD ...] [OPTION ...]", "time one training step of each workload",
-     "The workloads are tiny, mlp and cnn. Each prints a JSON line with its median step in\n"
-     "milliseconds.\n\n"
+     "The workloads are tiny, mlp, cnn, resnet18, lstm, gpt-mini and gpt2. Each prints a JSON\n"
+     "line with its median step in milliseconds.\n\n"
      "  --seconds S   how long each runs; by default 3\n"
      "  --device D    cpu, the default, cuda or cuda:N\n"
      "  --bf16        autocast to bfloat16\n"
-     "  --batch N     the batch size, in place of the workload's own\n",
+     "  --batch N     the batch size, in place of the workload's own\n"
+     "  --context N   likewise, the length of a language model's texts\n",
      command_bench, 0, INT_MAX, false},
     {"info", "", "show the instruction set, threads, BLAS and GPUs",
      "TAPER_ISA and TAPER_NUM_THREADS in the environment override the first two.\n", command_info,
