@@ -30,7 +30,7 @@ show = $(if $(V),,@echo '  $(1) $@';) mkdir -p $(@D);
 
 # ---- Sources and flags ----
 
-LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,engine engine/cpu autograd autograd/ops nn optim data data/tokenizer models))
+LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,engine engine/cpu autograd autograd/ops nn optim data data/tokenizer models trainer))
 COMMAND_SOURCES := $(wildcard train/*.c)
 TEST_SOURCES := $(wildcard tests/*.c)
 EXAMPLE_SOURCES := $(wildcard examples/*.c examples/tutorials/*.c bench/*.c)

@@ -14,6 +14,7 @@ allow nn 'engine|autograd|nn'
 allow optim 'engine|autograd|optim'
 allow data 'engine|autograd|data'
 allow models 'models'
+allow trainer 'trainer'
 allow train 'train'
 allow examples 'examples'
 [ $status = 0 ] || echo 'These includes break the layering of docs/architecture.md.' >&2

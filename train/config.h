@@ -12,8 +12,10 @@ typedef enum {
     TYPE_CHOICE,
     TYPE_TEXT,
     TYPE_PATH,
+    TYPE_MODEL, /* A path, "hf:OWNER/NAME", or one of the choices. */
     TYPE_SIZES,
-    TYPE_NAMES
+    TYPE_NAMES,
+    TYPE_LAYERS /* Names, each of which may be written as a mapping. */
 } KeyType;
 
 typedef struct {
@@ -53,9 +55,7 @@ typedef struct {
 static inline Value *value_of(const Config *config, const Key *key) {
     return (Value *)((char *)config + key->offset);
 }
-static inline bool is_list(const Key *key) {
-    return key->type == TYPE_SIZES || key->type == TYPE_NAMES;
-}
+static inline bool is_list(const Key *key) { return key->type >= TYPE_SIZES; }
 
 /* One key as it was written. With no items and not a list, it is null, which unsets the key. */
 typedef struct {
@@ -71,10 +71,16 @@ typedef struct {
 const Key *config_find_key(const char *name, const char *where);
 /* Whether that is a section's name. */
 bool config_is_section(const char *name);
+/* Whether `word` is in a list such as "adamw, sgd". */
+bool is_among(const char *word, const char *list);
+/* Whether a list of names has that one. */
+bool value_lists(const Value *list, const char *name);
 /* Checks a setting and applies it. A key may be set once by each source. */
 bool config_set(Config *config, const Setting *setting);
 /* Sets a key to what the run itself has worked out. */
 bool config_resolve(Config *config, const char *name, const char *const *items, int count);
+/* The same for a number, which for a boolean is 0 or 1. */
+bool config_resolve_number(Config *config, const char *name, double number);
 /* Checks how the keys fit together, and unsets those that do not apply. Call it last. */
 bool config_finish(Config *config);
 void config_free(Config *config);

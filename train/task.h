@@ -1,30 +1,36 @@
-/* What a config describes: a model, its data, and how it is scored. */
+/* What a config or a MODEL describes: data, and a model for it on a device. */
 #ifndef TAPER_TRAIN_TASK_H
 #define TAPER_TRAIN_TASK_H
 
-#include "train/config.h"
-#include "train/score.h"
+#include "train/data.h"
 
 typedef struct {
-    Device device;
-    DType autocast;
+    Data data;
     Module *model;
     bool flattens; /* The model takes each sample as a vector. */
-    DataLoader *train, *val;
-    int64_t train_samples, val_samples;
+    Device device;
+    DType autocast;
+    DataLoader *train, *val; /* Either may be NULL. `val` keeps its dataset's order. */
 } Task;
 
 /* Declares an empty task that is freed when its block ends. */
 #define TASK(name) __attribute__((cleanup(task_free))) Task name = {0}
 
-/* Loads the data and builds a new model, from the config's seed. What follows from the data or the
- * machine is written back to the config. Without `trains`, there is no training set. */
-bool task_init(Task *task, Config *config, bool trains);
+/* Opens the data and builds a model to train, from the config's seed. What follows from the data or
+ * the machine is written back to the config. */
+bool task_start(Task *task, Config *config);
+/* Writes what task_load needs, beside the weights. */
+bool task_save(const Task *task, const char *folder);
+/* A trained model with its preparation and no datasets, from a MODEL. The config is a run's own,
+ * and else has the defaults. */
+bool task_load(Task *task, Config *config, const char *model, bool takes_best);
+/* After task_load of a run: opens its validation set. */
+bool task_open_validation(Task *task, Config *config);
 void task_free(Task *task);
 
-/* The mean loss on a batch, whose results are also written to the log. */
-Tensor *task_loss(const Task *task, Tensor *inputs, Tensor *targets, ScoreLog *log);
-/* Scores the validation set. Leaves the model in evaluation mode. */
-bool task_validate(const Task *task, Score *score);
+/* The model's outputs for a batch of inputs, in the task's precision. */
+Tensor *task_forward(const Task *task, Tensor *inputs);
+/* How the trainer is to score the task. */
+TrainerOptions task_objective(Task *task);
 
 #endif

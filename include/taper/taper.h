@@ -19,6 +19,7 @@
 #include "io.h"
 #include "linalg.h"
 
+#include "images.h"
 #include "models.h"
 #include "module.h"
 #include "nn.h"
@@ -27,8 +28,11 @@
 #include "pretrained.h"
 #include "runtime.h"
 #include "schedule.h"
+#include "tables.h"
 #include "tensor.h"
+#include "texts.h"
 #include "tokenizer.h"
+#include "trainer.h"
 #include "transforms.h"
 #include "types.h"
 

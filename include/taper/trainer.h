@@ -1,0 +1,83 @@
+/* The training loop of the taper command, for a model of your own: validation, logs, checkpoints,
+ * signals and a progress bar. docs/trainer.md is the guide. */
+#ifndef TAPER_TRAINER_H
+#define TAPER_TRAINER_H
+
+#include "data.h"
+#include "module.h"
+#include "schedule.h"
+
+TAPER_BEGIN_API
+
+/* Means over some samples. What does not apply is NaN. */
+typedef struct {
+    int64_t step, epoch, samples;
+    double loss, accuracy, rmse, lr;
+} Metrics;
+
+/* What is learned. Outputs [..., classes] with int64 targets [...] give cross-entropy and accuracy;
+ * a target of -100 is left out. Float targets of the outputs' shape are the classes' probabilities
+ * or, with `.regression`, values that give the mean squared error, and an `rmse` that is multiplied
+ * by `.target_std`.
+ *
+ * `forward` replaces module_forward(model, batch->inputs), and `loss` the mean loss. On a GPU their
+ * work may be replayed without calling them. */
+typedef struct {
+    bool regression;
+    double target_std, label_smoothing;
+    Tensor *(*forward)(void *user, Module *model, const Batch *batch);
+    Tensor *(*loss)(void *user, Tensor *outputs, const Batch *batch);
+    DType autocast;
+    void *user;
+
+    /* The rest is for trainer_fit only. */
+    DataLoader *val;
+    Schedule *schedule;
+    int64_t epochs, steps, accumulate, patience;
+    double clip_norm;
+    int64_t log_every, eval_every, save_every;
+    const char *out;
+    bool resume, quiet;
+    bool (*on_log)(void *user, const Metrics *train);
+    bool (*on_validation)(void *user, const Metrics *val);
+    char end;
+} TrainerOptions;
+#define TrainerOptions_DEFAULTS .target_std = 1, .epochs = 1, .accumulate = 1, .log_every = 100
+TrainerOptions taper_trainer_options(void);
+
+typedef enum {
+    TRAINING_FAILED,
+    TRAINING_FINISHED,
+    TRAINING_STOPPED_EARLY, /* By `.patience` or a callback. */
+    TRAINING_INTERRUPTED,   /* By `signal`. It can be resumed. */
+    TRAINING_WAS_FINISHED,  /* `.resume` found nothing left to do. */
+} TrainingStatus;
+
+typedef struct {
+    TrainingStatus status;
+    int signal;
+    int64_t steps;
+    Metrics val,
+        best; /* The latest validation and that of the lowest loss; without one, of no samples. */
+} TrainingResult;
+
+/* How many steps trainer_fit takes with these options, for making a schedule; -1 on failure. */
+int64_t trainer_total_steps(const DataLoader *train, TrainerOptions options);
+/* Trains a model. */
+TrainingResult trainer_fit(Module *model, Optimizer *optimizer, DataLoader *train,
+                           TrainerOptions options);
+/* Scores a model on one epoch of a loader, in evaluation mode. On failure there are no samples. */
+Metrics trainer_evaluate(Module *model, DataLoader *loader, TrainerOptions options);
+
+TAPER_END_API
+
+#ifndef __cplusplus
+#define trainer_total_steps(train, ...)                                                            \
+    TAPER_CALL(trainer_total_steps(train, TAPER_OPTIONS(TrainerOptions, __VA_ARGS__)))
+#define trainer_fit(model, optimizer, train, ...)                                                  \
+    TAPER_CALL(trainer_fit(model, optimizer, train, TAPER_OPTIONS(TrainerOptions, __VA_ARGS__)))
+#define trainer_evaluate(model, loader, ...)                                                       \
+    TAPER_CALL(trainer_evaluate(model, loader, TAPER_OPTIONS(TrainerOptions, __VA_ARGS__)))
+#endif
+
+#endif

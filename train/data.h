@@ -1,0 +1,76 @@
+/* What the command knows of its data. Each kind of data fills one table of functions, and nothing
+ * else in the command asks which kind it has. */
+#ifndef TAPER_TRAIN_DATA_H
+#define TAPER_TRAIN_DATA_H
+
+#include "train/config.h"
+
+typedef enum {
+    GOAL_CLASS,      /* Targets are int64 classes, or after mixup their probabilities. */
+    GOAL_VALUE,      /* Targets are float32 [outputs], less `target_mean` and over `target_std`. */
+    GOAL_NEXT_TOKEN, /* Targets are int64, and have the inputs' shape. */
+} Goal;
+
+/* All that a model is built from. A run keeps it, so that predicting needs no data. */
+typedef struct {
+    Goal goal;
+    Shape sample;       /* One input's. For ids, the longest that there may be. */
+    int64_t vocabulary; /* 0 unless the inputs are ids. */
+    int64_t pad_id;
+    int64_t outputs; /* Classes, values, or the vocabulary again. */
+    double target_mean, target_std;
+    char **class_names; /* `outputs` of them, for GOAL_CLASS. See problem_set_classes. */
+} Problem;
+
+/* Copies the names, and sets the goal and the outputs. */
+bool problem_set_classes(Problem *problem, const char *const *names, int64_t count);
+
+typedef struct DataKind DataKind;
+typedef TensorList (*Collate)(const TensorList *samples, int count);
+
+/* It starts zeroed, but for its kind. data_free frees all of it. */
+typedef struct {
+    const DataKind *kind;
+    Problem problem;
+    Dataset *train, *val;         /* Samples are (input, target). There may be no `val`. */
+    Collate collate, val_collate; /* NULL to stack them. The second serves predictions too. */
+    Tokenizer *tokenizer;         /* For texts. */
+    void *own;                    /* The kind's. */
+} Data;
+
+/* One sample as a person would know it. The parts live with the scope, and any may be NULL. */
+typedef struct {
+    const char *place; /* "photos/cat/1.jpg" or "cars.csv:17" */
+    const char *text;  /* A row's cells, or a text. */
+    Tensor *picture;   /* uint8 [channels, height, width] */
+} Exhibit;
+
+/* A "preparation" is what turns a user's file into a model's input: column encodings, image size
+ * and normalisation, or a tokenizer. Failures set the error; notes for the user go to standard
+ * error. */
+struct DataKind {
+    /* Takes the preparation from a run folder or, for images and texts, from any other MODEL. */
+    bool (*load)(Data *data, const char *model);
+    /* Opens the datasets, and fills in the problem. A preparation that was loaded is used; else one
+     * is fitted to the training samples. A problem that already has `outputs` is a trained model's:
+     * its classes and scaling stay, and the data must fit them. Without `trains`, only `val` is
+     * needed. What it works out for a key goes back to the config, through config_resolve. */
+    bool (*open)(Data *data, Config *config, bool trains);
+    /* Writes the preparation into a run folder. */
+    bool (*save)(const Data *data, const char *folder);
+    /* After `load`: the samples of a file or folder to predict, each with its input as its first
+     * field. Later `exhibit` calls for it come before the next call of this. */
+    Dataset *(*open_inputs)(Data *data, const char *path);
+    /* For a sample of `val` or of the latest inputs. The picture is made only if it is wanted. */
+    Exhibit (*exhibit)(const Data *data, const Dataset *dataset, int64_t index, bool with_picture);
+    void (*free)(Data *data); /* Frees `own`. */
+};
+
+/* Folders of images, and the published image sets. */
+extern const DataKind image_data;
+/* CSV tables, and pairs of .npy files. */
+extern const DataKind table_data, array_data;
+/* Running text for a language model, and a CSV of texts and labels. */
+extern const DataKind text_data, labelled_text_data;
+
+#endif
