@@ -2,6 +2,7 @@
 #include "data/dataset.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "engine/memory.h"
 #include "engine/tensor.h"
@@ -23,6 +24,7 @@ Dataset *(dataset_new)(int64_t length, TensorList (*get)(void *user, int64_t ind
 void dataset_free(Dataset *dataset) {
     if (!dataset || !references_drop(&dataset->references)) return;
     if (dataset->options.destroy) dataset->options.destroy(dataset->user);
+    free(dataset->own_names);
     free(dataset);
 }
 
@@ -51,6 +53,26 @@ const char *dataset_class_name(const Dataset *dataset, int64_t label) {
     if (label >= 0 && label < dataset->class_count) return dataset->class_names[label];
     return FAIL("there is no class %" PRId64 "; the dataset has %" PRId64, label,
                 dataset->class_count);
+}
+
+bool dataset_set_class_names(Dataset *dataset, const char *const *names, int64_t count) {
+    if (!PRESENT(dataset) || (count > 0 && !PRESENT(names))) return false;
+    if (count < 0) return FAIL("the count %" PRId64 " is negative", count);
+    if (dataset->class_count && dataset->references > 1)
+        return FAIL("the dataset's classes have names, which are in use");
+    size_t size = 1;
+    for (int64_t i = 0; i < count; i++) {
+        if (!PRESENT(names[i])) return false;
+        size += sizeof *names + strlen(names[i]) + 1;
+    }
+    const char **copies = memory_allocate(size); /* The pointers, and then their texts. */
+    if (!copies) return false;
+    char *next = (char *)(copies + count);
+    for (int64_t i = 0; i < count; i++) copies[i] = next, next = stpcpy(next, names[i]) + 1;
+    free(dataset->own_names);
+    dataset->class_names = dataset->own_names = copies;
+    dataset->class_count = count;
+    return true;
 }
 
 /* ---- Rows of tensors ---- */

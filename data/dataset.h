@@ -18,6 +18,7 @@ struct Dataset {
     DatasetOptions options;
     const char *const *class_names;
     int64_t class_count;
+    void *own_names; /* The memory of `class_names`, unless they are borrowed. */
 };
 
 /* dataset_from_tensors, with `convert` applied to the inputs as they are fetched. It works on one

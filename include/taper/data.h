@@ -48,8 +48,31 @@ TensorList dataset_get(Dataset *dataset, int64_t index);
 int64_t dataset_class_count(const Dataset *dataset);
 /* The name of a class. It lives as long as the dataset. */
 const char *dataset_class_name(const Dataset *dataset, int64_t label);
+/* Names the classes, in the order of their labels. The dataset keeps copies. Call it before other
+ * datasets are made of this one. */
+bool dataset_set_class_names(Dataset *dataset, const char *const *names, int64_t count);
 /* Frees a dataset, once no loader uses it. */
 void dataset_free(Dataset *dataset);
+
+/* ---- Subsets ---- */
+
+/* The samples at a vector of integer `indices`, with the dataset's classes. */
+Dataset *dataset_subset(Dataset *dataset, Tensor *indices);
+
+/* With `.labels`, one integer for each sample, every class gives its share, and keeps at least one
+ * training sample. */
+typedef struct {
+    Tensor *labels;
+    uint64_t seed;
+    char end;
+} SplitIndicesOptions;
+#define SplitIndicesOptions_DEFAULTS .labels = TENSOR_NONE
+SplitIndicesOptions taper_split_indices_options(void);
+
+/* Splits `length` samples at random into (training, validation): two ascending int64 vectors. The
+ * second has about `fraction` of them, and at least one unless that is 0 or none can be spared. It
+ * draws nothing from the default generator. */
+TensorList dataset_split_indices(int64_t length, double fraction, SplitIndicesOptions options);
 
 /* ---- The loader ---- */
 
@@ -96,6 +119,9 @@ TAPER_END_API
     TAPER_CALL(dataset_new(length, get, user, TAPER_OPTIONS(DatasetOptions, __VA_ARGS__)))
 #define dataset_fashion_mnist(...)                                                                 \
     TAPER_CALL(dataset_fashion_mnist(TAPER_OPTIONS(MnistOptions, __VA_ARGS__)))
+#define dataset_split_indices(length, fraction, ...)                                               \
+    TAPER_CALL(                                                                                    \
+        dataset_split_indices(length, fraction, TAPER_OPTIONS(SplitIndicesOptions, __VA_ARGS__)))
 #define dataloader_new(dataset, ...)                                                               \
     TAPER_CALL(dataloader_new(dataset, TAPER_OPTIONS(DataLoaderOptions, __VA_ARGS__)))
 #endif
