@@ -41,7 +41,8 @@ static bool refill(Reader *r, size_t used) {
 }
 
 static bool restart(Reader *r) {
-    return fseek(r->file, 0, SEEK_SET) == 0 ? refill(r, r->held) : REFUSE(r, "%s", strerror(errno));
+    if (fseek(r->file, 0, SEEK_SET) != 0) return REFUSE(r, "%s", strerror(errno));
+    return refill(r, r->held);
 }
 
 /* The encoding shows only at the end, so a pipe is copied to where it can be read twice. */
