@@ -1,0 +1,69 @@
+#include "data/table_numbers.h"
+
+#include <float.h>
+#include <math.h>
+
+#define MAX_NUMBER_SIZE 400
+
+static const char *const currencies[] = {"$", "€", "£", "¥", "₹", "₩", "₽", "R$", "US$", NULL};
+static const char *const spaces[] = {" ", "\u00a0", "\u202f", "\u2009", NULL};
+static const char *const apostrophes[] = {"'", "’", NULL};
+static const char *const minuses[] = {"-", "\u2212", NULL};
+
+static bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+/* Steps over one of the words, and returns it. */
+static const char *take(const char **at, const char *const *words) {
+    for (; *words && !is_digit(**at); words++)
+        if (**at == **words && strncmp(*at, *words, strlen(*words)) == 0)
+            return *at += strlen(*words), *words;
+    return NULL;
+}
+
+static int copy_digits(const char **at, char **to) {
+    int count = 0;
+    for (; is_digit(**at); count++) *(*to)++ = *(*at)++;
+    return count;
+}
+
+/* Copies the digits, the point and the exponent as strtod takes them. */
+static bool copy_magnitude(const char **at, char decimal, char *to) {
+    bool may_group = **at != '0';
+    int digits = copy_digits(at, &to), group = 3;
+    while (may_group && digits >= 1 && digits <= 3) {
+        const char *next = *at;
+        if (*next == (decimal == '.' ? ',' : '.')) next++;
+        else if (!take(&next, spaces)) take(&next, apostrophes);
+        if (!is_digit(*next)) break;
+        *at = next;
+        group = copy_digits(at, &to);
+        if (group != 3 && (group != 2 || decimal != '.')) return false; /* India has 12,34,567. */
+    }
+    if (**at == decimal) ++*at, *to++ = '.', digits += copy_digits(at, &to);
+    const char *e = *at;
+    if ((*e == 'e' || *e == 'E') && is_digit(e[1 + (e[1] == '-' || e[1] == '+')]))
+        *to++ = *(*at)++, *to++ = *(*at)++, copy_digits(at, &to);
+    *to = 0;
+    return digits > 0 && group == 3;
+}
+
+bool number_read(const char *at, char decimal, Number *number) {
+    if (strnlen(at, MAX_NUMBER_SIZE) == MAX_NUMBER_SIZE) return false;
+    bool is_bracketed = *at == '('; /* An accountant's minus. */
+    at += is_bracketed || *at == '+';
+    bool is_negative = is_bracketed || take(&at, minuses);
+    const char *currency = take(&at, currencies);
+    if (currency) take(&at, spaces), is_negative = is_negative || take(&at, minuses);
+    char plain[MAX_NUMBER_SIZE];
+    if (!copy_magnitude(&at, decimal, plain)) return false;
+
+    take(&at, spaces);
+    size_t size = strcspn(at, "0123456789.,-+()");
+    if (strcmp(at + size, is_bracketed ? ")" : "") != 0 || size >= UNIT_SIZE || (currency && size))
+        return false;
+    if (currency) at = currency, size = strlen(currency);
+    *(char *)mempcpy(number->unit, at, size) = 0;
+    number->value = strtod(plain, NULL);
+    if (is_negative) number->value = 0 - number->value;
+    return fabs(number->value) <= FLT_MAX;
+}
