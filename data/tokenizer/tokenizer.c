@@ -60,15 +60,19 @@ Tokenizer *tokenizer_from_pretrained(const char *source) {
 /* ---- Characters ---- */
 
 /* NULL if memory runs out. */
-static json_t *vocabulary_of(Span text) {
+static json_t *vocabulary_of(Span text, bool has_special_tokens) {
     uint8_t *seen = calloc(CODE_POINTS / 8, 1);
-    json_t *vocabulary = seen ? json_object() : NULL;
+    json_t *vocabulary = !seen                ? NULL
+                         : has_special_tokens ? json_pack("{si si si si}", "[PAD]", 0, "[UNK]", 1,
+                                                          "[CLS]", 2, "[SEP]", 3)
+                                              : json_object();
     for (size_t offset = 0; vocabulary && offset < text.length;) {
         int32_t c = utf8_next(text, &offset);
         seen[c / 8] |= 1 << c % 8;
     }
     Bytes token = {0};
-    for (int32_t c = 0, id = 0; vocabulary && c < CODE_POINTS; c++, token.count = 0)
+    for (int32_t c = 0, id = (int32_t)json_object_size(vocabulary); vocabulary && c < CODE_POINTS;
+         c++, token.count = 0)
         if (seen[c / 8] >> c % 8 & 1 &&
             (!bytes_append_character(&token, c) ||
              json_object_set_new(vocabulary, token.items, json_integer(id++)) != 0))
@@ -82,7 +86,7 @@ static int append_json(const char *data, size_t length, void *json) {
     return bytes_append(json, (Span){data, length}) ? 0 : -1;
 }
 
-/* Each character is a word. The unknown token is not in the vocabulary, so the library too refuses
+/* Each character is a word. If the unknown token is not in the vocabulary, the library too refuses
  * a new character, which a BPE model would drop. */
 Tokenizer *(tokenizer_characters)(const char *text, CharactersOptions options) {
     TAKE_BLAME;
@@ -94,11 +98,16 @@ Tokenizer *(tokenizer_characters)(const char *text, CharactersOptions options) {
         return FAIL("the text has a zero at byte offset %td; is it binary, or UTF-16?",
                     zero - text);
 
-    json_t *root =
-        json_pack("{ss s[] s{ss s{ss} ss sb} s{ss} s{ss ss so}}", "version", "1.0", "added_tokens",
-                  "pre_tokenizer", "type", "Split", "pattern", "Regex", "[\\s\\S]", "behavior",
-                  "Isolated", "invert", false, "decoder", "type", "Fuse", "model", "type",
-                  "WordLevel", "unk_token", "[UNK]", "vocab", vocabulary_of(all));
+    json_t *root = json_pack("{ss s[] s{ss s{ss} ss sb} s{ss} s{ss ss so}}", "version", "1.0",
+                             "added_tokens", "pre_tokenizer", "type", "Split", "pattern", "Regex",
+                             "[\\s\\S]", "behavior", "Isolated", "invert", false, "decoder", "type",
+                             "Fuse", "model", "type", "WordLevel", "unk_token", "[UNK]", "vocab",
+                             vocabulary_of(all, options.special_tokens));
+    if (root && options.special_tokens &&
+        json_object_set_new(root, "post_processor",
+                            json_pack("{ss s[si] s[si]}", "type", "BertProcessing", "cls", "[CLS]",
+                                      2, "sep", "[SEP]", 3)) != 0)
+        json_decref(root), root = NULL;
     if (!root) return FAIL_IN(NULL, "out of memory");
     Bytes json = {0};
     bool is_whole = json_dump_callback(root, append_json, &json, JSON_INDENT(2)) == 0;

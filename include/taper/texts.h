@@ -3,6 +3,7 @@
 #define TAPER_TEXTS_H
 
 #include "data.h"
+#include "tokenizer.h"
 
 TAPER_BEGIN_API
 
@@ -19,11 +20,35 @@ TextLoadOptions taper_text_load_options(void);
  * Windows-1252. A binary or damaged one is an error that gives the line. */
 char *text_load(const char *path, TextLoadOptions options);
 
+/* ---- Running text, for language models. docs/texts.md says how a folder is read. ---- */
+
+/* Each character of a file or folder once, for tokenizer_characters. It lives with the scope. */
+char *text_characters(const char *path);
+
+/* `.val` receives a dataset of the last `.val_fraction` of the ids, which the result then lacks. */
+typedef struct {
+    int64_t context;
+    bool train;
+    Dataset **val;
+    double val_fraction;
+    char end;
+} TextOptions;
+#define TextOptions_DEFAULTS .context = 64, .train = true, .val_fraction = 0.1
+TextOptions taper_text_options(void);
+
+/* Windows of `.context` ids of a file or folder, and their next ids: both int64 [context]. To
+ * `.train`, each starts at a random place, whatever its index. Else, as in `.val`, they have each
+ * id but the first as a target once, in order: in the last, those that came before are -100. The
+ * ids of a large text are mapped from a temporary file. */
+Dataset *dataset_text(const char *path, const Tokenizer *tokenizer, TextOptions options);
+
 TAPER_END_API
 
 #ifndef __cplusplus
 #define text_load(path, ...)                                                                       \
     TAPER_CALL(text_load(path, TAPER_OPTIONS(TextLoadOptions, __VA_ARGS__)))
+#define dataset_text(path, tokenizer, ...)                                                         \
+    TAPER_CALL(dataset_text(path, tokenizer, TAPER_OPTIONS(TextOptions, __VA_ARGS__)))
 #endif
 
 #endif

@@ -24,9 +24,12 @@ Tokenizer *tokenizer_load(const char *path);
 /* Reads the tokenizer.json of a folder, or of "hf:OWNER/NAME". */
 Tokenizer *tokenizer_from_pretrained(const char *source);
 
-/* `.length` is the text's, in bytes; by default it ends at its first zero. */
+/* `.length` is the text's, in bytes; by default it ends at its first zero. With
+ * `.special_tokens`, as BERT needs, [PAD], [UNK], [CLS] and [SEP] come first: the second stands for
+ * any other character, and the last two go around a text. */
 typedef struct {
     int64_t length;
+    bool special_tokens;
     char end;
 } CharactersOptions;
 #define CharactersOptions_DEFAULTS .length = -1
