@@ -96,7 +96,7 @@ static void put_summary(FILE *page, const Record *record) {
         html(page, "<div class=card><small>%s</small><b>%s</b>", title_of(r->split, r->metric),
              show(record->latest[r->split][r->metric]));
         Point best = best_of(record, r->metric);
-        if (r->split == SPLIT_VAL)
+        if (r->split == SPLIT_VAL && best.y != record->latest[r->split][r->metric])
             html(page, "<small>best %s, at step %s</small>", show(best.y), as_count(best.x));
         html(page, "</div>\n");
     }
@@ -111,8 +111,9 @@ static bool put_run(FILE *page, const Record *record) {
     put_summary(page, record);
     html(page, "<div class=grid>\n");
     for (Metric metric = 0; metric < METRICS; metric++) {
-        Series series[] = {curve_of(record, SPLIT_TRAIN, metric, "training", 0),
-                           curve_of(record, SPLIT_VAL, metric, "validation", 1)};
+        Series series[] = {
+            curve_of(record, SPLIT_TRAIN, metric, metric == METRIC_LR ? NULL : "training", 0),
+            curve_of(record, SPLIT_VAL, metric, "validation", 1)};
         html_chart(page, (Chart){metrics[metric].chart, metrics[metric].title, "step", series,
                                  metric == METRIC_LR ? 1 : 2});
     }

@@ -15,6 +15,8 @@ typedef struct {
     const char *labels[MOST_TICKS];
 } Axis;
 
+static bool is_scatter(ChartKind kind) { return kind >= CHART_DIAGONAL; }
+
 /* ---- Axes ---- */
 
 static double place_on(const Axis *axis, double value) {
@@ -88,11 +90,12 @@ static bool fit_axes(const Chart *chart, Axis *x, Axis *y) {
             high = (Point){fmax(high.x, s->points[i].x), fmax(high.y, s->points[i].y)};
         }
     if (low.x > high.x) return false;
-    if (chart->kind == CHART_SCATTER) {
-        *x = *y = linear_axis(fmin(low.x, low.y), fmax(high.x, high.y), false);
-        return true;
+    if (chart->kind == CHART_DIAGONAL) {
+        low.x = low.y = fmin(low.x, low.y);
+        high.x = high.y = fmax(high.x, high.y);
     }
-    *x = step_axis(high.x);
+    if (chart->kind == CHART_ERRORS) high.y = fmax(high.y, -low.y), low.y = -high.y;
+    *x = is_scatter(chart->kind) ? linear_axis(low.x, high.x, false) : step_axis(high.x);
     if (chart->kind == CHART_LOSS && low.y > 1e-100 && high.y > 30 * low.y)
         *y = logarithmic_axis(low.y, high.y);
     else
@@ -120,17 +123,19 @@ static void draw_axes(FILE *page, const Chart *chart, const Axis *x, const Axis 
          "<line class='axis' x2='100%%' y1='100%%' y2='100%%'/>"
          "<text x='50%%' y='100%%' dy='39' text-anchor='middle'>%.40s</text>\n",
          chart->x_label);
-    if (chart->kind == CHART_SCATTER)
-        html(page, "<line class='axis' x2='100%%' y1='100%%' stroke-dasharray='4'/>\n");
+    int left = chart->kind == CHART_DIAGONAL ? 100 : 50;
+    if (is_scatter(chart->kind)) /* Where a perfect model's dots would be. */
+        html(page, "<line class='axis' x2='100%%' y1='%d%%' y2='%d%%' stroke-dasharray='4'/>\n",
+             left, 100 - left);
 }
 
 /* ---- Series ---- */
 
-/* When the colours run out, they come again with dashes. */
+/* After the first two, dashes help to tell the colours apart. */
 static void put_pen(FILE *page, int color) {
-    static const char *const dashes[] = {"none", "6 3", "2 3"};
+    static const char *const dashes[] = {"none", "7 3", "2 2", "9 3 2 3"};
     html(page, " style='color:var(--c%d);stroke-dasharray:%s'", color % COLORS,
-         dashes[color / COLORS % TAPER_LENGTH(dashes)]);
+         dashes[color / 2 % TAPER_LENGTH(dashes)]);
 }
 
 void html_swatch(FILE *page, int color) {
@@ -171,9 +176,9 @@ static void draw_dots(FILE *page, ChartKind kind, const Series *s, const Axis *x
 static void draw_legend(FILE *page, const Chart *chart) {
     html(page, "<div class=legend>");
     for (const Series *s = chart->series; s < chart->series + chart->count; s++) {
-        if (s->count == 0) continue;
+        if (s->count == 0 || !s->name) continue;
         html(page, "<span>");
-        if (chart->kind != CHART_SCATTER) html_swatch(page, s->color);
+        if (!is_scatter(chart->kind)) html_swatch(page, s->color);
         else html(page, "<span style='color:var(--c%d)'>● </span>", s->color);
         html(page, "<bdi>%s</bdi></span>", s->name);
     }
@@ -190,16 +195,15 @@ void html_chart(FILE *page, Chart chart) {
     double longest = 0;
     for (int i = 0; i < y.count; i++) longest = fmax(longest, (double)strlen(y.labels[i]));
     html(page, "<div class='plot %s' style='margin-left:%gch'><svg role=img aria-label='%s'>\n",
-         chart.kind == CHART_SCATTER ? "scatter" : "", longest + 1.5, chart.title);
+         is_scatter(chart.kind) ? "scatter" : "", longest + 1.5, chart.title);
     draw_axes(page, &chart, &x, &y);
     for (const Series *s = chart.series; s < chart.series + chart.count; s++) {
         if (s->count == 0) continue;
         html(page, "<g");
         put_pen(page, s->color);
         html(page, ">");
-        if (chart.kind != CHART_SCATTER) draw_line(page, s, &x, &y);
-        if (chart.kind == CHART_SCATTER || s->count <= MOST_DOTS)
-            draw_dots(page, chart.kind, s, &x, &y);
+        if (!is_scatter(chart.kind)) draw_line(page, s, &x, &y);
+        if (is_scatter(chart.kind) || s->count <= MOST_DOTS) draw_dots(page, chart.kind, s, &x, &y);
         html(page, "</g>\n");
     }
     html(page, "</svg></div></figure>\n");

@@ -36,10 +36,8 @@ static json_t *new_text(const char *text) {
     if (!text) return json_null();
     char clean[LONGEST_TEXT + 8], *end = clean;
     while (*text && end < clean + LONGEST_TEXT) {
-        int32_t c;
-        ssize_t size = utf8proc_iterate((const uint8_t *)text, (ssize_t)strnlen(text, 4), &c);
-        end += utf8proc_encode_char(size < 0 ? 0xFFFD : c, (uint8_t *)end);
-        text += size < 0 ? 1 : size;
+        int32_t c = next_character(&text);
+        end += utf8proc_encode_char(c < 0 ? 0xFFFD : c, (uint8_t *)end);
     }
     if (*text) end = mempcpy(end, "…", strlen("…"));
     return json_stringn(clean, end - clean);

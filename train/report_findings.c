@@ -80,12 +80,12 @@ static void put_matrix(FILE *page, const json_t *findings, const Cell *cells, si
     for (int column = 0; column < shown.count + !is_whole; column++) {
         const char *name =
             column < shown.count ? class_name(findings, shown.classes[column]) : "all others";
-        html(page, "<th title='%s'><span>%.14s</span></th>", name, name);
+        html(page, "<th title='%s'><span>%.16s</span></th>", name, name);
     }
     html(page, "<tbody>\n");
     for (int row = 0; row < shown.count; row++) {
         const char *name = class_name(findings, shown.classes[row]);
-        html(page, "<tr><th title='%s'>%.14s</th>", name, name);
+        html(page, "<tr><th title='%s'>%.16s</th>", name, name);
         for (int column = 0; column < shown.count + !is_whole; column++)
             put_cell(page, findings,
                      (Cell){shown.classes[row], column < shown.count ? shown.classes[column] : -1,
@@ -201,7 +201,8 @@ static void put_rows(FILE *page, const json_t *findings, const json_t *worst) {
     bool has_classes = json_object_get(findings, "classes");
     const char *kind = has_classes ? "text" : "";
     html(page,
-         "<div class=card><table><thead><tr><td class='%s'>True<td class='%s'>Predicted<td>%s"
+         "<div class=card><table class=samples><thead><tr><td class='%s'>True<td "
+         "class='%s'>Predicted<td>%s"
          "<td class=text>Sample<tbody>\n",
          kind, kind, has_classes ? "Probability" : "Error");
     for (size_t i = 0; i < json_array_size(worst); i++) {
@@ -263,11 +264,15 @@ static bool put_regression(FILE *page, const json_t *findings, const char *targe
     }
     html(page,
          "<h2>Validation</h2><p>%s samples, with a mean absolute error of %s and an RMSE of "
-         "%s</p>\n<div class=square>",
+         "%s</p>\n<div class='grid pairs'>",
          as_count(samples), as_figure(number_at(findings, "mae")),
          as_figure(number_at(findings, "rmse")));
-    html_chart(page, (Chart){CHART_SCATTER, "Predicted against true",
+    html_chart(page, (Chart){CHART_DIAGONAL, "Predicted against true",
                              taper_format("true %s", target ?: "value"), series, 2});
+    for (Point *dot = dots; dot < series[1].points + series[1].count; dot++)
+        *dot = (Point){dot->y, dot->y - dot->x};
+    html_chart(page, (Chart){CHART_ERRORS, "Error against predicted",
+                             taper_format("predicted %s", target ?: "value"), series, 2});
     html(page, "</div>\n");
     put_worst(page, findings, "The largest errors");
     return true;

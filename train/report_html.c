@@ -35,9 +35,11 @@ static const char style[] =
     "th,td{padding:5px 8px;text-align:right;vertical-align:top;border-top:1px solid var(--rule)}\n"
     "th{font-weight:400}thead tr>*{border:0;font-size:13px;vertical-align:bottom}\n"
     "tr>:first-child{padding-left:0}tr>:last-child{padding-right:0}\n"
-    "th:first-child,.text{text-align:left}.text{min-width:6em}.wide{min-width:16em}\n"
+    "th:first-child,.text{text-align:left}.text{min-width:6em}.wide{width:60%}.samples "
+    "td:nth-child(3){padding-right:20px}\n"
     ".bar{width:26%;background:linear-gradient(var(--c0),var(--c0)) no-repeat 0 calc(100% - 2px)/"
-    "var(--share) 3px content-box;padding-bottom:2px;height:31px}\n"
+    "var(--share) 3px content-box,linear-gradient(var(--rule),var(--rule)) no-repeat "
+    "0 calc(100% - 2px)/100% 3px content-box;padding-bottom:2px;height:31px}\n"
     ".matrix{width:auto;margin:auto;font-size:12px;border-collapse:separate;border-spacing:2px}\n"
     ".matrix tr>*{border:0;padding:0 3px;vertical-align:middle;white-space:nowrap}\n"
     ".matrix td{width:var(--cell);min-width:20px;height:calc(var(--cell)*.8);text-align:center;"
@@ -51,8 +53,8 @@ static const char style[] =
     "pre{margin:0;white-space:pre-wrap;overflow-wrap:anywhere;font:13px/1.5 "
     "ui-monospace,monospace}\n"
     "mark{background:rgb(var(--right)/.25);color:inherit}\n"
-    ".square{max-width:560px}.name{min-width:11em}\n"
-    ".plot{height:200px;margin:14px 12px 44px 0;font-size:12px}.scatter{height:340px}\n"
+    ".name{min-width:11em}\n"
+    ".plot{height:200px;margin:14px 12px 44px 0;font-size:12px}.scatter{height:300px}\n"
     "svg{overflow:visible}.plot>svg{display:block;width:100%;height:100%}\n"
     "text{fill:var(--soft)}line{stroke:var(--rule)}.axis{stroke:var(--soft)}\n"
     "path{fill:none;stroke:currentColor;stroke-width:2;stroke-linejoin:round;"
@@ -60,7 +62,19 @@ static const char style[] =
     "circle{fill:currentColor}.scatter circle{fill-opacity:.6}\n"
     ".legend{display:flex;flex-wrap:wrap;gap:0 14px;font-size:13px;min-height:19px;"
     "overflow-wrap:anywhere}\n"
+    "@media(max-width:600px){.samples tr{display:grid;grid-template-columns:repeat(3,1fr)}"
+    ".samples td:nth-child(3){padding-right:0}.name{min-width:8em}"
+    ".samples .wide{grid-column:1/4;width:auto;padding:0 0 8px;border:0}.samples thead "
+    ".text:last-child{display:none}"
+    ".card{padding:12px}.matrix{font-size:11px;border-spacing:1px}.matrix td{padding:0 1px}}\n"
     ".swatch{width:20px;height:10px;margin-right:6px}\n";
+
+int32_t next_character(const char **text) {
+    int32_t c;
+    ssize_t size = utf8proc_iterate((const uint8_t *)*text, (ssize_t)strnlen(*text, 4), &c);
+    *text += size < 0 ? 1 : size;
+    return size < 0 ? -1 : c;
+}
 
 /* Controls, and the marks that would turn the page's own text around. */
 static bool is_unprintable(int32_t c) {
@@ -68,18 +82,20 @@ static bool is_unprintable(int32_t c) {
            (c >= 0x202a && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
 }
 
+/* A text that is too long loses its middle, since names often differ only at their ends. */
 static void put_text(FILE *page, const char *text, long most) {
-    for (long count = 0; text && *text; count++) {
-        if (count == most) {
-            fputs("…", page);
-            return;
-        }
-        int32_t c;
-        ssize_t size = utf8proc_iterate((const uint8_t *)text, (ssize_t)strnlen(text, 4), &c);
-        if (size < 0 || is_unprintable(c)) fputs("\uFFFD", page);
-        else if (size == 1 && strchr("<>&\"'", c)) fprintf(page, "&#%d;", c);
-        else fwrite(text, 1, size, page);
-        text += size < 0 ? 1 : size;
+    long length = 0;
+    for (const char *rest = text; *rest; length++) next_character(&rest);
+    long head = most >= 0 && length > most ? most * 3 / 5 : length,
+         tail = length - (most - head - 1);
+    for (long i = 0; i < length; i++) {
+        const char *start = text;
+        int32_t c = next_character(&text);
+        if (i == head) fputs("…", page);
+        if (i >= head && i < tail) continue;
+        if (is_unprintable(c)) fputs("\uFFFD", page);
+        else if (c < 128 && strchr("<>&\"'", c)) fprintf(page, "&#%d;", c);
+        else fwrite(start, 1, text - start, page);
     }
 }
 
@@ -92,7 +108,7 @@ void html(FILE *page, const char *format, ...) {
             continue;
         }
         int precision = *c == '.' ? (int)strtol(c + 1, (char **)&c, 10) : -1;
-        if (*c == 's') put_text(page, va_arg(arguments, const char *), precision);
+        if (*c == 's') put_text(page, va_arg(arguments, const char *) ?: "", precision);
         else if (*c == 'd') fprintf(page, "%d", va_arg(arguments, int));
         else fprintf(page, *c == 'f' ? "%.*f" : "%.*g", precision, va_arg(arguments, double));
     }

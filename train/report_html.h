@@ -4,8 +4,11 @@
 
 #include "train/util.h"
 
+/* Steps over one character of UTF-8, or over a byte that makes none, which gives -1. */
+int32_t next_character(const char **text);
+
 /* As fprintf with %d, %f, %g and %s, but each %s is escaped, so that it stays text in an element or
- * a quoted attribute. Its precision counts characters, and a longer text ends in an ellipsis. */
+ * a quoted attribute. Its precision counts characters, and a longer text gets an ellipsis. */
 void html(FILE *page, const char *format, ...) TAPER_PRINTF(2);
 /* All that comes before the content, and all that comes after. */
 void html_begin(FILE *page, const char *title);
@@ -31,7 +34,9 @@ typedef enum {
     CHART_LOSS, /* Logarithmic, if it spans much. */
     CHART_SHARE,
     CHART_FROM_ZERO,
-    CHART_SCATTER, /* Dots, on equal axes with their diagonal. The others are lines over steps. */
+    /* Those are lines over steps, and these are dots. */
+    CHART_DIAGONAL, /* On equal axes. */
+    CHART_ERRORS,
 } ChartKind;
 
 typedef struct {
