@@ -21,17 +21,22 @@ int64_t model_class_count(Module *model) {
     return class_count(config);
 }
 
-const char *model_class_name(Module *model, int64_t label) {
+const char *const *model_class_names(Module *model) {
     json_auto_t *config = config_of(__func__, model);
     if (!config) return NULL;
-    if (label < 0 || label >= class_count(config))
-        return FAIL("model_class_name: the model has %" PRId64 " classes, so no class %" PRId64,
-                    class_count(config), label);
-    char number[24];
-    snprintf(number, sizeof number, "%" PRId64, label);
-    json_t *name = json_object_get(json_object_get(config, "id2label"), number);
-    if (!name) name = json_array_get(json_object_get(config, "label_names"), label);
-    return taper_format("%s", json_is_string(name) ? json_string_value(name) : number);
+    int64_t count = class_count(config);
+    Tensor *memory = tensor_zeros(SHAPE((count + 1) * (int64_t)sizeof(char *)), .dtype = DTYPE_U8);
+    const char **names = tensor_data(memory); /* So it lives with the scope. */
+    for (int64_t i = 0; names && i < count; i++) {
+        char number[24];
+        snprintf(number, sizeof number, "%" PRId64, i);
+        json_t *name = json_object_get(json_object_get(config, "id2label"), number);
+        if (!name) name = json_array_get(json_object_get(config, "label_names"), i);
+        if (!(names[i] =
+                  taper_format("%s", json_is_string(name) ? json_string_value(name) : number)))
+            return NULL;
+    }
+    return names;
 }
 
 bool model_set_class_names(Module *model, const char *const *names, int64_t count) {

@@ -181,14 +181,14 @@ TEST(class_names_and_companion_files_are_saved) {
         save(kind, tiny_input(kind));
         write_text("m/preprocessor_config.json", "{\"size\": 8}");
         Module *model = model_from_pretrained("m");
-        EXPECT_TEXT(model_class_name(model, 2), "2");
+        EXPECT_TEXT(model_class_names(model)[2], "2");
         EXPECT(model_set_class_names(model, (const char *[]){"ant", "b\"ee", "café"}, 3) &&
                model_save_pretrained(model, text("%d", kind)));
         module_free(model);
         EXPECT(file_exists(text("%d/preprocessor_config.json", kind)) == (kind == TINY_VIT));
         model = model_from_pretrained(text("%d", kind));
-        EXPECT_TEXT(model_class_name(model, 2), "café");
-        EXPECT_REFUSED(model_class_name(model, 3), "3 classes");
+        EXPECT_TEXT(model_class_names(model)[2], "café");
+        EXPECT_REFUSED(model_set_class_names(model, (const char *[]){"ant"}, 1), "3 classes");
         module_free(model);
         model = model_from_pretrained(text("%d", kind), .num_classes = 4);
         EXPECT(model_class_count(model) == 4 && !strstr(model_config(model), "ant"));

@@ -8,12 +8,16 @@ enum { EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
 
 typedef struct {
     const char *program; /* As it was called, for the commands that we suggest. */
-    char *const *words;  /* After the subcommand's name. Their number has been checked. */
+    char **words;        /* After the subcommand's name. Their number has been checked. */
     int count;
 } Arguments;
 
 int command_train(const Arguments *arguments);
+int command_check(const Arguments *arguments);
 int command_eval(const Arguments *arguments);
+int command_predict(const Arguments *arguments);
+int command_generate(const Arguments *arguments);
+int command_report(const Arguments *arguments);
 int command_recipes(const Arguments *arguments);
 int command_bench(const Arguments *arguments);
 int command_info(const Arguments *arguments);

@@ -1,4 +1,5 @@
 #include "train/config.h"
+#include <ctype.h>
 
 #include <errno.h>
 #include <math.h>
@@ -12,19 +13,36 @@ const int config_key_count = TAPER_LENGTH(config_keys);
 
 /* ---- Finding keys ---- */
 
-/* Whether `word` is in a list such as "adamw, sgd". */
-static bool is_among(const char *word, const char *list) {
+/* People write "One_Cycle" for "one-cycle", and "batch-size" for "batch_size". */
+static bool is_spelt(const char *word, const char *name, size_t length) {
+    for (size_t i = 0; i < length; i++)
+        if (tolower((unsigned char)word[i]) != name[i] &&
+            !(word[i] && strchr("-_", word[i]) && strchr("-_", name[i])))
+            return false;
+    return !word[length];
+}
+
+/* Where `word` stands in a list, or NULL. */
+static const char *find_among(const char *word, const char *list) {
     for (const char *at = list; at && *at; at += strspn(at, ", ")) {
         size_t length = strcspn(at, ",");
-        if (length == strlen(word) && !strncmp(at, word, length)) return true;
+        if (is_spelt(word, at, length)) return at;
         at += length;
     }
+    return NULL;
+}
+
+bool is_among(const char *word, const char *list) { return find_among(word, list); }
+
+bool value_lists(const Value *list, const char *name) {
+    for (int i = 0; i < list->name_count; i++)
+        if (!strcmp(list->names[i], name)) return true;
     return false;
 }
 
 bool config_is_section(const char *name) {
     for (int i = 0; i < config_key_count; i++)
-        if (!strcmp(config_keys[i].section, name)) return true;
+        if (!strcasecmp(config_keys[i].section, name)) return true;
     return false;
 }
 
@@ -46,7 +64,7 @@ static const char *suggest(const char *name) {
 
 const Key *config_find_key(const char *name, const char *where) {
     for (int i = 0; i < config_key_count; i++)
-        if (!strcmp(config_keys[i].full_name, name)) return &config_keys[i];
+        if (is_among(name, config_keys[i].full_name)) return &config_keys[i];
     if (config_is_section(name))
         return FAIL("%s: %s is a section, which holds keys such as %s", where, name,
                     strcmp(name, "train") ? "name" : "epochs");
@@ -103,6 +121,17 @@ static char *resolve_path(const Setting *s, const char *path) {
                                      : format_text("%s", path);
 }
 
+/* A copy of the text, or of the choice that it spells. */
+static char *parse_name(const Key *key, const Setting *s, const char *text) {
+    const char *choice = find_among(text, key->choices);
+    if (choice) return format_text("%.*s", (int)strcspn(choice, ","), choice);
+    if (key->type == TYPE_MODEL)
+        return strncmp(text, "hf:", 3) ? resolve_path(s, text) : format_text("%s", text);
+    if (!key->choices) return format_text("%s", text);
+    return FAIL("%s: %s must be %s of %s, but is \"%s\"", s->where, key->full_name,
+                is_list(key) ? "some" : "one", key->choices, text);
+}
+
 static bool parse_list(const Key *key, const Setting *s, Value *value) {
     if (key->type == TYPE_SIZES) {
         if (s->count > TENSOR_MAX_DIMS)
@@ -116,7 +145,7 @@ static bool parse_list(const Key *key, const Setting *s, Value *value) {
     }
     if (!(value->names = new_array(s->count, sizeof(char *)))) return false;
     for (int i = 0; i < s->count; i++)
-        if (!(value->names[value->name_count++] = format_text("%s", s->items[i]))) return false;
+        if (!(value->names[value->name_count++] = parse_name(key, s, s->items[i]))) return false;
     return true;
 }
 
@@ -135,11 +164,7 @@ static bool parse_value(const Key *key, const Setting *s, Value *value) {
     case TYPE_PATH:
         return *text ? (value->text = resolve_path(s, text)) != NULL
                      : refuse(key, s, "a path", text);
-    default:
-        if (key->choices && !is_among(text, key->choices))
-            return FAIL("%s: %s must be one of %s, but is \"%s\"", s->where, key->full_name,
-                        key->choices, text);
-        return (value->text = format_text("%s", text));
+    default: return (value->text = parse_name(key, s, text));
     }
 }
 
@@ -175,16 +200,54 @@ bool config_resolve(Config *config, const char *name, const char *const *items, 
     return key && replace_value(config, key, &setting);
 }
 
+bool config_resolve_number(Config *config, const char *name, double number) {
+    char text[32];
+    snprintf(text, sizeof text, "%.17g", number);
+    return config_resolve(config, name, &(const char *){text}, 1);
+}
+
+bool config_copy_key(Config *config, const Config *from, const Key *key) {
+    Value *value = value_of(config, key), old = *value_of(from, key);
+    value_free(value);
+    *value = old;
+    value->names = NULL, value->name_count = 0, value->text = NULL;
+    if (old.where && !(value->where = format_text("%s", old.where))) return false;
+    if (old.text && !(value->text = format_text("%s", old.text))) return false;
+    return !old.names ||
+           parse_list(key,
+                      &(Setting){.items = (const char *const *)old.names, .count = old.name_count},
+                      value);
+}
+
 /* ---- The whole ---- */
 
-/* A key for another model, optimizer or schedule is a mistake, unless a later source chose that. */
+/* Two keys that exclude each other: the one from the later source stays. */
+static bool choose_one(Value *a, Value *b, const char *names) {
+    if (!a->is_set || !b->is_set) return true;
+    if (a->source == b->source) return FAIL("%s: give %s, not both", b->where, names);
+    value_free(a->source > b->source ? b : a);
+    return true;
+}
+
+/* A pretrained model replaces an architecture that an earlier source described, and the reverse. */
+static void choose_model(Config *config) {
+    Value *from = &config->model_from;
+    if (from->is_set && config->model_name.source > from->source) value_free(from);
+    for (const Key *key = config_keys; from->is_set && key < config_keys + config_key_count; key++)
+        if (describes_architecture(key) && value_of(config, key)->source < from->source)
+            value_free(value_of(config, key));
+}
+
+/* A key for another model, dataset, optimizer or schedule is a mistake, unless a later source chose
+ * that. */
 static bool drop_inapplicable(Config *config) {
     const Value *chosen = NULL;
     for (const Key *key = config_keys; key < config_keys + config_key_count; key++) {
         Value *value = value_of(config, key);
         if (!strcmp(key->name, "name")) chosen = value;
-        if (!key->only_for || !chosen || !strcmp(key->only_for, chosen->text)) continue;
-        if (value->source > FROM_DEFAULT && value->source >= chosen->source)
+        if (!key->only_for || !chosen || !chosen->is_set || is_among(chosen->text, key->only_for))
+            continue;
+        if (value->is_set && value->source > FROM_DEFAULT && value->source >= chosen->source)
             return FAIL("%s: %s is only for %s, but %s.name is %s", value->where, key->full_name,
                         key->only_for, key->section, chosen->text);
         value_free(value);
@@ -193,21 +256,44 @@ static bool drop_inapplicable(Config *config) {
 }
 
 bool config_finish(Config *config) {
-    Value *epochs = &config->train_epochs, *steps = &config->train_steps;
-    if (steps->is_set && steps->source == epochs->source)
-        return FAIL("%s: give train.epochs or train.steps, not both", steps->where);
-    value_free(steps->is_set && steps->source > epochs->source ? epochs : steps);
-    if (!drop_inapplicable(config)) return false;
+    choose_model(config);
+    if (!choose_one(&config->train_epochs, &config->train_steps, "train.epochs or train.steps") ||
+        !choose_one(&config->data_val_fraction, &config->data_val_path,
+                    "data.val_path or data.val_fraction") ||
+        !drop_inapplicable(config))
+        return false;
 
-    const Value *nesterov = &config->optimizer_nesterov, *device = &config->train_device;
+    const Value *nesterov = &config->optimizer_nesterov, *device = &config->train_device,
+                *name = &config->data_name;
     if (nesterov->boolean && config->optimizer_momentum.number == 0)
         return FAIL("%s: optimizer.nesterov needs an optimizer.momentum", nesterov->where);
-    if (device_parse(device->text).index < 0)
+    if (strcmp(device->text, "auto") != 0 && device_parse(device->text).index < 0)
         return FAIL("%s: train.device must be auto, cpu, cuda or cuda:N, but is \"%s\"",
                     device->where, device->text);
-    const char *decay = strcmp(config->optimizer_name.text, "adamw") ? "0" : "0.01";
+    if (is_among(name->text, "images, csv, text, npy") && !config->data_path.is_set)
+        return FAIL("%s: %s needs your file or folder; add data.path=PATH", name->where,
+                    name->text);
     return config->optimizer_weight_decay.is_set ||
-           config_resolve(config, "optimizer.weight_decay", &decay, 1);
+           config_resolve_number(config, "optimizer.weight_decay",
+                                 strcmp(config->optimizer_name.text, "adamw") ? 0 : 0.01);
+}
+
+bool values_differ(const Key *key, const Value *a, const Value *b) {
+    if (!a->is_set || !b->is_set) return a->is_set != b->is_set;
+    for (int i = 0; i < a->name_count && i < b->name_count; i++)
+        if (strcmp(a->names[i], b->names[i]) != 0) return true;
+    if (is_list(key)) return a->name_count != b->name_count || !shape_equal(a->sizes, b->sizes);
+    if (key->type == TYPE_INTEGER) return a->integer != b->integer;
+    return a->text ? strcmp(a->text, b->text) != 0
+                   : a->number != b->number || a->boolean != b->boolean;
+}
+
+const Key *config_difference(const Config *a, const Config *b, const char *ignored) {
+    for (const Key *key = config_keys; key < config_keys + config_key_count; key++)
+        if (!is_among(key->full_name, ignored) &&
+            values_differ(key, value_of(a, key), value_of(b, key)))
+            return key;
+    return NULL;
 }
 
 void config_free(Config *config) {

@@ -57,6 +57,10 @@ static inline Value *value_of(const Config *config, const Key *key) {
 }
 static inline bool is_list(const Key *key) { return key->type >= TYPE_SIZES; }
 
+static inline bool describes_architecture(const Key *key) {
+    return !strcmp(key->section, "model") && (key->only_for || !strcmp(key->name, "name"));
+}
+
 /* One key as it was written. With no items and not a list, it is null, which unsets the key. */
 typedef struct {
     const char *name, *where;
@@ -83,6 +87,12 @@ bool config_resolve(Config *config, const char *name, const char *const *items, 
 bool config_resolve_number(Config *config, const char *name, double number);
 /* Checks how the keys fit together, and unsets those that do not apply. Call it last. */
 bool config_finish(Config *config);
+/* Gives a key the value that it has in another config. */
+bool config_copy_key(Config *config, const Config *from, const Key *key);
+bool values_differ(const Key *key, const Value *a, const Value *b);
+/* The first key whose values differ, other than those in the list `ignored`; NULL if there is none.
+ */
+const Key *config_difference(const Config *a, const Config *b, const char *ignored);
 void config_free(Config *config);
 
 #endif

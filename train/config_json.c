@@ -23,26 +23,35 @@ static char *locate(Reader *r, const char *key) {
                        line_at(r->source, r->position - r->source->text));
 }
 
-/* Numbers and booleans become their text, as they are in YAML. */
-static bool to_text(json_t *list, json_t *value) {
-    if (json_is_string(value)) return json_array_append(list, value) == 0;
-    AUTO_FREE char *text =
-        json_is_number(value) || json_is_boolean(value) ? json_dumps(value, JSON_ENCODE_ANY) : NULL;
-    return text && json_array_append_new(list, json_string(text)) == 0;
+/* Numbers, booleans and a layer's mappings become their text, as they do in YAML. */
+static const char *words_of(json_t *value, int levels) {
+    if (json_is_string(value)) return json_string_value(value);
+    if (json_is_number(value) || json_is_boolean(value)) {
+        AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY);
+        return text ? taper_format("%s", text) : NULL;
+    }
+    const char *words = levels > 0 && json_is_object(value) ? "" : NULL, *key;
+    json_t *member;
+    json_object_foreach(value, key, member) {
+        const char *text = words ? words_of(member, levels - 1) : NULL;
+        words = text && strlen(words) < CONFIG_LONGEST_LAYER
+                    ? taper_format("%s%s%s=%s", words, *words ? " " : "", key, text)
+                    : NULL;
+    }
+    return words;
 }
 
 static bool set_from_json(const Reader *r, Setting setting, json_t *value) {
+    TENSOR_SCOPE;
+    int levels = config_find_key(setting.name, setting.where)->type == TYPE_LAYERS ? 2 : 0;
     setting.is_list = json_is_array(value);
     setting.count = setting.is_list ? (int)json_array_size(value) : !json_is_null(value);
-    json_auto_t *texts = json_array();
     AUTO_FREE const char **items = new_array(setting.count, sizeof(char *));
-    if (!items || !texts) return FAIL("out of memory");
-    for (int i = 0; i < setting.count; i++) {
-        if (!to_text(texts, setting.is_list ? json_array_get(value, i) : value))
+    if (!items) return false;
+    for (int i = 0; i < setting.count; i++)
+        if (!(items[i] = words_of(setting.is_list ? json_array_get(value, i) : value, levels)))
             return FAIL("%s: %s must be a plain value, or a list of such", setting.where,
                         setting.name);
-        items[i] = json_string_value(json_array_get(texts, i));
-    }
     setting.items = items;
     return config_set(r->source->config, &setting);
 }

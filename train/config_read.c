@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "train/recipes.h"
 
@@ -27,7 +28,7 @@ static bool set_from_text(Config *config, Setting setting, const char *text) {
     return config_set(config, &setting);
 }
 
-static bool set_defaults(Config *config) {
+bool config_set_defaults(Config *config) {
     for (const Key *key = config_keys; key < config_keys + config_key_count; key++)
         if (key->fallback &&
             !set_from_text(config,
@@ -65,7 +66,7 @@ static bool load_file(Config *config, const char *path) {
 }
 
 bool config_load(Config *config, const char *name) {
-    if (!set_defaults(config)) return false;
+    if (!name || !config_set_defaults(config)) return false;
     struct stat status;
     bool exists = stat(name, &status) == 0;
     if ((exists && !S_ISDIR(status.st_mode)) || strpbrk(name, "/.")) return load_file(config, name);
@@ -86,4 +87,10 @@ bool config_override(Config *config, char *const *arguments, int count) {
             return false;
     }
     return config_finish(config);
+}
+
+bool config_from_arguments(Config *config, char *const *arguments, int count) {
+    if (count == 0 || (strchr(arguments[0], '=') && access(arguments[0], F_OK) != 0))
+        return FAIL("a config file or a recipe must come first; \"taper recipes\" lists those");
+    return config_load(config, arguments[0]) && config_override(config, arguments + 1, count - 1);
 }

@@ -7,14 +7,18 @@
 /* Declares an empty config that is freed when its block ends. */
 #define CONFIG(name) __attribute__((cleanup(config_free))) Config name = {0}
 
+bool config_set_defaults(Config *config);
 /* Applies the defaults, and then a YAML or JSON file or, if there is no such file, a recipe. */
 bool config_load(Config *config, const char *file_or_recipe);
 /* Applies `count` arguments of the form key=value, and then config_finish. */
 bool config_override(Config *config, char *const *arguments, int count);
+/* Both, for the arguments CONFIG key=value ... */
+bool config_from_arguments(Config *config, char *const *arguments, int count);
 
 /* ---- For the readers of the two formats ---- */
 
 #define CONFIG_MAX_DEPTH 64
+#define CONFIG_LONGEST_LAYER 1024
 
 typedef struct {
     Config *config;

@@ -47,13 +47,17 @@ static int add_list(yaml_document_t *tree, const Key *key, const Value *value) {
 }
 
 static int add_value(yaml_document_t *tree, const Key *key, const Value *value) {
-    AUTO_FREE char *absolute = key->type == TYPE_PATH ? realpath(value->text, NULL) : NULL;
+    AUTO_FREE char *absolute =
+        key->type == TYPE_PATH || (key->type == TYPE_MODEL && !is_among(value->text, key->choices))
+            ? realpath(value->text, NULL)
+            : NULL;
     switch (key->type) {
     case TYPE_INTEGER: return add_integer(tree, value->integer);
     case TYPE_NUMBER: return add_number(tree, value->number);
     case TYPE_BOOLEAN: return add_word(tree, value->boolean ? "true" : "false");
-    case TYPE_CHOICE:
-    case TYPE_TEXT: return add_word(tree, value->text);
+    case TYPE_CHOICE: return add_word(tree, value->text);
+    case TYPE_TEXT:
+    case TYPE_MODEL:
     case TYPE_PATH: return add_text(tree, absolute ? absolute : value->text);
     default: return add_list(tree, key, value);
     }
@@ -103,16 +107,23 @@ bool config_save(const Config *config, const char *path) {
 /* ---- Help ---- */
 
 void config_print_keys(FILE *file) {
-    static const char *const types[] = {
-        [TYPE_INTEGER] = "integer",    [TYPE_NUMBER] = "number", [TYPE_BOOLEAN] = "true or false",
-        [TYPE_TEXT] = "text",          [TYPE_PATH] = "path",     [TYPE_SIZES] = "list of integers",
-        [TYPE_NAMES] = "list of names"};
+    static const char *const types[] = {[TYPE_INTEGER] = "integer",
+                                        [TYPE_NUMBER] = "number",
+                                        [TYPE_BOOLEAN] = "true or false",
+                                        [TYPE_TEXT] = "text",
+                                        [TYPE_PATH] = "path",
+                                        [TYPE_SIZES] = "list of integers",
+                                        [TYPE_NAMES] = "list of names",
+                                        [TYPE_MODEL] = "folder or hf:OWNER/NAME",
+                                        [TYPE_LAYERS] = "list of layers"};
     for (const Key *key = config_keys; key < config_keys + config_key_count; key++) {
-        fprintf(file, "  %-24s %s", key->full_name, key->choices ? key->choices : types[key->type]);
+        bool has_choices = key->choices && key->type != TYPE_MODEL;
+        fprintf(file, "  %-24s %s%s", key->full_name, has_choices && is_list(key) ? "list of " : "",
+                has_choices ? key->choices : types[key->type]);
         if (isinf(key->high)) fprintf(file, " from %g", key->low);
         else if (key->high > 0) fprintf(file, " from %g to %g", key->low, key->high);
         if (key->fallback) fprintf(file, "; default %s", key->fallback);
-        if (key->only_for) fprintf(file, "; for %s", key->only_for);
         fprintf(file, "\n      %s\n", key->help);
+        if (key->only_for) fprintf(file, "      for %s\n", key->only_for);
     }
 }

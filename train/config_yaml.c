@@ -87,7 +87,25 @@ static bool is_null(const yaml_node_t *node) {
            (!*text || !strcmp(text, "~") || !strcmp(text, "null"));
 }
 
+/* A layer may be a mapping: {linear: 8}, {name: linear, out: 8} and {linear: {out: 8}} become
+ * "linear=8", "name=linear out=8" and "linear=out=8". NULL for what nests deeper. */
+static const char *words_of(Reader *r, const yaml_node_t *node, int levels) {
+    if (text_of(node) || levels == 0 || node->type != YAML_MAPPING_NODE) return text_of(node);
+    const char *words = "";
+    for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+         words && pair < node->data.mapping.pairs.top; pair++) {
+        const char *key = text_of(node_at(r, pair->key)),
+                   *value = words_of(r, node_at(r, pair->value), levels - 1);
+        words = key && value && strlen(words) < CONFIG_LONGEST_LAYER
+                    ? taper_format("%s%s%s=%s", words, *words ? " " : "", key, value)
+                    : NULL;
+    }
+    return words;
+}
+
 static bool set_from_node(Reader *r, Setting setting, const yaml_node_t *node) {
+    TENSOR_SCOPE;
+    int levels = config_find_key(setting.name, setting.where)->type == TYPE_LAYERS ? 2 : 0;
     setting.is_list = node->type == YAML_SEQUENCE_NODE;
     setting.count = setting.is_list
                         ? (int)(node->data.sequence.items.top - node->data.sequence.items.start)
@@ -95,8 +113,9 @@ static bool set_from_node(Reader *r, Setting setting, const yaml_node_t *node) {
     AUTO_FREE const char **items = new_array(setting.count, sizeof(char *));
     if (!items) return false;
     for (int i = 0; i < setting.count; i++)
-        if (!(items[i] =
-                  text_of(setting.is_list ? node_at(r, node->data.sequence.items.start[i]) : node)))
+        if (!(items[i] = words_of(
+                  r, setting.is_list ? node_at(r, node->data.sequence.items.start[i]) : node,
+                  levels)))
             return FAIL("%s: %s must be a plain value, or a list of such", setting.where,
                         setting.name);
     setting.items = items;

@@ -24,6 +24,9 @@ typedef struct {
 
 /* Copies the names, and sets the goal and the outputs. */
 bool problem_set_classes(Problem *problem, const char *const *names, int64_t count);
+#define PROBLEM_FILE "task.json"
+bool problem_save(const Problem *problem, const char *folder);
+bool problem_load(Problem *problem, const char *folder);
 
 typedef struct DataKind DataKind;
 typedef TensorList (*Collate)(const TensorList *samples, int count);
@@ -37,6 +40,8 @@ typedef struct {
     Tokenizer *tokenizer;         /* For texts. */
     void *own;                    /* The kind's. */
 } Data;
+
+void data_free(Data *data);
 
 /* One sample as a person would know it. The parts live with the scope, and any may be NULL. */
 typedef struct {
@@ -64,6 +69,7 @@ struct DataKind {
     /* For a sample of `val` or of the latest inputs. The picture is made only if it is wanted. */
     Exhibit (*exhibit)(const Data *data, const Dataset *dataset, int64_t index, bool with_picture);
     void (*free)(Data *data); /* Frees `own`. */
+    bool has_files;           /* Each input is a file of its own, and not a row or a line of one. */
 };
 
 /* Folders of images, and the published image sets. */

@@ -12,13 +12,38 @@ typedef struct {
     bool takes_keys;
 } Command;
 
+#define MODEL_HELP "MODEL is a run folder, a folder in Hugging Face's layout, or hf:OWNER/NAME.\n"
+#define DEVICE_HELP "  --device D    auto, the default, cpu, cuda or cuda:N\n"
+#define BEST_HELP "  --best        use a run's best validated weights, not its latest\n"
+
 static const Command commands[] = {
-    {"train", "CONFIG [key=value ...]", "train a model, and write a run folder",
+    {"train", "CONFIG [key=value ...] [--resume]", "train a model, and write a run folder",
      "CONFIG is a YAML or JSON file, or the name of a recipe. Each key=value overrides it.\n"
-     "The run folder gets config.yaml, metrics.jsonl and model.safetensors.\n",
+     "SIGINT and SIGTERM save and stop; SIGUSR1 saves and goes on.\n\n"
+     "  --resume      go on from the checkpoint in train.out; start afresh if there is none\n",
      command_train, 1, INT_MAX, true},
-    {"eval", "RUN [key=value ...]", "measure a trained model on the validation set",
-     "RUN is a run folder. Prints one JSON line of metrics.\n", command_eval, 1, INT_MAX, true},
+    {"check", "CONFIG [key=value ...]", "show data, shapes, memory and time; write nothing",
+     "Opens the data, builds the model, and times a few steps of training.\n", command_check, 1,
+     INT_MAX, true},
+    {"eval", "RUN [key=value ...] [--best]", "measure a trained model on the validation set",
+     "RUN is a run folder. Prints one JSON line of metrics. data.val_path=PATH scores other "
+     "data.\n\n" BEST_HELP,
+     command_eval, 1, INT_MAX, true},
+    {"predict", "MODEL FILE ... [OPTION ...]", "print a JSON line for each image, row or text",
+     MODEL_HELP "A FILE is an image or a folder of images, a table, or a text a line.\n\n"
+                "  --top-k N     also list the N likeliest classes\n" DEVICE_HELP BEST_HELP,
+     command_predict, 2, INT_MAX, false},
+    {"generate", "MODEL --prompt TEXT [OPTION ...]", "write text with a language model",
+     MODEL_HELP "The prompt and what follows it stream to standard output.\n\n"
+                "  --max-tokens N    the most tokens to add; by default 200\n"
+                "  --temperature T   0 takes the likeliest token; by default 0.8\n"
+                "  --top-k N         draw from the N likeliest tokens only\n"
+                "  --top-p P         draw from the fewest tokens that reach the probability P\n"
+                "  --seed N          give the same text each time\n\n" DEVICE_HELP BEST_HELP,
+     command_generate, 1, INT_MAX, false},
+    {"report", "RUN ... [--out FILE]", "write report.html; several runs are compared",
+     "One run's page goes into its folder, and that of several into the working directory.\n",
+     command_report, 1, INT_MAX, false},
     {"recipes", "[NAME]", "list the built-in configs, or print one to edit",
      "To start a config of your own: taper recipes fashion-cnn > my.yaml\n", command_recipes, 0, 1,
      false},
@@ -39,7 +64,7 @@ static const Command commands[] = {
 static void print_overview(FILE *file) {
     fputs("taper trains neural networks.\n\nUsage:\n", file);
     for (const Command *c = commands; c < commands + TAPER_LENGTH(commands); c++)
-        fprintf(file, "  taper %s %-*s %s\n", c->name, 34 - (int)strlen(c->name), c->usage,
+        fprintf(file, "  taper %s %-*s %s\n", c->name, 39 - (int)strlen(c->name), c->usage,
                 c->summary);
     fputs("  taper COMMAND --help, taper --version\n\nTo begin: taper train fashion-cnn\n", file);
 }
@@ -74,7 +99,8 @@ static int dispatch(int argc, char **argv) {
 
     const Command *command = find_command(argv[1 + helps]);
     if (!command) return EXIT_USAGE;
-    for (int i = 2; i < argc; i++) helps |= asks_for_help(argv[i]);
+    for (int i = 2; i < argc && strcmp(argv[i], "--") != 0; i++)
+        helps |= asks_for_help(argv[i]) && strcmp(argv[i - 1], "--prompt") != 0;
     if (helps) return print_help(command);
 
     Arguments arguments = {argv[0], argv + 2, argc - 2};
@@ -87,6 +113,7 @@ static int dispatch(int argc, char **argv) {
 int main(int argc, char **argv) {
     /* Each layer may add to a message, so only the last one is printed. */
     taper_set_error_handler(NULL, NULL);
+    TENSOR_SCOPE;
     int status = dispatch(argc, argv);
     if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
         taper_set_error("cannot write to standard output: %s", strerror(errno));

@@ -2,97 +2,139 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <math.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "train/config_read.h"
 #include "train/config_write.h"
 
-/* ---- Taking a folder ---- */
+/* ---- A new run ---- */
 
-bool run_check_folder(const char *folder) {
+/* The config is written first, so a run that was killed earlier left at most its temporary file. */
+bool run_check_folder(const char *folder, bool resumes) {
     DIR *listing = opendir(folder);
     if (!listing)
         return errno == ENOENT ||
                FAIL("cannot use %s as the run folder: %s", folder, strerror(errno));
     bool is_empty = true;
     for (const struct dirent *entry; is_empty && (entry = readdir(listing));)
-        is_empty = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..");
+        is_empty = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
+                   (resumes && strstr(entry->d_name, CONFIG_FILE "."));
     closedir(listing);
-    return is_empty || FAIL("%s is not empty, and a run never overwrites another; choose another "
-                            "train.out, or remove it",
-                            folder);
+    if (is_empty) return true;
+    if (!folder_has(folder, CONFIG_FILE))
+        return FAIL("%s is not empty, and holds no run; choose another train.out", folder);
+    if (!resumes)
+        return FAIL("%s is not empty, and a run never overwrites another; add --resume to go on "
+                    "with it, or choose another train.out",
+                    folder);
+    CONFIG(old);
+    return config_load(&old, taper_format("%s/" CONFIG_FILE, folder)) ||
+           FAIL("%s holds no run to resume: %s", folder, taper_error());
 }
 
 /* Makes a folder and its parents. On failure, errno says why: EEXIST if it was there. */
-static bool make_folder(char *path) {
-    for (char *slash = strchr(path + 1, '/'); slash && slash[1]; slash = strchr(slash + 1, '/')) {
+static bool make_folder(const char *folder) {
+    AUTO_FREE char *path = format_text("%s", folder);
+    for (char *slash = path ? strchr(path + 1, '/') : NULL; slash && slash[1];
+         slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         mkdir(path, 0777); /* If this fails and matters, so does the last. */
         *slash = '/';
     }
-    return mkdir(path, 0777) == 0;
-}
-
-static bool cannot_create(const char *path) {
-    return FAIL("cannot create %s: %s", path, strerror(errno));
+    return mkdir(folder, 0777) == 0;
 }
 
 /* runs/NAME, runs/NAME-2, and so on. mkdir decides, so two runs never get the same one. */
-static bool make_fresh_folder(Run *run, const char *source) {
+static const char *make_fresh_folder(const char *source) {
     const char *slash = strrchr(source, '/'), *name = slash ? slash + 1 : source,
                *dot = strrchr(name, '.');
     int length = (int)(dot && dot > name ? (size_t)(dot - name) : strlen(name));
     for (int number = 1;; number++) {
-        free(run->folder);
-        run->folder = number == 1 ? format_text("runs/%.*s", length, name)
-                                  : format_text("runs/%.*s-%d", length, name, number);
-        if (!run->folder) return false;
-        if (make_folder(run->folder)) return true;
-        if (errno != EEXIST) return cannot_create(run->folder);
+        const char *folder = number == 1 ? taper_format("runs/%.*s", length, name)
+                                         : taper_format("runs/%.*s-%d", length, name, number);
+        if (!folder || make_folder(folder)) return folder;
+        if (errno != EEXIST) return FAIL("cannot create %s: %s", folder, strerror(errno));
     }
 }
 
-static bool make_chosen_folder(Run *run, const char *folder) {
-    if (!(run->folder = format_text("%s", folder))) return false;
-    for (char *last = run->folder + strlen(run->folder) - 1; last > run->folder && *last == '/';
-         last--)
-        *last = '\0';
-    return make_folder(run->folder) ||
-           (errno == EEXIST ? run_check_folder(run->folder) : cannot_create(run->folder));
+static const char *make_chosen_folder(const char *path) {
+    int length = (int)strlen(path);
+    while (length > 1 && path[length - 1] == '/') length--;
+    const char *folder = taper_format("%.*s", length, path);
+    return !folder || make_folder(folder) || errno == EEXIST
+               ? folder
+               : FAIL("cannot create %s: %s", folder, strerror(errno));
 }
 
-bool run_create(Run *run, const Config *config, const char *source) {
-    if (config->train_out.is_set ? !make_chosen_folder(run, config->train_out.text)
-                                 : !make_fresh_folder(run, source))
+const char *run_create(const Config *config, const Task *task, const char *source) {
+    const char *folder = config->train_out.is_set ? make_chosen_folder(config->train_out.text)
+                                                  : make_fresh_folder(source);
+    return folder && config_save(config, taper_format("%s/" CONFIG_FILE, folder)) &&
+                   task_save(task, folder)
+               ? folder
+               : NULL;
+}
+
+/* ---- Going on with one ---- */
+
+/* These change how long a run is, where it is, or how it is watched. */
+#define FREE_KEYS                                                                                  \
+    "data.path, data.val_path, data.workers, train.epochs, train.steps, train.patience, "          \
+    "train.device, train.threads, train.log_every, train.eval_every, train.save_every, train.out"
+
+bool run_has_begun(const char *folder) {
+    return folder_has(folder, CHECKPOINT_FILE) || folder_has(folder, WEIGHTS_FILE) ||
+           folder_has(folder, BEST_FILE);
+}
+
+static bool files_agree(const char *first, const char *second) {
+    FILE *a = first ? fopen(first, "rbe") : NULL, *b = second ? fopen(second, "rbe") : NULL;
+    bool agree = a && b;
+    for (int byte = 0; agree && byte != EOF;) agree = (byte = getc(a)) == getc(b);
+    if (a) fclose(a);
+    if (b) fclose(b);
+    return agree;
+}
+
+/* The same config and data give the same files. So we write them to one side, and compare. */
+static bool compare(const char *folder, const char *side, const Config *config, const Task *task) {
+    const char *ours = taper_format("%s/" CONFIG_FILE, side),
+               *theirs = taper_format("%s/" CONFIG_FILE, folder);
+    CONFIG(now);
+    CONFIG(then);
+    if (!ours || !theirs || !config_save(config, ours) || !config_load(&now, ours) ||
+        !config_load(&then, theirs) || !task_save(task, side))
         return false;
-    AUTO_FREE char *metrics = format_text("%s/" METRICS_FILE, run->folder),
-                   *settings = format_text("%s/" CONFIG_FILE, run->folder);
-    if (!metrics || !settings) return false;
-    run->metrics =
-        fopen(metrics, "wxe"); /* Of two runs that start on one folder, one fails here. */
-    return run->metrics ? config_save(config, settings) : cannot_create(metrics);
+    const Key *key = config_difference(&now, &then, FREE_KEYS);
+    if (key)
+        return FAIL("cannot resume %s: %s is not what it was in %s", folder, key->full_name,
+                    theirs);
+
+    DIR *listing = opendir(side);
+    const char *other = NULL;
+    for (const struct dirent *entry; listing && !other && (entry = readdir(listing));)
+        if (*entry->d_name != '.' && strcmp(entry->d_name, CONFIG_FILE) != 0 &&
+            !files_agree(taper_format("%s/%s", side, entry->d_name),
+                         taper_format("%s/%s", folder, entry->d_name)))
+            other = taper_format("%s", entry->d_name);
+    if (listing) closedir(listing);
+    if (other)
+        return FAIL("cannot resume %s: the data has changed, and no longer gives its %s", folder,
+                    other);
+    return !config_difference(&now, &then, "train.out") || config_save(config, theirs);
 }
 
-void run_close(Run *run) {
-    if (run->metrics) fclose(run->metrics);
-    free(run->folder);
-}
-
-/* ---- Writing to it ---- */
-
-bool run_log(const Run *run, int64_t step, int64_t epoch, const char *split, Score score,
-             double lr) {
-    fprintf(run->metrics,
-            "{\"step\": %" PRId64 ", \"epoch\": %" PRId64
-            ", \"split\": \"%s\", \"loss\": %.6g, \"accuracy\": %.6g",
-            step, epoch, split, score_loss(score), score_accuracy(score));
-    if (!isnan(lr)) fprintf(run->metrics, ", \"lr\": %.6g", lr);
-    fputs("}\n", run->metrics);
-    return fflush(run->metrics) == 0 ||
-           FAIL("cannot write %s/" METRICS_FILE ": %s", run->folder, strerror(errno));
-}
-
-bool run_save_weights(const Run *run, Module *model) {
-    AUTO_FREE char *path = format_text("%s/" WEIGHTS_FILE, run->folder);
-    return module_save(model, path);
+bool run_continue(const char *folder, const Config *config, const Task *task) {
+    TENSOR_SCOPE;
+    AUTO_FREE char *side =
+        format_text("%s/taper-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+    if (!side || !mkdtemp(side)) return side && FAIL("cannot create %s: %s", side, strerror(errno));
+    bool agrees = compare(folder, side, config, task);
+    DIR *listing = opendir(side);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        unlinkat(dirfd(listing), entry->d_name, 0);
+    if (listing) closedir(listing);
+    rmdir(side);
+    return agrees;
 }

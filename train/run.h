@@ -1,31 +1,19 @@
-/* The run folder. */
+/* Taking a run folder. The trainer writes its metrics, weights and checkpoints. */
 #ifndef TAPER_TRAIN_RUN_H
 #define TAPER_TRAIN_RUN_H
 
 #include "train/task.h"
 
-#define CONFIG_FILE "config.yaml"
-#define METRICS_FILE "metrics.jsonl"
-#define WEIGHTS_FILE "model.safetensors"
-
-typedef struct {
-    char *folder;
-    FILE *metrics;
-} Run;
-
-/* Declares a run that is closed when its block ends. */
-#define RUN(name) __attribute__((cleanup(run_close))) Run name = {0}
-
-/* Whether a run may be written to `folder`: it is new or empty. */
-bool run_check_folder(const char *folder);
+/* Whether a run may be written to `folder`: it is new or empty or, when resuming, a run's. */
+bool run_check_folder(const char *folder, bool resumes);
 /* Takes the folder train.out, or else a fresh one named after `source`, the config's file or
- * recipe, and writes the config there. */
-bool run_create(Run *run, const Config *config, const char *source);
-void run_close(Run *run);
-
-/* Adds a line to the metrics. `lr` is NaN for none. */
-bool run_log(const Run *run, int64_t step, int64_t epoch, const char *split, Score score,
-             double lr);
-bool run_save_weights(const Run *run, Module *model);
+ * recipe, and writes the config and the task there. Returns its path, which lives with the scope.
+ */
+const char *run_create(const Config *config, const Task *task, const char *source);
+/* Whether a folder holds a run that has saved something. */
+bool run_has_begun(const char *folder);
+/* Whether that run had this config and this data, in all that decides its weights. Its config then
+ * gets the rest. */
+bool run_continue(const char *folder, const Config *config, const Task *task);
 
 #endif

@@ -1,125 +1,216 @@
 #include "train/task.h"
 
-#include <math.h>
+#include "train/model.h"
 
-/* ---- Data ---- */
+#pragma weak image_data
+#pragma weak table_data
+#pragma weak array_data
+#pragma weak text_data
+#pragma weak labelled_text_data
 
-typedef struct {
-    Shape sample;
-    int64_t classes;
-} Problem;
+/* ---- The machine ---- */
 
-static bool name_classes(Config *config, const Dataset *dataset) {
-    const Value *given = &config->data_classes;
-    int count = (int)dataset_class_count(dataset);
-    if (given->is_set)
-        return given->name_count == count ||
-               FAIL("%s: data.classes has %d names, but the data has %d classes", given->where,
-                    given->name_count, count);
-    AUTO_FREE const char **names = new_array(count, sizeof(char *));
-    if (!names) return false;
-    for (int i = 0; i < count; i++) names[i] = dataset_class_name(dataset, i);
-    return config_resolve(config, "data.classes", names, count);
-}
-
-static DataLoader *loader_for(Dataset *dataset, Config *config, Device device, bool train,
-                              Problem *problem) {
-    if (!dataset)
-        return FAIL("%s%s", taper_error(), config->data_path.is_set ? "" : " (data.path=FOLDER)");
-    if (dataset_length(dataset) == 0)
-        return FAIL("the %s set has no samples", train ? "training" : "validation");
-    TENSOR_SCOPE;
-    *problem = (Problem){tensor_shape(tensor_list_at(dataset_get(dataset, 0), 0)),
-                         dataset_class_count(dataset)};
-    if (problem->sample.ndim < 0 || !name_classes(config, dataset)) return NULL;
-    return dataloader_new(dataset, .batch_size = config->data_batch_size.integer,
-                          .shuffle = train && config->data_shuffle.boolean, .device = device,
-                          .num_workers = (int)config->data_workers.integer);
-}
-
-static bool open_split(Task *task, Config *config, bool train, Problem *problem) {
-    Dataset *dataset = dataset_fashion_mnist(.train = train, .path = config->data_path.text);
-    DataLoader *loader = *(train ? &task->train : &task->val) =
-        loader_for(dataset, config, task->device, train, problem);
-    if (loader) *(train ? &task->train_samples : &task->val_samples) = dataset_length(dataset);
-    dataset_free(dataset);
-    return loader;
-}
-
-/* ---- The model ---- */
-
-static Module *build_model(Task *task, const Config *config, const Problem *problem) {
-    if (!strcmp(config->model_name.text, "cnn"))
-        return model_cnn(problem->sample, problem->classes,
-                         .dropout = config->model_dropout.number);
-    int64_t features = 1;
-    for (int d = 0; d < problem->sample.ndim; d++) features *= problem->sample.size[d];
-    task->flattens = true;
-    return model_mlp(features, problem->classes, .hidden = config->model_hidden.sizes);
-}
-
-bool task_init(Task *task, Config *config, bool trains) {
+static bool choose_device(Task *task, Config *config) {
     task->device = device_parse(config->train_device.text);
-    const char *device = device_name(task->device),
-               *problem_with_device = device_unavailable_reason(task->device);
-    if (problem_with_device)
-        return FAIL("%s: the device %s is not available: %s; use train.device=cpu",
-                    config->train_device.where, device, problem_with_device);
-    if (!config_resolve(config, "train.device", &device, 1)) return false;
+    if (task->device.index < 0) return false;
+    const char *name = device_name(task->device),
+               *absence = device_unavailable_reason(task->device);
+    if (absence)
+        return FAIL("%s: the device %s is not available: %s; use the cpu",
+                    config->train_device.where, name, absence);
     const char *precision = config->train_precision.text;
     task->autocast = !strcmp(precision, "bf16")  ? DTYPE_BF16
                      : !strcmp(precision, "f16") ? DTYPE_F16
                                                  : DTYPE_AUTO;
     taper_set_num_threads((int)config->train_threads.integer);
+    return config_resolve(config, "train.device", &name, 1);
+}
 
-    Problem training, problem;
-    if ((trains && !open_split(task, config, true, &training)) ||
-        !open_split(task, config, false, &problem))
-        return false;
-    if (trains && !shape_equal(training.sample, problem.sample))
-        return FAIL("the training and validation samples differ in shape");
+/* ---- Data ---- */
+
+static const DataKind *kind_of(const Config *config) {
+    const char *name = config->data_name.text;
+    return is_among(name, IMAGE_SETS) ? &image_data
+           : !strcmp(name, "text")    ? &text_data
+           : !strcmp(name, "npy")     ? &array_data
+           : config->data_text.is_set ? &labelled_text_data
+                                      : &table_data;
+}
+
+static bool open_validation(Task *task, const Config *config) {
+    const Data *data = &task->data;
+    return !data->val || dataset_length(data->val) == 0 ||
+           (task->val = dataloader_new(
+                data->val, .batch_size = config->data_batch_size.integer, .device = task->device,
+                .num_workers = (int)config->data_workers.integer, .collate = data->val_collate));
+}
+
+/* Batch norm cannot train on a batch of one. */
+static bool open_training(Task *task, const Config *config) {
+    int64_t samples = dataset_length(task->data.train), batch = config->data_batch_size.integer;
+    const char *layers = module_repr(task->model);
+    if (samples < 1 || !layers) return samples == 0 && FAIL("the training set has no samples");
+    bool drops_last = samples > batch && samples % batch == 1 && strstr(layers, "BatchNorm");
+    if (drops_last)
+        fprintf(stderr,
+                "taper: %" PRId64 " samples in batches of %" PRId64
+                " leave one alone, on which batch norm cannot train; each epoch skips its last\n",
+                samples, batch);
+    return (task->train = dataloader_new(
+                task->data.train, .batch_size = batch, .shuffle = config->data_shuffle.boolean,
+                .drop_last = drops_last, .device = task->device,
+                .num_workers = (int)config->data_workers.integer, .collate = task->data.collate));
+}
+
+/* ---- The model ---- */
+
+Tensor *task_forward(const Task *task, Tensor *inputs) {
+    AUTOCAST(task->autocast);
+    return module_forward(task->model,
+                          task->flattens ? tensor_flatten(inputs, .start_dim = 1) : inputs);
+}
+
+static Tensor *forward_batch(void *task, Module *model, const Batch *batch) {
+    (void)model;
+    return task_forward(task, batch->inputs);
+}
+
+TrainerOptions task_objective(Task *task) {
+    TrainerOptions options = taper_trainer_options();
+    options.forward = forward_batch, options.user = task, options.autocast = task->autocast;
+    options.regression = task->data.problem.goal == GOAL_VALUE;
+    if (options.regression) options.target_std = task->data.problem.target_std;
+    return options;
+}
+
+static bool take_model(Task *task, const Config *config, Module *model) {
+    task->model = model;
+    task->flattens = model && !strcmp(config->model_name.text, "mlp");
+    return module_to(model, task->device);
+}
+
+/* Finds a model that does not fit its data before anything is written. */
+static bool try_model(const Task *task, const Config *config) {
+    TENSOR_SCOPE;
+    NO_GRAD;
+    const Problem *p = &task->data.problem;
+    module_eval(task->model);
+    Tensor *outputs = task_forward(task, tensor_to(blank_input(p), .device = task->device));
+    module_train(task->model);
+    if (!outputs)
+        return FAIL("the model does not take inputs %s: %s", shape_repr(p->sample), taper_error());
+    Shape wanted =
+        p->goal == GOAL_NEXT_TOKEN ? SHAPE(1, p->sample.size[0], p->outputs) : SHAPE(1, p->outputs);
+    return config->model_from.is_set || shape_equal(tensor_shape(outputs), wanted) ||
+           FAIL("%s: the model gives %s for one sample, but the data needs %s; \"linear\" without "
+                "a size fits as the last layer, after \"flatten\" for images",
+                config->model_layers.where, shape_repr(tensor_shape(outputs)), shape_repr(wanted));
+}
+
+static bool freeze(Module *model, const Value *patterns) {
+    for (int i = 0; i < patterns->name_count; i++)
+        if (!module_freeze(model, patterns->names[i]))
+            return FAIL("%s: model.freeze: %s", patterns->where, taper_error());
+    return module_parameter_count(model, .only_trainable = true) > 0 ||
+           FAIL("the model has no parameters to train");
+}
+
+/* ---- Starting ---- */
+
+/* A model's inputs are prepared as they were when it was trained. */
+static bool open_data_for(Task *task, Config *config, ModelSource *source) {
+    Data *data = &task->data;
+    data->kind = kind_of(config);
+    if (config->model_from.is_set) {
+        if (!source_open(source, config->model_from.text)) return false;
+        if (kind_of(&source->config) != data->kind)
+            return FAIL("%s: %s is no model for this %s data: it is for %s%s",
+                        config->model_from.where, source->place, config->data_name.text,
+                        source->config.data_name.text,
+                        source->config.data_text.is_set ? " with data.text" : "");
+        data->problem =
+            (Problem){.sample = source->problem.sample, .pad_id = source->problem.pad_id};
+        if (!data->kind->load(data, source->place)) return false;
+    }
+    return data->kind->open(data, config, true);
+}
+
+bool task_start(Task *task, Config *config) {
+    TENSOR_SCOPE;
+    MODEL_SOURCE(source);
+    if (!choose_device(task, config) || !open_data_for(task, config, &source)) return false;
+    const Problem *p = &task->data.problem;
     taper_manual_seed((uint64_t)config->train_seed.integer);
-    task->model = build_model(task, config, &problem);
-    return module_to(task->model, task->device);
+    if (!take_model(task, config,
+                    source.place ? source_adapt(&source, config, p) : build_model(config, p)))
+        return false;
+    if (p->goal == GOAL_CLASS && model_class_count(task->model) &&
+        !model_set_class_names(task->model, (const char *const *)p->class_names, p->outputs))
+        return false;
+    return freeze(task->model, &config->model_freeze) && try_model(task, config) &&
+           open_training(task, config) && open_validation(task, config);
+}
+
+static bool write_text(FILE *file, void *text) { return fputs(text, file), true; }
+
+bool task_save(const Task *task, const char *folder) {
+    TENSOR_SCOPE;
+    const char *architecture = module_metadata(task->model, ARCHITECTURE_FILE);
+    return architecture &&
+           (!*architecture || taper_replace_file(taper_format("%s/" ARCHITECTURE_FILE, folder),
+                                                 write_text, (void *)architecture)) &&
+           task->data.kind->save(&task->data, folder) && problem_save(&task->data.problem, folder);
+}
+
+/* ---- Loading ---- */
+
+bool task_load(Task *task, ModelSource *source, bool takes_best) {
+    TENSOR_SCOPE;
+    if (!choose_device(task, &source->config) ||
+        !take_model(task, &source->config, source_load(source, takes_best)))
+        return false;
+    module_eval(task->model);
+    task->data = (Data){kind_of(&source->config), .problem = source->problem};
+    source->problem = (Problem){0};
+    return task->data.kind->load(&task->data, source->place);
+}
+
+bool task_open_validation(Task *task, Config *config) {
+    return task->data.kind->open(&task->data, config, false) && open_validation(task, config) &&
+           (task->val || FAIL("the run has no validation set; give one as data.val_path=PATH"));
 }
 
 void task_free(Task *task) {
     dataloader_free(task->train);
     dataloader_free(task->val);
     module_free(task->model);
+    data_free(&task->data);
 }
 
-/* ---- Scoring ---- */
-
-Tensor *task_loss(const Task *task, Tensor *inputs, Tensor *targets, ScoreLog *log) {
+void task_describe(const Task *task, const Config *config, FILE *file) {
     TENSOR_SCOPE;
-    Tensor *logits = module_forward(
-        task->model, task->flattens ? tensor_flatten(inputs, .start_dim = 1) : inputs);
-    Tensor *loss = tensor_cross_entropy(logits, targets);
-    Tensor *correct = tensor_sum(tensor_eq(tensor_argmax(logits, .dim = 1), targets));
-    return score_log_write(log, loss, correct) ? tensor_escape(loss) : NULL;
-}
-
-static bool add_up(ScoreLog *log, Score *total) {
-    int count = score_log_read(log);
-    for (int i = 0; i < count; i++) *total = score_add(*total, log->scores[i]);
-    return count >= 0;
-}
-
-bool task_validate(const Task *task, Score *total) {
-    NO_GRAD;
-    SCORE_LOG(log);
-    if (!score_log_init(&log, task->device)) return false;
-    module_eval(task->model);
-    *total = (Score){0};
-    for (Batch batch; dataloader_next(task->val, &batch);) {
-        TENSOR_SCOPE;
-        AUTOCAST(task->autocast);
-        if (!task_loss(task, batch.inputs, batch.targets, &log) ||
-            !score_log_add(&log, tensor_size(batch.targets, 0)) ||
-            (score_log_is_full(&log) && !add_up(&log, total)))
-            return false;
-    }
-    if (dataloader_failed(task->val) || !add_up(&log, total)) return false;
-    return isfinite(total->loss) || FAIL("the validation loss is not finite");
+    const Problem *p = &task->data.problem;
+    int64_t all = module_parameter_count(task->model),
+            trained = module_parameter_count(task->model, .only_trainable = true);
+    fprintf(file, "model   %s", config->model_name.text);
+    if (config->model_from.is_set) fprintf(file, " from %s", config->model_from.text);
+    fprintf(file, ", %" PRId64 " parameters", all);
+    if (trained < all) fprintf(file, ", of which %" PRId64 " are trained", trained);
+    fprintf(file, "\ndata    %s, %" PRId64 " training and %" PRId64 " validation samples of ",
+            config->data_name.text, dataset_length(task->data.train),
+            task->val ? dataset_length(task->data.val) : 0);
+    for (int d = 0; d < p->sample.ndim; d++)
+        fprintf(file, "%s%" PRId64, d ? "x" : "", p->sample.size[d]);
+    fprintf(file, " %s, for %" PRId64 " %s\n", p->vocabulary ? "tokens" : "numbers", p->outputs,
+            p->goal == GOAL_CLASS        ? "classes"
+            : p->goal == GOAL_NEXT_TOKEN ? "possible next tokens"
+            : p->outputs == 1            ? "value"
+                                         : "values");
+    int threads = taper_get_num_threads();
+    fprintf(file, "device  %s, ", device_name(task->device));
+    if (task->device.type == DEVICE_TYPE_CPU)
+        fprintf(file, "%s, %d thread%s", taper_cpu_capability(), threads, threads == 1 ? "" : "s");
+    else fputs(device_description(task->device), file);
+    if (task->autocast) fprintf(file, ", mixed precision in %s", dtype_name(task->autocast));
+    fputc('\n', file);
 }

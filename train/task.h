@@ -2,7 +2,7 @@
 #ifndef TAPER_TRAIN_TASK_H
 #define TAPER_TRAIN_TASK_H
 
-#include "train/data.h"
+#include "train/source.h"
 
 typedef struct {
     Data data;
@@ -21,11 +21,12 @@ typedef struct {
 bool task_start(Task *task, Config *config);
 /* Writes what task_load needs, beside the weights. */
 bool task_save(const Task *task, const char *folder);
-/* A trained model with its preparation and no datasets, from a MODEL. The config is a run's own,
- * and else has the defaults. */
-bool task_load(Task *task, Config *config, const char *model, bool takes_best);
+/* A trained model with its preparation, and no datasets. The source's config says where it runs. */
+bool task_load(Task *task, ModelSource *source, bool takes_best);
 /* After task_load of a run: opens its validation set. */
 bool task_open_validation(Task *task, Config *config);
+/* Prints what the model, the data and the device are. */
+void task_describe(const Task *task, const Config *config, FILE *file);
 void task_free(Task *task);
 
 /* The model's outputs for a batch of inputs, in the task's precision. */

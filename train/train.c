@@ -1,82 +1,113 @@
 /* taper train */
-#include "train/commands.h"
+#include <math.h>
+#include <signal.h>
+
 #include "train/config_read.h"
-#include "train/loop.h"
+#include "train/options.h"
+#include "train/plan.h"
+#include "train/report.h"
+#include "train/run.h"
 
-static void announce(const Config *config, const Task *task, const Run *run) {
-    TENSOR_SCOPE;
-    TensorList parameters = module_parameters(task->model);
-    int64_t count = 0;
-    for (int i = 0; i < parameters.count; i++) count += tensor_numel(parameters.items[i]);
-    int threads = taper_get_num_threads();
-    fprintf(stderr, "model   %s, %" PRId64 " parameters\n", config->model_name.text, count);
-    fprintf(stderr, "data    %s, %" PRId64 " training and %" PRId64 " validation samples\n",
-            config->data_name.text, task->train_samples, task->val_samples);
-    fprintf(stderr, "device  %s, ", device_name(task->device));
-    if (task->device.type == DEVICE_TYPE_CPU)
-        fprintf(stderr, "%s, %d thread%s", taper_cpu_capability(), threads,
-                threads == 1 ? "" : "s");
-    else fputs(device_description(task->device), stderr);
-    if (task->autocast) fprintf(stderr, ", mixed precision in %s", dtype_name(task->autocast));
-    fputc('\n', stderr);
-    fprintf(stderr, "run     %s\n\n", run->folder);
-}
+/* ---- What is said at the end ---- */
 
-static void suggest(const Arguments *arguments, const char *command, const char *word,
+static void suggest(FILE *file, const Arguments *arguments, const char *command, const char *word,
                     const char *rest) {
-    fputs("  ", stdout);
-    print_shell_word(stdout, arguments->program);
-    printf(" %s", command);
-    if (word) putchar(' '), print_shell_word(stdout, word);
-    printf("%s\n", rest);
+    fputs("  ", file);
+    print_shell_word(file, arguments->program);
+    fprintf(file, " %s ", command);
+    print_shell_word(file, word ? word : "");
+    fputs(rest ? rest : "", file);
 }
 
-/* The run's own config has the overrides, and leaves out the folder that is now taken. */
-static void suggest_longer_run(const Arguments *arguments, const Config *config, const Run *run) {
-    const Value *length = config->train_steps.is_set ? &config->train_steps : &config->train_epochs;
-    bool is_as_written = arguments->count == 1 && !config->train_out.is_set;
-    AUTO_FREE char *saved = format_text("%s/" CONFIG_FILE, run->folder);
-    AUTO_FREE char *longer = format_text(
-        " train.%s=%" PRId64, config->train_steps.is_set ? "steps" : "epochs", 2 * length->integer);
-    if (saved && longer)
-        suggest(arguments, "train", is_as_written ? arguments->words[0] : saved, longer);
+static void suggest_resuming(const Arguments *arguments, const char *folder) {
+    fputs("To go on:\n", stderr);
+    suggest(stderr, arguments, "train", taper_format("%s/" CONFIG_FILE, folder),
+            " --resume train.out=");
+    print_shell_word(stderr, folder);
+    fputc('\n', stderr);
 }
 
-static void conclude(const Arguments *arguments, const Config *config, const Run *run,
-                     const Outcome *outcome, double seconds) {
-    printf("\nValidation accuracy %.2f%%, loss %.4f, after %" PRId64 " steps in %.1f s.\n",
-           100 * score_accuracy(outcome->val), score_loss(outcome->val), outcome->steps, seconds);
-    printf("The run is in %s: " CONFIG_FILE ", " METRICS_FILE ", " WEIGHTS_FILE "\n\nTry next:\n",
-           run->folder);
-    suggest(arguments, "eval", run->folder, "");
-    suggest_longer_run(arguments, config, run);
-    suggest(arguments, "recipes", NULL, "");
-    suggest(arguments, "train", NULL, " --help");
+static void print_scores(const Metrics *m) {
+    if (!isnan(m->accuracy)) printf("accuracy %.2f%%, ", 100 * m->accuracy);
+    if (!isnan(m->rmse)) printf("rmse %.5g, ", m->rmse);
+    printf("loss %.4f", m->loss);
 }
 
-int command_train(const Arguments *arguments) {
+static void conclude(const Arguments *arguments, const Task *task, const char *folder,
+                     const TrainingResult *result, double seconds) {
+    if (result->val.samples)
+        fputs("\nValidation ", stdout), print_scores(&result->val), fputs(", after ", stdout);
+    else fputs("\nTrained without validation, for ", stdout);
+    printf("%" PRId64 " steps in %.1f s%s.\n", result->steps, seconds,
+           result->status == TRAINING_STOPPED_EARLY ? "; it stopped early" : "");
+    if (result->best.samples && result->best.step != result->val.step) {
+        printf("The lowest loss was at step %" PRId64 ", which --best uses: ", result->best.step);
+        print_scores(&result->best), puts(".");
+    }
+    printf("The run is in %s; open its " REPORT_FILE ".\n\nTry next:\n", folder);
+    if (task->data.problem.goal == GOAL_NEXT_TOKEN)
+        suggest(stdout, arguments, "generate", folder, " --prompt TEXT\n");
+    else suggest(stdout, arguments, "predict", folder, " FILE\n");
+    if (task->val) suggest(stdout, arguments, "eval", folder, "\n");
+    suggest(stdout, arguments, "train", "--help", "\n");
+}
+
+/* ---- Training ---- */
+
+static int fit(const Arguments *arguments, Task *task, TrainingPlan *plan, double started) {
+    const char *folder = plan->options.out;
+    TrainingResult result = (trainer_fit)(task->model, plan->optimizer, task->train, plan->options);
+    if (result.status == TRAINING_FAILED) return EXIT_FAILURE;
+    if (result.status == TRAINING_INTERRUPTED) {
+        fprintf(stderr, "taper: stopped after step %" PRId64 ", which is saved in %s. ",
+                result.steps, folder);
+        suggest_resuming(arguments, folder);
+        taper_clear_error();
+        return EXIT_SIGNAL + result.signal;
+    }
+    /* The report is written last, and so may be all that a finished run lacks. */
+    if (result.status == TRAINING_WAS_FINISHED && folder_has(folder, REPORT_FILE))
+        return printf("The run in %s finished after %" PRId64 " steps.\n", folder, result.steps),
+               EXIT_SUCCESS;
+    module_eval(task->model);
+    if (!report_examine(task, folder) ||
+        !report_write(&folder, 1, taper_format("%s/" REPORT_FILE, folder)))
+        return (void)FAIL("the model is trained and saved in %s, but its report failed: %s", folder,
+                          taper_error()),
+               EXIT_FAILURE;
+    conclude(arguments, task, folder, &result, seconds_now() - started);
+    return EXIT_SUCCESS;
+}
+
+/* Until the trainer listens, there is nothing to save, and no reason to die. */
+static void ignore_request(int number) { (void)number; }
+
+int command_train(const Arguments *given) {
     double started = seconds_now();
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore_request, .sa_flags = SA_RESTART},
+              NULL);
+    Arguments arguments = *given;
+    bool resumes = false;
     CONFIG(config);
-    if (!config_load(&config, arguments->words[0]) ||
-        !config_override(&config, arguments->words + 1, arguments->count - 1))
+    if (!take_options(&arguments, (Option[]){{"--resume", .flag = &resumes}, {0}}) ||
+        !config_from_arguments(&config, arguments.words, arguments.count))
         return EXIT_USAGE;
-    if (config.train_out.is_set && !run_check_folder(config.train_out.text)) return EXIT_USAGE;
+    const char *out = config.train_out.text;
+    if (resumes && !out)
+        return (void)FAIL("--resume needs train.out=FOLDER, to say which run"), EXIT_USAGE;
+    if (out && !run_check_folder(out, resumes)) return EXIT_USAGE;
 
     /* The folder comes last, so that a run that cannot start leaves nothing behind. */
     TASK(task);
-    RUN(run);
-    if (!task_init(&task, &config, true) || !run_create(&run, &config, arguments->words[0]))
+    TRAINING_PLAN(plan);
+    if (!task_start(&task, &config) || !plan_init(&plan, &task, &config)) return EXIT_FAILURE;
+    bool continues = resumes && run_has_begun(out);
+    if (continues ? !run_continue(out, &config, &task) : out && !run_check_folder(out, resumes))
+        return EXIT_USAGE;
+    plan.options.resume = resumes;
+    if (!(plan.options.out = continues ? out : run_create(&config, &task, arguments.words[0])))
         return EXIT_FAILURE;
-    announce(&config, &task, &run);
-
-    Outcome outcome = {0};
-    if (!train_model(&config, &task, &run, &outcome)) return EXIT_FAILURE;
-    if (outcome.signal) {
-        taper_set_error("stopped after step %" PRId64
-                        "; the weights so far are in %s/" WEIGHTS_FILE,
-                        outcome.steps, run.folder);
-        return EXIT_SIGNAL + outcome.signal;
-    }
-    conclude(arguments, &config, &run, &outcome, seconds_now() - started);
-    return EXIT_SUCCESS;
+    task_describe(&task, &config, stderr);
+    fprintf(stderr, "run     %s\n\n", plan.options.out);
+    return fit(&arguments, &task, &plan, started);
 }

@@ -1,8 +1,10 @@
 #include "train/util.h"
 
 #include <ctype.h>
+#include <jansson.h>
 #include <stdarg.h>
 #include <time.h>
+#include <unistd.h>
 
 void *new_array(size_t count, size_t item_size) {
     void *array = calloc(count ? count : 1, item_size);
@@ -24,6 +26,11 @@ double seconds_now(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+bool folder_has(const char *folder, const char *name) {
+    AUTO_FREE char *path = format_text("%s/%s", folder, name);
+    return path && access(path, F_OK) == 0;
+}
+
 void print_shell_word(FILE *file, const char *word) {
     bool is_plain = *word;
     for (const char *c = word; *c; c++)
@@ -38,6 +45,16 @@ void print_shell_word(FILE *file, const char *word) {
         else fputc(*c, file);
     }
     fputc('\'', file);
+}
+
+void print_json_text(FILE *file, const char *text) {
+    json_auto_t *valid = json_string(text);
+    fputc('"', file);
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if (*c < ' ' || *c == 0x7F || (*c > 0x7F && !valid)) fprintf(file, "\\u%04x", *c);
+        else fprintf(file, *c == '"' || *c == '\\' ? "\\%c" : "%c", *c);
+    }
+    fputc('"', file);
 }
 
 /* Levenshtein's distance between the starts of two words, ignoring case. */

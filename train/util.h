@@ -21,8 +21,12 @@ void *new_array(size_t count, size_t item_size);
 char *format_text(const char *format, ...) TAPER_PRINTF(1);
 /* A monotonic clock. */
 double seconds_now(void);
+/* Whether a folder has something of that name. */
+bool folder_has(const char *folder, const char *name);
 /* Prints a word so that a shell would read it back as it is. */
 void print_shell_word(FILE *file, const char *word);
+/* Prints text as a JSON string. Text that is not UTF-8 is taken as Latin-1. */
+void print_json_text(FILE *file, const char *text);
 
 /* Finds the most similar of some candidates to a misspelt word. */
 typedef struct {

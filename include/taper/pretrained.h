@@ -39,8 +39,8 @@ Module *model_from_config(const char *json);
 const char *model_config(Module *model);
 /* How many classes a model's configuration gives it; 0 if it is no classifier, or on failure. */
 int64_t model_class_count(Module *model);
-/* The name of a class, or its number as text if it has none. It lives with the scope. */
-const char *model_class_name(Module *model, int64_t label);
+/* Their names, and then NULL. One that has none goes by its number. They live with the scope. */
+const char *const *model_class_names(Module *model);
 /* Names each of a classifier's classes. */
 bool model_set_class_names(Module *model, const char *const *names, int64_t count);
 

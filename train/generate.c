@@ -1,0 +1,85 @@
+/* taper generate */
+#include "train/options.h"
+#include "train/task.h"
+
+typedef struct {
+    TokenizerStream *stream;
+    int64_t vocabulary;
+    bool has_failed;
+} Printer;
+
+/* A model's vocabulary may be padded beyond its tokenizer's. */
+static bool print_token(void *user, int64_t row, int64_t id) {
+    (void)row;
+    Printer *printer = user;
+    const char *text = id < printer->vocabulary ? tokenizer_stream_step(printer->stream, id) : "";
+    printer->has_failed = !text;
+    return text && fputs(text, stdout) >= 0 && fflush(stdout) == 0;
+}
+
+/* Without a prompt, a text starts where another has ended, or at a new line. */
+static Tensor *encode_prompt(const Tokenizer *tokenizer, const char *prompt) {
+    static const char *const starts[] = {"<|begin_of_text|>", "<|endoftext|>", "<s>", "\n"};
+    Tensor *ids = tokenizer_encode(tokenizer, prompt);
+    if (!ids) return FAIL("the prompt: %s", taper_error());
+    int64_t start = -1;
+    for (int i = 0; start < 0 && i < TAPER_LENGTH(starts); i++)
+        start = tokenizer_token_to_id(tokenizer, starts[i]);
+    return tensor_numel(ids) > 0 ? ids : tensor_full(SHAPE(1), start < 0 ? 0 : start);
+}
+
+static bool write_text(const Task *task, const char *prompt, GenerateOptions options) {
+    Tokenizer *tokenizer = task->data.tokenizer;
+    Tensor *ids = encode_prompt(tokenizer, prompt);
+    Printer printer = {ids ? tokenizer_stream_new(tokenizer) : NULL,
+                       tokenizer_vocab_size(tokenizer), false};
+    if (!printer.stream) return false;
+    fputs(prompt, stdout);
+    options.on_token = print_token, options.user = &printer;
+    AUTOCAST(task->autocast);
+    bool done = (model_generate)(task->model, ids, options) && !printer.has_failed;
+    const char *rest = tokenizer_stream_finish(printer.stream);
+    puts(rest ? rest : "");
+    tokenizer_stream_free(printer.stream);
+    return done;
+}
+
+int command_generate(const Arguments *given) {
+    Arguments arguments = *given;
+    GenerateOptions options = taper_generate_options();
+    options.max_new_tokens = 200, options.temperature = 0.8;
+    const char *prompt = "", *device = "auto";
+    int64_t seed = -1;
+    bool takes_best = false;
+    const Option known[] = {
+        {"--prompt", .text = &prompt},
+        {"--max-tokens", .integer = &options.max_new_tokens, .high = 1e8},
+        {"--temperature", .number = &options.temperature, .high = 1000},
+        {"--top-k", .integer = &options.top_k, .high = 1e9},
+        {"--top-p", .number = &options.top_p, .low = 1e-9, .high = 1},
+        {"--seed", .integer = &seed, .high = 9e18},
+        {"--device", .text = &device},
+        {"--best", .flag = &takes_best},
+        {0},
+    };
+    if (!take_options(&arguments, known)) return EXIT_USAGE;
+    if (arguments.count != 1)
+        return (void)FAIL("generate takes one MODEL; give the prompt in quotes, after --prompt"),
+               EXIT_USAGE;
+
+    MODEL_SOURCE(source);
+    if (!source_open(&source, arguments.words[0])) return EXIT_FAILURE;
+    if (source.problem.goal != GOAL_NEXT_TOKEN || source.problem.outputs == 0)
+        return (void)FAIL("%s is not a model that writes text; try \"taper predict\"",
+                          source.place),
+               EXIT_USAGE;
+    /* An LSTM has no limit, and a published architecture knows its own. */
+    if (!strcmp(source.config.model_name.text, "sequential"))
+        options.context = source.problem.sample.size[0];
+    TASK(task);
+    if (!config_resolve(&source.config, "train.device", &device, 1) ||
+        !task_load(&task, &source, takes_best))
+        return EXIT_FAILURE;
+    if (seed >= 0) taper_manual_seed((uint64_t)seed);
+    return write_text(&task, prompt, options) ? EXIT_SUCCESS : EXIT_FAILURE;
+}

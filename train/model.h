@@ -1,0 +1,16 @@
+/* The model that a config describes, for a problem. */
+#ifndef TAPER_TRAIN_MODEL_H
+#define TAPER_TRAIN_MODEL_H
+
+#include "train/data.h"
+
+/* A model with new weights. The sizes that were left out are written to the config. */
+Module *build_model(Config *config, const Problem *problem);
+/* The one of model.layers. */
+Module *build_sequential(const Value *layers, const Problem *problem);
+/* Whether model.name can serve the problem at all. */
+bool check_model_suits(const Config *config, const Problem *problem);
+/* A batch of one sample, of zeros. */
+Tensor *blank_input(const Problem *problem);
+
+#endif

@@ -1,0 +1,19 @@
+/* How a config trains a task: its optimizer, its schedule and the trainer's options. */
+#ifndef TAPER_TRAIN_PLAN_H
+#define TAPER_TRAIN_PLAN_H
+
+#include "train/task.h"
+
+typedef struct {
+    Optimizer *optimizer;
+    TrainerOptions options; /* Its schedule is ours. */
+    int64_t steps;
+} TrainingPlan;
+
+/* Declares an empty plan that is freed when its block ends. */
+#define TRAINING_PLAN(name) __attribute__((cleanup(plan_free))) TrainingPlan name = {0}
+
+bool plan_init(TrainingPlan *plan, Task *task, const Config *config);
+void plan_free(TrainingPlan *plan);
+
+#endif
