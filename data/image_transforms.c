@@ -15,19 +15,18 @@ DEFINE_DEFAULTS(RandomFlipOptions, taper_random_flip_options)
 DEFINE_DEFAULTS(ResizeOptions, taper_resize_options)
 DEFINE_DEFAULTS(RandomCropOptions, taper_random_crop_options)
 
-/* A transform with a copy of the settings. */
-static Transform *with_settings(Tensor *(*apply)(void *settings, Tensor *x), const void *settings,
-                                size_t size) {
+Transform *transform_with_settings(Tensor *(*apply)(void *settings, Tensor *x),
+                                   const void *settings, size_t size) {
     void *own = memory_allocate(size);
     return own ? transform_lambda(apply, memcpy(own, settings, size), .destroy = free) : NULL;
 }
 
-static bool check_planes(const char *caller, const Tensor *x) {
+bool image_check_planes(const char *caller, const Tensor *x) {
     return x->shape.ndim >= 2 ||
            FAIL_IN(caller, "expected an image [..., H, W], but got %s", SHOW(x->shape));
 }
 
-static bool check_size(const char *caller, Shape size) {
+bool image_check_size(const char *caller, Shape size) {
     if (!shape_check_ndim(caller, size.ndim)) return false;
     int64_t height = size.size[0], width = size.size[size.ndim == 2];
     if (size.ndim >= 1 && size.ndim <= 2 && min_i64(height, width) >= 1 &&
@@ -103,7 +102,7 @@ typedef struct {
 
 static Tensor *flip(void *settings, Tensor *x) {
     const Flip *f = settings;
-    Tensor *draw = check_planes(f->caller, x) ? tensor_rand(SHAPE(1)) : NULL;
+    Tensor *draw = image_check_planes(f->caller, x) ? tensor_rand(SHAPE(1)) : NULL;
     if (!draw) return NULL;
     if (tensor_item(draw) >= (float)f->p) return x;
     TensorIndex reversed = IX(tensor_arange(tensor_size(x, f->dim) - 1, -1, -1));
@@ -113,7 +112,7 @@ static Tensor *flip(void *settings, Tensor *x) {
 
 static Transform *flip_new(Flip f) {
     if (!(f.p >= 0 && f.p <= 1)) return FAIL_IN(f.caller, ".p must be from 0 to 1, but is %g", f.p);
-    return with_settings(flip, &f, sizeof f);
+    return transform_with_settings(flip, &f, sizeof f);
 }
 
 Transform *(transform_random_horizontal_flip)(RandomFlipOptions options) {
@@ -130,7 +129,7 @@ static Tensor *resize(void *settings, Tensor *x) {
     const char *caller = "transform_resize";
     TAPER_GUARD(const char *, error_restore_blame) = error_take_blame(caller);
     AUTOCAST(DTYPE_AUTO);
-    if (!check_planes(caller, x)) return NULL;
+    if (!image_check_planes(caller, x)) return NULL;
     InterpolateOptions options = *(const InterpolateOptions *)settings;
     int64_t height = tensor_size(x, -2), width = tensor_size(x, -1);
     double side = (double)options.size.size[0], shorter = (double)min_i64(height, width);
@@ -153,10 +152,10 @@ Transform *(transform_resize)(Shape size, ResizeOptions options) {
     Interpolation mode = options.interpolation;
     bool is_smooth = mode == INTERPOLATION_BILINEAR || mode == INTERPOLATION_BICUBIC;
     InterpolateOptions settings = {size, .mode = mode, .antialias = is_smooth && options.antialias};
-    if (!check_size(__func__, size) || !check_interpolation(__func__, &settings)) return NULL;
+    if (!image_check_size(__func__, size) || !check_interpolation(__func__, &settings)) return NULL;
     if (mode == INTERPOLATION_LINEAR || mode == INTERPOLATION_TRILINEAR)
         return FAIL("the mode %s is not for images; use bilinear", interpolation_name(mode));
-    return with_settings(resize, &settings, sizeof settings);
+    return transform_with_settings(resize, &settings, sizeof settings);
 }
 
 /* ---- Crops ---- */
@@ -192,14 +191,14 @@ static int64_t centered(int64_t slack) { return slack < 0 ? slack / 2 : llrint((
 
 static Tensor *center_crop(void *settings, Tensor *x) {
     const Crop *c = settings;
-    if (!check_planes(c->caller, x)) return NULL;
+    if (!image_check_planes(c->caller, x)) return NULL;
     return crop_at(c, x, centered(tensor_size(x, -2) - c->height),
                    centered(tensor_size(x, -1) - c->width));
 }
 
 static Tensor *random_crop(void *settings, Tensor *x) {
     const Crop *c = settings;
-    if (!check_planes(c->caller, x)) return NULL;
+    if (!image_check_planes(c->caller, x)) return NULL;
     int64_t padding = c->options.padding, slack_y = tensor_size(x, -2) + 2 * padding - c->height,
             slack_x = tensor_size(x, -1) + 2 * padding - c->width;
     if (slack_y < 0 || slack_x < 0)
@@ -215,12 +214,12 @@ static Tensor *random_crop(void *settings, Tensor *x) {
 
 static Transform *crop_new(const char *caller, Tensor *(*apply)(void *settings, Tensor *x),
                            Shape size, RandomCropOptions options) {
-    if (!check_size(caller, size)) return NULL;
+    if (!image_check_size(caller, size)) return NULL;
     Crop c = {caller, size.size[0], size.size[size.ndim == 2], options};
     if (options.padding < 0 || options.padding > MAX_IMAGE_SIDE)
         return FAIL_IN(caller, ".padding must be from 0 to %d, but is %" PRId64, MAX_IMAGE_SIDE,
                        options.padding);
-    return with_settings(apply, &c, sizeof c);
+    return transform_with_settings(apply, &c, sizeof c);
 }
 
 Transform *transform_center_crop(Shape size) {

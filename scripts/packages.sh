@@ -6,7 +6,7 @@ set -eu
 
 packages_of() {
     case $1 in
-    build) echo gcc libc6-dev binutils libopenblas-openmp-dev libyaml-dev libjansson-dev zlib1g-dev libstb-dev libcurl4-openssl-dev libpcre2-dev libutf8proc-dev ;;
+    build) echo gcc libc6-dev binutils libopenblas-openmp-dev libyaml-dev libjansson-dev zlib1g-dev libstb-dev libturbojpeg0-dev libcurl4-openssl-dev libpcre2-dev libutf8proc-dev ;;
     data) echo dataset-fashion-mnist ;;
     test) echo check g++ pkg-config locales bsdutils ;;
     lint) echo clang clang-format clang-tidy g++ shellcheck ;;
@@ -19,7 +19,7 @@ packages_of() {
 check() {
     missing=
     for need in stdio.h:libc6-dev yaml.h:libyaml-dev jansson.h:libjansson-dev zlib.h:zlib1g-dev \
-        stb/stb_image_write.h:libstb-dev curl/curl.h:libcurl4-openssl-dev pcre2.h:libpcre2-dev utf8proc.h:libutf8proc-dev; do
+        stb/stb_image_write.h:libstb-dev turbojpeg.h:libturbojpeg0-dev curl/curl.h:libcurl4-openssl-dev pcre2.h:libpcre2-dev utf8proc.h:libutf8proc-dev; do
         echo "#include <${need%:*}>" | ${CC:-cc} -DPCRE2_CODE_UNIT_WIDTH=8 -E -x c - >/dev/null 2>&1 || missing="$missing ${need#*:}"
     done
     [ -n "$missing" ] || return 0

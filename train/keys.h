@@ -66,7 +66,9 @@
       .low = 1, .high = 4096, .only_for = IMAGE_SETS, .aliases = "size, resolution, img_size")     \
     X(data, augment, NAMES, NULL, "random changes to the training images",                         \
       .choices = "flip, vflip, crop, resized-crop, color, erase, mixup", .only_for = IMAGE_SETS,   \
-      .aliases = "augmentation, transforms")
+      .aliases = "augmentation, transforms")                                                       \
+    X(data, normalize, BOOLEAN, NULL, "whether a new model's pixels are standardised, or in [0, 1] as for the MNISTs", \
+      .only_for = IMAGE_SETS, .aliases = "normalise, standardize")
 
 #define TABLE_KEYS(X)                                                                              \
     X(data, target, TEXT, NULL, "the column to predict; for npy, the file of targets",             \

@@ -27,8 +27,9 @@ Dataset *dataset_new(int64_t length, TensorList (*get)(void *user, int64_t index
 /* Sample i is row i of `inputs` and of `targets`, which may be TENSOR_NONE. */
 Dataset *dataset_from_tensors(Tensor *inputs, Tensor *targets);
 
-/* `.path` is the folder of the four idx files, gzipped or not; by default, where Debian's and
- * Ubuntu's package dataset-fashion-mnist puts them. */
+/* `.path` is a folder with the published files, packed or not. Without it they come from the
+ * system's package or taper_cache_directory(), and else are downloaded there: from
+ * $TAPER_DATASET_MIRROR alone if that is set. docs/images.md has the details. */
 typedef struct {
     bool train;
     const char *path;
@@ -39,6 +40,10 @@ MnistOptions taper_mnist_options(void);
 
 /* Fashion-MNIST: a float32 image [1, 28, 28] in [0, 1], and an int64 class. */
 Dataset *dataset_fashion_mnist(MnistOptions options);
+/* MNIST's digits, likewise. */
+Dataset *dataset_mnist(MnistOptions options);
+/* CIFAR-10 in its binary version, likewise, with images [3, 32, 32]. */
+Dataset *dataset_cifar10(MnistOptions options);
 
 /* The number of samples; -1 on failure. */
 int64_t dataset_length(const Dataset *dataset);
@@ -122,6 +127,8 @@ TAPER_END_API
 #define dataset_split_indices(length, fraction, ...)                                               \
     TAPER_CALL(                                                                                    \
         dataset_split_indices(length, fraction, TAPER_OPTIONS(SplitIndicesOptions, __VA_ARGS__)))
+#define dataset_mnist(...) TAPER_CALL(dataset_mnist(TAPER_OPTIONS(MnistOptions, __VA_ARGS__)))
+#define dataset_cifar10(...) TAPER_CALL(dataset_cifar10(TAPER_OPTIONS(MnistOptions, __VA_ARGS__)))
 #define dataloader_new(dataset, ...)                                                               \
     TAPER_CALL(dataloader_new(dataset, TAPER_OPTIONS(DataLoaderOptions, __VA_ARGS__)))
 #endif

@@ -1,4 +1,4 @@
-/* Images in files, and datasets of them. */
+/* Images in files, and datasets of them. docs/images.md is the guide. */
 #ifndef TAPER_IMAGES_H
 #define TAPER_IMAGES_H
 
@@ -6,6 +6,71 @@
 
 TAPER_BEGIN_API
 
+/* ---- One image ---- */
+
+/* `.channels` is 3 for RGB, 1 for grey, or 0 for whichever the file has. With `.min_side`, a JPEG
+ * is decoded at a half, a quarter or an eighth of its size, as far as both sides stay that long. */
+typedef struct {
+    int channels;
+    int64_t min_side;
+    char end;
+} ImageLoadOptions;
+#define ImageLoadOptions_DEFAULTS .channels = 3
+ImageLoadOptions taper_image_load_options(void);
+
+/* Reads a JPEG, PNG, BMP, GIF, PGM or PPM file as uint8 [C, H, W], with the channels last in
+ * memory. It is turned upright as its EXIF data says, and alpha is dropped. A truncated file is an
+ * error. */
+Tensor *image_load(const char *path, ImageLoadOptions options);
+/* The shape that image_load gives with `.channels = 0`, without decoding. It checks the header and
+ * that the file is whole. On failure `ndim` is -1. */
+Shape image_shape(const char *path);
+
+/* ---- Folders ---- */
+
+/* `.train` chooses as in image_folder_part. `.classes` are the `.class_count` folder names, in the
+ * order of their labels: give a validation set those of the training set. The last two are
+ * image_load's. */
+typedef struct {
+    bool train;
+    const char *const *classes;
+    int64_t class_count;
+    int channels;
+    int64_t min_side;
+    char end;
+} ImageFolderOptions;
+#define ImageFolderOptions_DEFAULTS .train = true, .channels = 3
+ImageFolderOptions taper_image_folder_options(void);
+
+/* A folder for each class, with its images at any depth. A sample is image_load's image and an
+ * int64 class. Hidden files, and those not named as images, are left out; all others are checked at
+ * once, as by image_shape. Classes and files are in sorted order. */
+Dataset *dataset_image_folder(const char *root, ImageFolderOptions options);
+/* One image file, or all those below a folder, without classes. */
+Dataset *dataset_image_files(const char *path, ImageLoadOptions options);
+
+/* If `root` is divided into train/ and val/ or test/, the first or the second, which is "" if it is
+ * absent or has no classes. Otherwise `root` itself. The text lives with the scope. */
+const char *image_folder_part(const char *root, bool train);
+
+/* `path` lives as long as the dataset, and is NULL on failure. The sizes are image_shape's. */
+typedef struct {
+    const char *path;
+    int64_t label, channels, height, width;
+} ImageFile;
+
+/* The file of a sample, for a dataset that one of the two functions above made. */
+ImageFile dataset_image_file(const Dataset *dataset, int64_t index);
+
 TAPER_END_API
+
+#ifndef __cplusplus
+#define image_load(path, ...)                                                                      \
+    TAPER_CALL(image_load(path, TAPER_OPTIONS(ImageLoadOptions, __VA_ARGS__)))
+#define dataset_image_folder(root, ...)                                                            \
+    TAPER_CALL(dataset_image_folder(root, TAPER_OPTIONS(ImageFolderOptions, __VA_ARGS__)))
+#define dataset_image_files(path, ...)                                                             \
+    TAPER_CALL(dataset_image_files(path, TAPER_OPTIONS(ImageLoadOptions, __VA_ARGS__)))
+#endif
 
 #endif

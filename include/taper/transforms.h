@@ -80,6 +80,59 @@ RandomCropOptions taper_random_crop_options(void);
 /* A random part of that size, after `.padding` pixels of `.fill` are added on each side. */
 Transform *transform_random_crop(Shape size, RandomCropOptions options);
 
+/* The scales are shares of the image's area, and the ratios are width over height. */
+typedef struct {
+    double min_scale, max_scale, min_ratio, max_ratio;
+    Interpolation interpolation;
+    bool antialias;
+    char end;
+} RandomResizedCropOptions;
+#define RandomResizedCropOptions_DEFAULTS                                                          \
+    .min_scale = 0.08, .max_scale = 1, .min_ratio = 0.75, .max_ratio = 4.0 / 3,                    \
+    .interpolation = INTERPOLATION_BILINEAR, .antialias = true
+RandomResizedCropOptions taper_random_resized_crop_options(void);
+
+/* A part of random area and proportions, resized to SHAPE(side) or SHAPE(height, width). */
+Transform *transform_random_resized_crop(Shape size, RandomResizedCropOptions options);
+
+/* The first three scale by a factor within that much of 1. `.hue` is in turns, at most 0.5. */
+typedef struct {
+    double brightness, contrast, saturation, hue;
+    char end;
+} ColorJitterOptions;
+#define ColorJitterOptions_DEFAULTS .brightness = 0
+ColorJitterOptions taper_color_jitter_options(void);
+
+/* Random changes of colour in a random order, for grey or RGB images of uint8, or in [0, 1]. */
+Transform *transform_color_jitter(ColorJitterOptions options);
+
+/* The scales are shares of the image's area, and the ratios are height over width. */
+typedef struct {
+    double p, min_scale, max_scale, min_ratio, max_ratio, value;
+    char end;
+} RandomErasingOptions;
+#define RandomErasingOptions_DEFAULTS                                                              \
+    .p = 0.5, .min_scale = 0.02, .max_scale = 0.33, .min_ratio = 0.3, .max_ratio = 3.3
+RandomErasingOptions taper_random_erasing_options(void);
+
+/* Sets a random box to `.value`, with the probability `.p`. */
+Transform *transform_random_erasing(RandomErasingOptions options);
+
+/* ---- Batches ---- */
+
+/* `.num_classes` is needed if the targets are classes, and not yet their probabilities. */
+typedef struct {
+    double alpha;
+    int64_t num_classes;
+    char end;
+} MixupOptions;
+#define MixupOptions_DEFAULTS .alpha = 1
+MixupOptions taper_mixup_options(void);
+
+/* For a loader's `.collate` to call: stacks inputs and targets, and blends each with the one before
+ * it, by one share drawn from Beta(alpha, alpha). The targets come out as probabilities. */
+TensorList collate_mixup(const TensorList *samples, int count, MixupOptions options);
+
 /* ---- Datasets ---- */
 
 /* A dataset of the same samples and classes, with the transform applied to each first field. It
@@ -123,6 +176,15 @@ TAPER_END_API
     TAPER_CALL(transform_resize(size, TAPER_OPTIONS(ResizeOptions, __VA_ARGS__)))
 #define transform_random_crop(size, ...)                                                           \
     TAPER_CALL(transform_random_crop(size, TAPER_OPTIONS(RandomCropOptions, __VA_ARGS__)))
+#define transform_random_resized_crop(size, ...)                                                   \
+    TAPER_CALL(                                                                                    \
+        transform_random_resized_crop(size, TAPER_OPTIONS(RandomResizedCropOptions, __VA_ARGS__)))
+#define transform_color_jitter(...)                                                                \
+    TAPER_CALL(transform_color_jitter(TAPER_OPTIONS(ColorJitterOptions, __VA_ARGS__)))
+#define transform_random_erasing(...)                                                              \
+    TAPER_CALL(transform_random_erasing(TAPER_OPTIONS(RandomErasingOptions, __VA_ARGS__)))
+#define collate_mixup(samples, count, ...)                                                         \
+    TAPER_CALL(collate_mixup(samples, count, TAPER_OPTIONS(MixupOptions, __VA_ARGS__)))
 #define image_make_grid(images, ...)                                                               \
     TAPER_CALL(image_make_grid(images, TAPER_OPTIONS(MakeGridOptions, __VA_ARGS__)))
 #endif

@@ -1,0 +1,88 @@
+/* A run's images.json, which says how its images are prepared. */
+#include <jansson.h>
+#include <sys/stat.h>
+
+#include "train/data_images.h"
+
+#define OWN_FILE "images.json"
+enum { VERSION = 1 };
+
+static json_t *shape_json(Shape s) {
+    return s.ndim == 1 ? json_pack("[I]", (json_int_t)s.size[0])
+                       : json_pack("[II]", (json_int_t)s.size[0], (json_int_t)s.size[1]);
+}
+
+static json_t *channels_json(const ImageSettings *s, const double *values) {
+    return json_pack(s->channels == 1 ? "[f]" : "[fff]", values[0], values[1], values[2]);
+}
+
+static const char *filter_of(const ImageSettings *s) {
+    return s->interpolation == INTERPOLATION_BICUBIC ? "bicubic" : "bilinear";
+}
+
+static bool write_json(FILE *file, void *json) {
+    if (!json || (json_dumpf(json, file, JSON_INDENT(2)) != 0 && !ferror(file)))
+        return FAIL("out of memory");
+    fputc('\n', file);
+    return true;
+}
+
+bool image_preparation_save(const ImagePreparation *p, const char *folder) {
+    TENSOR_SCOPE;
+    const ImageSettings *s = &p->settings;
+    json_auto_t *json = json_pack(
+        "{si sI so ss so so so}", "version", VERSION, "min_side", (json_int_t)p->min_side, "resize",
+        shape_json(s->resize), "interpolation", filter_of(s), "size", shape_json(s->size), "mean",
+        channels_json(s, s->mean), "std", channels_json(s, s->std));
+    return taper_replace_file(taper_format("%s/" OWN_FILE, folder), write_json, json);
+}
+
+/* No dimensions, unless it is one or two sides. */
+static Shape shape_of(json_t *json) {
+    json_int_t first = 0, second = 1;
+    if (json_unpack(json, json_array_size(json) == 1 ? "[I]" : "[II!]", &first, &second) != 0 ||
+        first < 1 || second < 1 || first > 65535 || second > 65535)
+        return (Shape){0};
+    return json_array_size(json) == 1 ? SHAPE(first) : SHAPE(first, second);
+}
+
+static bool read_channels(json_t *json, int channels, double *values) {
+    return json_unpack(json, channels == 1 ? "[F!]" : "[FFF!]", values, values + 1, values + 2) ==
+           0;
+}
+
+static bool read_own(ImagePreparation *p, const char *path) {
+    json_error_t error;
+    json_auto_t *json = json_load_file(path, 0, &error);
+    if (!json) return FAIL("%s:%d: %s", path, error.line, error.text);
+    json_int_t version = json_integer_value(json_object_get(json, "version")), min_side;
+    if (version > VERSION)
+        return FAIL("%s has version %lld, which needs a later taper", path, (long long)version);
+    json_t *resize, *size, *mean, *std;
+    const char *filter;
+    if (json_unpack_ex(json, &error, 0, "{sI sI so ss so so so}", "version", &version, "min_side",
+                       &min_side, "resize", &resize, "interpolation", &filter, "size", &size,
+                       "mean", &mean, "std", &std) != 0)
+        return FAIL("%s is damaged: %s", path, error.text);
+    ImageSettings *s = &p->settings;
+    p->min_side = min_side;
+    *s = (ImageSettings){shape_of(resize), shape_of(size),
+                         strcmp(filter, "bicubic") ? INTERPOLATION_BILINEAR : INTERPOLATION_BICUBIC,
+                         .channels = json_array_size(mean) == 1 ? 1 : 3};
+    return (s->resize.ndim && s->size.ndim == 2 && !strcmp(filter, filter_of(s)) &&
+            read_channels(mean, s->channels, s->mean) && read_channels(std, s->channels, s->std)) ||
+           FAIL("%s is damaged: a size, the interpolation, the mean or the std is not valid", path);
+}
+
+bool image_preparation_load(ImagePreparation *p, const char *model) {
+    TENSOR_SCOPE;
+    struct stat status;
+    const char *path = taper_format("%s/" OWN_FILE, model);
+    if (!path) return false;
+    if (stat(path, &status) == 0) return read_own(p, path);
+    *p = (ImagePreparation){.settings = image_settings_from_pretrained(model)};
+    int channels = p->settings.channels;
+    if (channels == 0 || channels == 1 || channels == 3) return channels != 0;
+    return FAIL("%s takes images of %d channels, but they are read as grey or RGB", model,
+                channels);
+}
