@@ -25,8 +25,9 @@ typedef struct {
 
 struct Table {
     char *path, *text;
-    char *made_names;        /* For a file without a header. */
-    char delimiter, decimal; /* `decimal` is 0 unless the user gave it. */
+    char *made_names;                         /* For a file without a header. */
+    char delimiter, decimal;                  /* `decimal` is 0 unless the user gave it. */
+    bool is_surveyed, has_points, has_commas; /* The decimal marks that its numbers show. */
     FILE *notes;
     ARRAY_OF(const char *) cells; /* They point into `text`. */
     ARRAY_OF(Record) rows;
@@ -41,6 +42,16 @@ static inline const char *cell_at(const Table *table, int64_t row, int64_t colum
     return record_cell(table, &table->rows.items[row], table->columns.items[column].place);
 }
 
+static inline int64_t line_of(const Table *table, int64_t row) {
+    return table->rows.items[row].line;
+}
+static inline const char *name_of(const Table *table, int64_t column) {
+    return table->columns.items[column].name;
+}
+
+#define REFUSE_CELL(table, row, column, format, ...)                                               \
+    REFUSE_LINE(table, line_of(table, row), "column %s: " format, quoted(name_of(table, column)),  \
+                ##__VA_ARGS__)
 #define REFUSE_LINE(table, line, format, ...)                                                      \
     FAIL_IN(NULL, "%s:%" PRId64 ": " format, (table)->path, (int64_t)(line), ##__VA_ARGS__)
 

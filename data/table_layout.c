@@ -12,7 +12,7 @@ static size_t sample_size(const Table *table) {
 static bool is_number(const char *cell, double *value) {
     Number number;
     if (!number_read(cell, '.', &number) && !number_read(cell, ',', &number)) return false;
-    *value = number.value;
+    *value = number_value(&number);
     return !*number.unit;
 }
 

@@ -79,6 +79,10 @@
       .only_for = "csv", .aliases = "ignore, exclude")                                             \
     X(data, fill, TEXT, NULL, "what an empty cell counts as: median, mean or a number; by default an error", \
       .only_for = "csv", .aliases = "missing, impute")                                             \
+    X(data, categories, NAMES, NULL, "columns whose numbers are just labels, such as postcodes",   \
+      .only_for = "csv", .aliases = "categorical")                                                 \
+    X(data, decimal, CHOICE, NULL, "the decimal mark, where the file does not show it",            \
+      .choices = "point, comma", .only_for = "csv", .aliases = "thousands")                        \
     X(data, delimiter, TEXT, NULL, "the separator, or \"tab\"; by default it is detected",         \
       .only_for = "csv", .aliases = "sep, separator")
 

@@ -44,10 +44,96 @@ bool table_cell_is_missing(const char *cell);
 /* Frees a table. */
 void table_free(Table *table);
 
+/* ---- Columns as a model's inputs and targets ---- */
+
+/* How a table's columns become numbers. It finds them by name, so it serves other files too. */
+typedef struct TableEncoding TableEncoding;
+
+typedef enum { TASK_AUTO, TASK_CLASSIFICATION, TASK_REGRESSION } TableTask;
+
+/* By default, texts or a few integers are classes, in sorted order. `.classes`, which ends with
+ * NULL, gives the labels in another order, or names for integer ones. `.inputs` is a fitted
+ * encoding whose input columns are taken over. */
+typedef struct {
+    TableTask task;
+    const char *const *classes;
+    const TableEncoding *inputs;
+    char end;
+} TableEncodingOptions;
+#define TableEncodingOptions_DEFAULTS .task = TASK_AUTO
+TableEncodingOptions taper_table_encoding_options(void);
+
+/* An encoding of the column `target`, whose inputs are yet to be fitted. The rows without a target
+ * are removed from the table. */
+TableEncoding *table_encoding_new(Table *table, const char *target, TableEncodingOptions options);
+
+/* `.rows` are the training rows' indices; by default all. `.drop` lists columns to leave out, and
+ * "auto" for those like identifiers. `.categories` lists those whose numbers are just labels. Both
+ * end with NULL. `.fill` is "median", "mean" or a number; without it an empty cell is an error. */
+typedef struct {
+    Tensor *rows;
+    const char *const *drop, *const *categories;
+    const char *fill;
+    char end;
+} TableFitOptions;
+#define TableFitOptions_DEFAULTS .rows = TENSOR_NONE
+TableFitOptions taper_table_fit_options(void);
+
+/* Learns the mean and deviation of each column of numbers, and the categories of each other one. */
+bool table_encoding_fit(TableEncoding *encoding, Table *table, TableFitOptions options);
+/* float32 [rows, features]: standardised numbers, and one-hot categories. One that the training
+ * rows lacked is all zeros. The table needs no target. */
+Tensor *table_encode_inputs(const TableEncoding *encoding, Table *table);
+/* Removes the rows without a target from the table, and gives the others': int64 classes [rows], or
+ * float64 values [rows, 1] in the column's own units. */
+Tensor *table_encode_targets(const TableEncoding *encoding, Table *table);
+/* The number of classes; 0 for regression, and -1 on failure. */
+int64_t table_encoding_class_count(const TableEncoding *encoding);
+/* The name of a class. It lives as long as the encoding. */
+const char *table_encoding_class_name(const TableEncoding *encoding, int64_t label);
+/* Writes a fitted encoding as JSON, replacing the file atomically. */
+bool table_encoding_save(const TableEncoding *encoding, const char *path);
+/* Reads what table_encoding_save wrote. */
+TableEncoding *table_encoding_load(const char *path);
+/* Frees an encoding. */
+void table_encoding_free(TableEncoding *encoding);
+
+/* ---- Datasets ---- */
+
+/* The options are those of the functions above. If `*encoding` is NULL it receives the encoding
+ * that is fitted, for the caller to free; else it is used, as a validation file needs. */
+typedef struct {
+    TableEncoding **encoding;
+    TableTask task;
+    const char *const *classes, *const *drop, *const *categories;
+    const char *fill, *delimiter, *decimal;
+    FILE *notes;
+    char end;
+} CsvOptions;
+#define CsvOptions_DEFAULTS .notes = stderr
+CsvOptions taper_csv_options(void);
+
+/* A row's float32 [features], and its int64 class or float32 value [1] in the column's units. */
+Dataset *dataset_csv(const char *path, const char *target, CsvOptions options);
+
+/* The samples in a .npy file as float32 [samples, ...], which must be finite. Images come channels
+ * first: [N, H, W, C] with 1, 3 or 4 channels is permuted, uint8 [N, H, W] gets one channel, and
+ * uint8 pixels are scaled to [0, 1]. A vector becomes [N, 1]. */
+Tensor *npy_load_inputs(const char *path);
+/* Those inputs, with the rows of a second file as targets: int64, or float32 for floating point.
+ * `targets_path` may be NULL. */
+Dataset *dataset_npy(const char *inputs_path, const char *targets_path);
+
 TAPER_END_API
 
 #ifndef __cplusplus
 #define table_load(path, ...) TAPER_CALL(table_load(path, TAPER_OPTIONS(TableOptions, __VA_ARGS__)))
+#define table_encoding_new(table, target, ...)                                                     \
+    TAPER_CALL(table_encoding_new(table, target, TAPER_OPTIONS(TableEncodingOptions, __VA_ARGS__)))
+#define table_encoding_fit(encoding, table, ...)                                                   \
+    TAPER_CALL(table_encoding_fit(encoding, table, TAPER_OPTIONS(TableFitOptions, __VA_ARGS__)))
+#define dataset_csv(path, target, ...)                                                             \
+    TAPER_CALL(dataset_csv(path, target, TAPER_OPTIONS(CsvOptions, __VA_ARGS__)))
 #endif
 
 #endif

@@ -1,0 +1,89 @@
+/* Datasets of a CSV file, and of a pair of .npy files. */
+#include <taper/io.h>
+
+#include "data/dataset.h"
+#include "data/table.h"
+#include "engine/tensor.h"
+
+DEFINE_DEFAULTS(CsvOptions, taper_csv_options)
+
+static Dataset *encode(const TableEncoding *encoding, Table *table) {
+    TENSOR_SCOPE;
+    Tensor *targets = table_encode_targets(encoding, table);
+    if (!targets) return NULL;
+    int64_t count = table_encoding_class_count(encoding);
+    Dataset *dataset = dataset_from_tensors(table_encode_inputs(encoding, table),
+                                            count ? targets : tensor_float(targets));
+    if (!dataset || count == 0) return dataset;
+    const char **names = scope_allocate(count, sizeof *names);
+    for (int64_t i = 0; names && i < count; i++) names[i] = table_encoding_class_name(encoding, i);
+    if (names && dataset_set_class_names(dataset, names, count)) return dataset;
+    dataset_free(dataset);
+    return NULL;
+}
+
+Dataset *(dataset_csv)(const char *path, const char *target, CsvOptions options) {
+    if (!PRESENT(path, target)) return NULL;
+    Table *table = table_load(path, .delimiter = options.delimiter, .decimal = options.decimal,
+                              .notes = options.notes);
+    Dataset *dataset = NULL;
+    if (options.encoding && *options.encoding) dataset = encode(*options.encoding, table);
+    else {
+        TableEncoding *encoding =
+            table_encoding_new(table, target, .task = options.task, .classes = options.classes);
+        if (table_encoding_fit(encoding, table, .drop = options.drop,
+                               .categories = options.categories, .fill = options.fill))
+            dataset = encode(encoding, table);
+        if (dataset && options.encoding) *options.encoding = encoding;
+        else table_encoding_free(encoding);
+    }
+    table_free(table);
+    return dataset;
+}
+
+/* ---- Arrays ---- */
+
+static Tensor *load_samples(const char *path) {
+    Tensor *x = npy_load(path);
+    if (!x) return NULL;
+    if (x->shape.ndim == 0 || numel_of(x) == 0 || dtype_kind(x->dtype) == KIND_COMPLEX)
+        return FAIL_IN(NULL, "%s holds %s %s, but samples of real numbers are needed", path,
+                       dtype_name(x->dtype), SHOW(x->shape));
+    if (dtype_kind(x->dtype) < KIND_FLOAT) return x;
+    x = tensor_float(x);
+    Tensor *is_sound =
+        tensor_all(tensor_reshape(tensor_isfinite(x), SHAPE(tensor_size(x, 0), -1)), .dim = 1);
+    Tensor *faults = tensor_nonzero(tensor_logical_not(is_sound));
+    if (!faults || numel_of(faults) == 0) return faults ? x : NULL;
+    return FAIL_IN(NULL, "%s[%" PRId64 "] has a NaN or an infinity", path,
+                   *(int64_t *)data_of(faults));
+}
+
+static bool may_be_channels(int64_t size) { return size == 1 || size == 3 || size == 4; }
+
+Tensor *npy_load_inputs(const char *path) {
+    if (!PRESENT(path)) return NULL;
+    TENSOR_SCOPE;
+    Tensor *x = load_samples(path);
+    if (!x) return NULL;
+    Shape shape = x->shape;
+    bool are_pixels = x->dtype == DTYPE_U8 && (shape.ndim == 3 || shape.ndim == 4);
+    if (shape.ndim == 1 || (shape.ndim == 3 && are_pixels)) x = tensor_unsqueeze(x, 1);
+    if (shape.ndim == 4 && may_be_channels(shape.size[3]) && !may_be_channels(shape.size[1]))
+        x = tensor_permute(x, SHAPE(0, 3, 1, 2));
+    x = tensor_float(tensor_contiguous(x));
+    return tensor_escape(are_pixels ? tensor_div_(x, 255) : x);
+}
+
+Dataset *dataset_npy(const char *inputs_path, const char *targets_path) {
+    TENSOR_SCOPE;
+    Tensor *inputs = PRESENT(inputs_path) ? npy_load_inputs(inputs_path) : NULL;
+    if (!inputs || !targets_path) return dataset_from_tensors(inputs, TENSOR_NONE);
+    Tensor *targets = load_samples(targets_path);
+    if (!targets) return NULL;
+    if (inputs->shape.size[0] != targets->shape.size[0])
+        return FAIL_IN(NULL, "%s has %" PRId64 " samples, but %s has %" PRId64, inputs_path,
+                       inputs->shape.size[0], targets_path, targets->shape.size[0]);
+    return dataset_from_tensors(inputs,
+                                targets->dtype == DTYPE_F32 ? targets : tensor_long(targets));
+}

@@ -1,0 +1,65 @@
+/* What an encoding is: the JSON that it is saved as, which docs/tables.md describes. */
+#ifndef TAPER_DATA_TABLE_ENCODING_H
+#define TAPER_DATA_TABLE_ENCODING_H
+
+#include <math.h>
+
+#include "data/table_numbers.h"
+#include "engine/text.h"
+
+#define ENCODING_VERSION 1
+
+struct TableEncoding {
+    json_t *root;
+};
+
+/* One of its columns, whose parts are borrowed. */
+typedef struct {
+    const char *name;
+    const char *unit;           /* NULL unless the cells are numbers. */
+    json_t *categories, *names; /* `names` are for classes that are not called by their labels. */
+    double mean, std, fill;
+} Field;
+
+/* Sets no error. */
+bool field_unpack(json_t *json, Field *field);
+/* The decimal mark that the user gave for training, or 0. */
+char encoding_decimal(const TableEncoding *encoding);
+
+static inline void release_json(void *json) { json_decref(json); }
+/* Lets new JSON live with the scope. */
+static inline json_t *scoped_json(json_t *json) {
+    return json ? scope_adopt(json, release_json) : FAIL_IN(NULL, "out of memory");
+}
+static inline bool append_json(json_t *array, json_t *new_item) {
+    return json_array_append_new(array, new_item) == 0 || FAIL_IN(NULL, "out of memory");
+}
+
+/* Some of a table's rows. Without `indices`, the first `count`. */
+typedef struct {
+    const int64_t *indices;
+    int64_t count;
+} Rows;
+static inline int64_t row_at(Rows rows, int64_t i) { return rows.indices ? rows.indices[i] : i; }
+
+/* Texts that differ only in letter case or Unicode form are one category. */
+typedef struct {
+    const char *name;               /* Its commonest spelling; "" for empty cells. */
+    int64_t count, name_count, row; /* `row` is its first. */
+} Category;
+typedef struct {
+    Category *items; /* They live with the scope, and are NULL on failure. */
+    int64_t count;
+} Categories;
+
+Categories categories_count(const Table *table, int64_t column, Rows rows);
+/* The names of the `limit` commonest, sorted, as JSON that lives with the scope. */
+json_t *categories_list(Categories categories, int64_t limit);
+/* Each row's place among the names, or -1. They live with the scope. */
+int64_t *categories_find(const json_t *names, const Table *table, int64_t column);
+
+static inline int compare_doubles(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+#endif

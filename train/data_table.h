@@ -1,0 +1,16 @@
+/* What tables and arrays share: their samples are rows of tensors. */
+#ifndef TAPER_TRAIN_DATA_TABLE_H
+#define TAPER_TRAIN_DATA_TABLE_H
+
+#include "train/data.h"
+
+/* `targets` are int64 classes, or float64 [rows, outputs] in their own units. */
+TensorList rows_split(const Config *config, Tensor *targets);
+/* Makes the problem one of regression, scaled by these training targets. */
+bool rows_fit_values(Problem *problem, Tensor *targets);
+/* A dataset of those rows, with any values scaled as the problem says. */
+Dataset *rows_dataset(const Problem *problem, Tensor *inputs, Tensor *targets, Tensor *rows);
+/* What data.task asks for. */
+TableTask rows_task(const Config *config);
+
+#endif
