@@ -160,10 +160,7 @@ static bool write_json(FILE *file, void *root) {
 }
 
 bool table_encoding_save(const TableEncoding *encoding, const char *path) {
-    if (!PRESENT(encoding, path)) return false;
-    if (!json_object_get(encoding->root, "inputs"))
-        return FAIL("the encoding is not fitted; call table_encoding_fit first");
-    return taper_replace_file(path, write_json, encoding->root);
+    return PRESENT(encoding, path) && taper_replace_file(path, write_json, encoding->root);
 }
 
 static const char *find_fault(const json_t *root) {
@@ -171,7 +168,7 @@ static const char *find_fault(const json_t *root) {
     if (version > ENCODING_VERSION) return "it is from a later version of taper";
     const json_t *inputs = json_object_get(root, "inputs");
     Field field;
-    bool ok = version > 0 && json_array_size(inputs) > 0 &&
+    bool ok = version > 0 && (!inputs || json_array_size(inputs) > 0) &&
               field_unpack(json_object_get(root, "target"), &field) &&
               (!field.names || json_array_size(field.names) == json_array_size(field.categories));
     for (size_t i = 0; ok && i < json_array_size(inputs); i++)

@@ -100,7 +100,7 @@ static bool fit_inputs(TableEncoding *encoding, Table *table, Tensor *rows, cons
                               .fill = config->data_fill.text);
 }
 
-static bool fit_problem(Problem *problem, const TableEncoding *encoding, Tensor *targets) {
+bool rows_fit_problem(Problem *problem, const TableEncoding *encoding, Tensor *targets) {
     int64_t count = table_encoding_class_count(encoding);
     if (count == 0) return rows_fit_values(problem, targets);
     AUTO_FREE const char **names = new_array(count, sizeof *names);
@@ -121,7 +121,7 @@ static bool open_and_split(Data *data, Tables *tables, const Config *config) {
     Tensor *training = split.items[0], *held_out = split.items[1];
     if ((!is_fitted && !fit_inputs(tables->encoding, table, training, config)) ||
         (is_new &&
-         !fit_problem(problem, tables->encoding, tensor_index_select(targets, 0, training))))
+         !rows_fit_problem(problem, tables->encoding, tensor_index_select(targets, 0, training))))
         return false;
     Tensor *inputs = table_encode_inputs(tables->encoding, table);
     if (!(data->train = rows_dataset(problem, inputs, targets, training))) return false;

@@ -8,6 +8,8 @@
 TensorList rows_split(const Config *config, Tensor *targets);
 /* Makes the problem one of regression, scaled by these training targets. */
 bool rows_fit_values(Problem *problem, Tensor *targets);
+/* The same, or one of the encoding's classes if it has any. */
+bool rows_fit_problem(Problem *problem, const TableEncoding *encoding, Tensor *targets);
 /* A dataset of those rows, with any values scaled as the problem says. */
 Dataset *rows_dataset(const Problem *problem, Tensor *inputs, Tensor *targets, Tensor *rows);
 /* What data.task asks for. */

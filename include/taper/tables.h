@@ -91,7 +91,7 @@ Tensor *table_encode_targets(const TableEncoding *encoding, Table *table);
 int64_t table_encoding_class_count(const TableEncoding *encoding);
 /* The name of a class. It lives as long as the encoding. */
 const char *table_encoding_class_name(const TableEncoding *encoding, int64_t label);
-/* Writes a fitted encoding as JSON, replacing the file atomically. */
+/* Writes an encoding as JSON, replacing the file atomically. */
 bool table_encoding_save(const TableEncoding *encoding, const char *path);
 /* Reads what table_encoding_save wrote. */
 TableEncoding *table_encoding_load(const char *path);
