@@ -44,7 +44,7 @@ typedef struct {
     Dictionary vocabulary;
     int32_t unknown;
     /* BPE */
-    Table ranks;              /* Of the merge of two ids. */
+    PairTable ranks;          /* Of the merge of two ids. */
     ARRAY_OF(int32_t) merged; /* The id that each rank makes. */
     bool fuse_unknown, ignore_merges;
     /* WordPiece */

@@ -6,7 +6,7 @@ typedef struct Slot {
 } Slot;
 
 /* The pair's slot, or the free one where it belongs. */
-static Slot *find(const Table *table, int32_t first, int32_t second) {
+static Slot *find(const PairTable *table, int32_t first, int32_t second) {
     uint64_t hash = ((uint64_t)first << 32 | (uint32_t)second) * UINT64_C(0x9E3779B97F4A7C15);
     for (size_t i = hash >> (64 - __builtin_ctzll(table->capacity));; i++) {
         Slot *slot = &table->slots[i & (table->capacity - 1)];
@@ -14,9 +14,9 @@ static Slot *find(const Table *table, int32_t first, int32_t second) {
     }
 }
 
-static bool grow(Table *table) {
-    Table larger = {.count = table->count,
-                    .capacity = table->capacity ? 2 * table->capacity : 1024};
+static bool grow(PairTable *table) {
+    PairTable larger = {.count = table->count,
+                        .capacity = table->capacity ? 2 * table->capacity : 1024};
     if (!(larger.slots = memory_zeroed(larger.capacity, sizeof(Slot)))) return false;
     for (size_t i = 0; i < table->capacity; i++) {
         Slot old = table->slots[i];
@@ -27,11 +27,11 @@ static bool grow(Table *table) {
     return true;
 }
 
-int32_t table_get(const Table *table, int32_t first, int32_t second) {
+int32_t table_get(const PairTable *table, int32_t first, int32_t second) {
     return table->count ? find(table, first, second)->successor - 1 : ABSENT;
 }
 
-bool table_set(Table *table, int32_t first, int32_t second, int32_t value) {
+bool table_set(PairTable *table, int32_t first, int32_t second, int32_t value) {
     if (3 * table->count >= 2 * table->capacity && !grow(table)) return false;
     Slot *slot = find(table, first, second);
     table->count += !slot->successor;

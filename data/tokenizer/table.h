@@ -10,14 +10,14 @@ enum { ABSENT = -1 };
 typedef struct {
     struct Slot *slots;
     size_t count, capacity;
-} Table;
+} PairTable;
 
-int32_t table_get(const Table *table, int32_t first, int32_t second);
-bool table_set(Table *table, int32_t first, int32_t second, int32_t value);
+int32_t table_get(const PairTable *table, int32_t first, int32_t second);
+bool table_set(PairTable *table, int32_t first, int32_t second, int32_t value);
 
 /* Its keys are texts. */
 typedef struct {
-    Table index; /* From a hash, and a place among the keys that share it, to an entry. */
+    PairTable index; /* From a hash, and a place among the keys that share it, to an entry. */
     struct {
         struct DictionaryEntry *items;
         size_t count, capacity;

@@ -3,6 +3,7 @@
 #define TAPER_TEXTS_H
 
 #include "data.h"
+#include "tables.h"
 #include "tokenizer.h"
 
 TAPER_BEGIN_API
@@ -42,6 +43,45 @@ TextOptions taper_text_options(void);
  * ids of a large text are mapped from a temporary file. */
 Dataset *dataset_text(const char *path, const Tokenizer *tokenizer, TextOptions options);
 
+/* ---- Whole texts, for classifiers ---- */
+
+/* `.targets` has a row for each text. `.max_length` counts the special tokens too, and -1 keeps
+ * all. `.pad_id` is by default the tokenizer's. */
+typedef struct {
+    Tensor *targets;
+    int64_t max_length, pad_id;
+    char end;
+} FromTextsOptions;
+#define FromTextsOptions_DEFAULTS .targets = TENSOR_NONE, .max_length = 128, .pad_id = -1
+FromTextsOptions taper_from_texts_options(void);
+
+/* Each text's int64 ids, with its special tokens, and its target. A loader without a `.collate`
+ * pads each batch, of a subset too, to its longest text. */
+Dataset *dataset_from_texts(const char *const *texts, int64_t count, const Tokenizer *tokenizer,
+                            FromTextsOptions options);
+
+/* `.val` receives `.val_fraction` of the rows, split as dataset_split_indices does with each class
+ * giving its share. The others are those of dataset_from_texts and dataset_csv. */
+typedef struct {
+    int64_t max_length, pad_id;
+    TableTask task;
+    const char *const *classes;
+    const char *delimiter, *decimal;
+    FILE *notes;
+    Dataset **val;
+    double val_fraction;
+    uint64_t seed;
+    char end;
+} TextCsvOptions;
+#define TextCsvOptions_DEFAULTS                                                                    \
+    .max_length = 128, .pad_id = -1, .notes = stderr, .val_fraction = 0.2
+TextCsvOptions taper_text_csv_options(void);
+
+/* The same for the column `text` of a CSV file. `target` gives an int64 class, or a float32 value
+ * [1] in the column's units. */
+Dataset *dataset_text_csv(const char *path, const char *text, const char *target,
+                          const Tokenizer *tokenizer, TextCsvOptions options);
+
 TAPER_END_API
 
 #ifndef __cplusplus
@@ -49,6 +89,12 @@ TAPER_END_API
     TAPER_CALL(text_load(path, TAPER_OPTIONS(TextLoadOptions, __VA_ARGS__)))
 #define dataset_text(path, tokenizer, ...)                                                         \
     TAPER_CALL(dataset_text(path, tokenizer, TAPER_OPTIONS(TextOptions, __VA_ARGS__)))
+#define dataset_from_texts(texts, count, tokenizer, ...)                                           \
+    TAPER_CALL(                                                                                    \
+        dataset_from_texts(texts, count, tokenizer, TAPER_OPTIONS(FromTextsOptions, __VA_ARGS__)))
+#define dataset_text_csv(path, text, target, tokenizer, ...)                                       \
+    TAPER_CALL(dataset_text_csv(path, text, target, tokenizer,                                     \
+                                TAPER_OPTIONS(TextCsvOptions, __VA_ARGS__)))
 #endif
 
 #endif
