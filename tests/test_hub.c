@@ -65,6 +65,7 @@ static void set_up(void) {
     setvbuf(stderr, NULL, _IONBF, 0);
     setenv("PATH", path, true);
     setenv("HOME", "home", true);
+    setenv("TAPER_DATASET_MIRROR", "http://127.0.0.1:1", true);
     setenv("HF_ENDPOINT", text("%s/", hub.url), true);
 }
 

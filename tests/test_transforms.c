@@ -1,6 +1,4 @@
 /* Transforms, grids and PNG files. Reference values are torchvision's. */
-#define STBI_ONLY_PNG
-#define STB_IMAGE_IMPLEMENTATION
 #include <stb/stb_image.h>
 
 #include "tests/support.h"
@@ -156,7 +154,9 @@ TEST(a_grid_is_torchvisions) {
 static Tensor *through_png(Tensor *image) {
     int width, height, channels;
     EXPECT(image_save(image, "a.PNG"));
-    uint8_t *pixels = stbi_load("a.PNG", &width, &height, &channels, 0);
+    size_t size;
+    const uint8_t *bytes = (uint8_t *)read_file("a.PNG", &size);
+    uint8_t *pixels = stbi_load_from_memory(bytes, (int)size, &width, &height, &channels, 0);
     EXPECT(pixels);
     return tensor_permute(tensor_from_blob(pixels, SHAPE(height, width, channels),
                                            .dtype = DTYPE_U8, .deleter = free, .user = pixels),
