@@ -24,7 +24,9 @@ static const Option *find_option(const Option *options, const char *word) {
     }
     if (nearest.best && nearest.distance <= 2)
         return FAIL("unknown option \"%s\"; did you mean %s?", word, nearest.best);
-    return FAIL("unknown option \"%s\"; --help lists them", word);
+    return FAIL(
+        "unknown option \"%s\"; --help lists the options, and any other setting is key=value",
+        word);
 }
 
 bool take_options(Arguments *arguments, const Option *options) {

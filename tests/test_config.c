@@ -1,0 +1,107 @@
+/* The command's configs. */
+#include "tests/command.h"
+
+/* The resolved config of a one-step run from a file with this text. */
+static char *resolved(const char *file, const char *content, const char *overrides) {
+    if (!file_exists("data")) write_small_mnist("data", "");
+    write_text(file, content);
+    return succeeded(run("rm -rf out && taper train %s " SMALL
+                         "train.steps=1 train.out=out %s >&2 && cat out/config.yaml",
+                         file, overrides))
+        .out;
+}
+
+TEST(configs_come_in_many_forms) {
+    char *expected = resolved(
+        "c.yaml",
+        "model:\n  hidden:\n    - 4\noptimizer:\n  lr: 1e-3\n  eps: 1e-6\ntrain:\n  seed: 1000\n",
+        "");
+    EXPECT_MENTIONS(expected, "hidden: [4]", "lr: 0.001", "eps: 1.0e-06", "seed: 1000");
+    const char *forms[][2] = {
+        {"c.yml", "\xef\xbb\xbf---\r\nmodel: {hidden: 4} # one layer\r\noptimizer.eps: "
+                  "'0.000001'\r\ndata:\r\ntrain: {seed: 1_000}\r\n---\r\n"},
+        {"c.yaml", "optimizer: {<<: [{eps: 1e-6, lr: 5}, {eps: 1}], lr: 0.001}\nmodel: {hidden: "
+                   "[4]}\ntrain: {seed: 1e3, out: ~}"},
+        {"c.yaml", "Model: {Name: MLP, HIDDEN: [4]}\rOptimizer: {EPS: 1E-6}\rtrain: {seed: 1000, "
+                   "log-every: 100}"},
+        {"c.json", "\xef\xbb\xbf{\n\t\"model\": {\"hidden\": [4]},\n\t\"optimizer\": {\"eps\": "
+                   "1e-6},\n\t\"data\": {\"shuffle\": true},\n\t\"train\": {\"seed\": 1000.0, "
+                   "\"out\": null}}"},
+    };
+    for (int i = 0; i < TAPER_LENGTH(forms); i++)
+        EXPECT_TEXT(resolved(forms[i][0], forms[i][1], ""), expected);
+}
+
+TEST(the_command_line_overrides_the_file) {
+    char *config = resolved("c.yaml", "optimizer: {beta1: 0.5, lr: 1}\ntrain: {epochs: 9}",
+                            "optimizer.name=sgd optimizer.lr=0.25 train.seed=9007199254740993");
+    EXPECT_MENTIONS(config, "name: sgd", "lr: 0.25", "seed: 9007199254740993");
+    EXPECT(!strstr(config, "beta1") && !strstr(config, "epochs"));
+}
+
+TEST(paths_start_where_they_were_written) {
+    succeeded(run("mkdir project"));
+    write_small_mnist("project/files", "");
+    write_text("project/c.yaml", "data: {path: files}\ntrain: {steps: 1, out: here}");
+    succeeded(run("taper train project/c.yaml && HOME=$PWD/project taper train project/c.yaml "
+                  "train.out=there 'data.path=~/files'"));
+    EXPECT(file_exists("project/here/model.safetensors") && file_exists("there/model.safetensors"));
+}
+
+TEST(a_bad_config_names_file_line_and_cure) {
+    static const char *const cases[][3] = {
+        {"optimizer:\n  lr: 1e-3\n  wieght_decay: 0.1",
+         "c.yaml:3: unknown key \"optimizer.wieght_decay\"", "optimizer.weight_decay?"},
+        {"train:\n  lr: 0.1", "c.yaml:2", "optimizer.lr?"},
+        {"train:\n  batch_size: 8", "c.yaml:2", "data.batch_size?"},
+        {"optimizer: {learning_rate: 1}", "c.yaml:1", "optimizer.lr?"},
+        {"\noptimiser:\n  lr: 0.1", "c.yaml:2", "did you mean optimizer?"},
+        {"epochs: 3", "c.yaml:1", "train.epochs?"},
+        {"model: cnn", "c.yaml:1", "section"},
+        {"train:\n  epochs: 1\n  epochs: 2", "c.yaml:3", "first set at c.yaml:2"},
+        {"train: {epochs: 1}\ntrain: {seed: 2}", "c.yaml:2", "repeated"},
+        {"train: {epochs: 1}\ntrain.epochs: 2", "c.yaml:2", "repeated"},
+        {"train: {epochs: 1, steps: 2}", "c.yaml:1", "not both"},
+        {"train: {epochs: 0}", "c.yaml:1: train.epochs", "from 1 to"},
+        {"train: {epochs: 1.5}", "c.yaml:1: train.epochs", "whole number"},
+        {"train: {seed: 9223372036854775808}", "train.seed", "below 2^63"},
+        {"train: {device: gpu}", "c.yaml:1: train.device", "cuda"},
+        {"optimizer:\n  lr: 0,5", "c.yaml:2: optimizer.lr", "\"0,5\""},
+        {"optimizer: {lr: .nan}", "optimizer.lr", "a number"},
+        {"optimizer: {lr: [1, 2]}", "optimizer.lr", "not a list"},
+        {"optimizer:\n  lr:", "c.yaml:2", "no value"},
+        {"optimizer: {name: lion}", "optimizer.name", "adamw, adam, sgd"},
+        {"data: {augment: [flip, spin]}", "c.yaml:1: data.augment", "\"spin\""},
+        {"data: {name: csv}", "c.yaml:1", "data.path=PATH"},
+        {"data: {name: csv, path: a, val_path: b, val_fraction: 0.1}", "c.yaml:1", "not both"},
+        {"optimizer: {name: adamw, momentum: 0.9}", "optimizer.momentum", "only for sgd"},
+        {"train:\n\tepochs: 1", "c.yaml:2", "tabs"},
+        {"train: {epochs: 1}\n---\ntrain: {epochs: 2}", "c.yaml:3", "second"},
+        {"train: &self {<<: *self}", "c.yaml:1", "merges itself"},
+        {"model: {hidden: &self [*self]}", "model.hidden", "plain value"},
+        {"# caf\xe9\ntrain: {epochs: 1}", "c.yaml:1", "UTF-8"},
+        {"- train", "c.yaml:1", "keys with values"},
+        {"# nothing", "c.yaml", "empty"},
+    };
+    for (int i = 0; i < TAPER_LENGTH(cases); i++) {
+        write_text("c.yaml", cases[i][0]);
+        EXPECT_STOPS("taper train c.yaml", 2, cases[i][1], cases[i][2]);
+    }
+    write_text("c.json", "{\"model\": {\"name\": \"cnn\"},\n\"train\": {\n\"name\": 1}}");
+    EXPECT_STOPS("taper train c.json", 2, "c.json:3: unknown key \"train.name\"");
+    write_text("c.json", "{\"train\": {\"seed\": 1,\n\"seed\": 2}}");
+    EXPECT_STOPS("taper train c.json", 2, "c.json:2", "duplicate");
+    EXPECT(!file_exists("runs"));
+}
+
+TEST(configs_have_limits) {
+    EXPECT_STOPS("head -c 4194305 /dev/zero | tr '\\0' '#' > c.yaml; taper train c.yaml", 2,
+                 "4 MiB");
+    EXPECT_STOPS("head -c 1000000 /dev/zero | tr '\\0' '[' > c.yaml; taper train c.yaml", 2,
+                 "64 levels");
+    char *bomb = "&m0 {}";
+    for (int level = 1; level < 25; level++)
+        bomb = text("%s, &m%d {<<: [*m%d, *m%d]}", bomb, level, level - 1, level - 1);
+    write_text("c.yaml", text("train: {<<: [%s]}", bomb));
+    EXPECT_STOPS("taper train c.yaml", 2, "million nodes");
+}
