@@ -147,7 +147,7 @@ PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(EXAMPLE_SOURCES)
 C_FILES = $(PRODUCT_SOURCES) $(TEST_SOURCES) $(KERNEL_SOURCE) \
     $(wildcard */*.h */*/*.h */*/*/*.h cuda/*.c cuda/kernels/*.cu* tests/*/*.c tests/*/*.c[pu]*)
 LINT_ENV := .env-lint
-PYTHON_FILES = $(wildcard bench/*.py python/*.py parity/*.py examples/tutorials/*.py)
+PYTHON_FILES = $(wildcard bench/*.py python/*.py parity/*.py parity/models/*.py examples/tutorials/*.py)
 TIDY := $(addprefix tidy/,$(PRODUCT_SOURCES) $(TEST_SOURCES) $(if $(CUDA_INCLUDES),$(PLUGIN_SOURCES) $(wildcard tests/*/*.c)))
 TIDY_CPP := $(addprefix tidy-cpp/,$(if $(CUDA_INCLUDES),$(PLUGIN_KERNELS) $(wildcard tests/*/*.cpp tests/*/*.cu)))
 TIDY_KERNELS := $(addprefix tidy-kernels/,$(KERNEL_BUILDS))
@@ -167,7 +167,7 @@ $(LINT_ENV)/bin/mypy:
 
 lint-python: $(LINT_ENV)/bin/mypy
 	$(LINT_ENV)/bin/ruff check $(PYTHON_FILES) && $(LINT_ENV)/bin/ruff format --check $(PYTHON_FILES)
-	$(LINT_ENV)/bin/mypy $(filter-out parity/test_%,$(PYTHON_FILES))
+	$(LINT_ENV)/bin/mypy $(filter-out parity/test_% parity/models/test_%,$(PYTHON_FILES))
 
 # Each public header stands alone, in C and in C++.
 lint-headers:

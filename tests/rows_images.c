@@ -17,7 +17,7 @@ OP(tensor_conv2d, tensor_conv2d(x[0], x[1], .bias = x[2], .padding = 1), FLOATS,
    "2x2x4x3 3x2x3x3 3; 1x3x3 2x1x2x1 2; 0x2x3x3 2x2x3x3 2; 9x5x17x16 19x5x3x3 19", "2x3x4x4 3x2x3x3 3; 2x1x1 3x2x4x4 3; 4x4 1x1x3x3 1; 1x4x4 2x1x3x3 1")
 OP(tensor_conv2d, tensor_conv2d(x[0], x[1], .stride_hw = SHAPE(2, 3), .dilation_hw = SHAPE(2, 1), .padding_hw = SHAPE(1, 3), .groups = 2), FLOATS,
    "1x4x6x5 2x2x3x2; 1x2x5x4 4x1x1x1; 7x6x21x23 34x3x3x4", "1x4x6x5 3x2x3x2")
-OP(tensor_conv2d, tensor_conv2d(x[0], x[1], .bias = x[2], .padding = 1, .activation = ACTIVATION_RELU), FLOATS, "1x2x3x3 2x2x3x3 2; 5x17x15x16 18x17x3x3 18", NULL)
+OP(tensor_conv2d, tensor_conv2d(x[0], x[1], .bias = x[2], .padding_hw = SHAPE(0, 1)), FLOATS, "1x2x3x3 2x2x3x3 2; 5x17x15x16 18x17x3x3 18", NULL)
 OP(tensor_conv2d, tensor_conv2d(x[0], x[1], .stride = 2, .activation = ACTIVATION_RELU), FLOATS, "2x2x6x5 3x2x3x3", NULL)
 OP(tensor_conv2d, tensor_conv2d(x[0], x[1], .bias = x[2], .groups = 67, .stride_hw = SHAPE(1, 2), .padding = 2, .dilation_hw = SHAPE(2, 1)), FLOATS,
    "1x67x2x2 67x1x2x2 67; 8x67x18x31 67x1x3x3 67; 1x67x4x5 134x1x3x3 134", "1x66x4x4 67x1x3x3 67")

@@ -51,16 +51,19 @@ TEST_EACH(every_parameter_of_a_model_learns, tiny_model_count) {
 TEST_EACH_ON_GPU(models_train_on_a_gpu_as_on_the_cpu, tiny_model_count) {
     Module *model = tiny_model(_i), *copy = tiny_model(_i);
     Tensor *x = tiny_input(_i);
-    /* Without dropout, and with TF32's precision. */
+    /* TF32 would move a convolution's result across a ReLU's kink. */
+    if (_i >= TINY_VIT)
+        EXPECT(module_to_dtype(model, DTYPE_F64) && module_to_dtype(copy, DTYPE_F64) &&
+               (x = tensor_double(x)));
     module_eval(model), module_eval(copy);
     EXPECT(module_copy_state(copy, model) && module_to(copy, DEVICE_CUDA(0)));
     Tensor *expected = module_forward(model, x), *actual = module_forward(copy, tensor_cuda(x));
-    EXPECT_CLOSE(tensor_cpu(actual), expected, 3e-3);
+    EXPECT_CLOSE(tensor_cpu(actual), expected, 1e-4);
     EXPECT(tensor_backward(tensor_sum(tensor_square(expected))) &&
            tensor_backward(tensor_sum(tensor_square(actual))));
     TensorList ours = module_parameters(model), theirs = module_parameters(copy);
     for (int i = 0; i < ours.count; i++)
-        EXPECT_CLOSE(tensor_cpu(tensor_grad(theirs.items[i])), tensor_grad(ours.items[i]), 3e-3);
+        EXPECT_CLOSE(tensor_cpu(tensor_grad(theirs.items[i])), tensor_grad(ours.items[i]), 1e-4);
     module_free(model), module_free(copy);
 }
 

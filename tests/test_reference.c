@@ -182,6 +182,9 @@ TEST_EACH(winograd_convolution, isa_count) {
                                       .image = SHAPE(c[3], c[4])},
                           c[0], 1, c[1], c[2]);
     }
+    Tensor *x = tensor_randn(SHAPE(4, 16, 8, 8)), *w = tensor_randn(SHAPE(16, 16, 3, 3));
+    EXPECT(tensor_equal(tensor_conv2d(x, w, .activation = ACTIVATION_RELU),
+                        tensor_relu(tensor_conv2d(x, w))));
 }
 
 TEST(convolution_is_channels_last) {
