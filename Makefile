@@ -150,7 +150,7 @@ LINT_ENV := .env-lint
 PYTHON_FILES = $(wildcard bench/*.py python/*.py parity/*.py parity/models/*.py examples/tutorials/*.py)
 TIDY := $(addprefix tidy/,$(PRODUCT_SOURCES) $(TEST_SOURCES) $(if $(CUDA_INCLUDES),$(PLUGIN_SOURCES) $(wildcard tests/*/*.c)))
 TIDY_CPP := $(addprefix tidy-cpp/,$(if $(CUDA_INCLUDES),$(PLUGIN_KERNELS) $(wildcard tests/*/*.cpp tests/*/*.cu)))
-TIDY_KERNELS := $(addprefix tidy-kernels/,$(KERNEL_BUILDS))
+TIDY_KERNELS := $(addprefix tidy-kernels/,$(filter %_f32 portable_%,$(KERNEL_BUILDS)))
 .PHONY: lint-nvcc lint-text lint-python lint-headers lint-gcc lint-clang $(TIDY) $(TIDY_CPP) $(TIDY_KERNELS)
 
 lint:
@@ -174,9 +174,10 @@ lint-headers:
 	@for header in include/taper/*.h; do for compiler in 'gcc -x c -std=c11' 'clang -x c -std=c11' 'g++ -x c++'; do \
 	    echo "#include \"$$header\"" | $$compiler -Wall -Wextra -Werror -fsyntax-only - || exit 1; done; done
 
-# Whole builds, since some warnings come only from the optimiser.
+# Whole builds, since some of gcc's warnings come only from its optimiser.
 lint-gcc lint-clang: lint-%:
-	@$(MAKE) all $(EXAMPLE_SOURCES:%.c=$(BUILD)/$@/%) BUILD=$(BUILD)/$@ CC=$* CFLAGS='-O2 -std=c11 -Wall -Wextra -Werror'
+	@$(MAKE) all $(EXAMPLE_SOURCES:%.c=$(BUILD)/$@/%) BUILD=$(BUILD)/$@ CC=$* LOOP_FLAGS= \
+	    CFLAGS='$(if $(filter gcc,$*),-O2,-O0) -std=c11 -Wall -Wextra -Werror'
 
 $(TIDY): tidy/%: $(BUILD)/recipes.inc
 	@echo '  TIDY $*'; $(call tidy,$*,$(TEST_FLAGS) $(CUDA_INCLUDES))

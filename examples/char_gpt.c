@@ -7,16 +7,6 @@
 
 enum { CONTEXT = 64, BATCH = 12 };
 
-static char *read_file(const char *path) {
-    FILE *file = fopen(path, "r");
-    char *text = NULL;
-    size_t size = 0;
-    if (!file || getdelim(&text, &size, '\0', file) < 0)
-        taper_set_error("cannot read text from %s", path);
-    if (file) fclose(file);
-    return text;
-}
-
 /* The loss on random windows of the text: each character predicts the next. */
 static Tensor *loss_on(Module *model, Tensor *ids) {
     Tensor *windows = tensor_unfold(ids, 0, CONTEXT + 1, 1);
@@ -52,7 +42,7 @@ int main(int argc, char **argv) {
     TENSOR_SCOPE;
     taper_exit_on_error();
     taper_manual_seed(0);
-    char *text = read_file(argv[1]);
+    const char *text = text_load(argv[1]);
     Tokenizer *tokenizer = tokenizer_characters(text);
     Tensor *ids = tensor_to(tokenizer_encode(tokenizer, text), .device = device_best());
 
@@ -68,5 +58,4 @@ int main(int argc, char **argv) {
 
     module_free(model);
     tokenizer_free(tokenizer);
-    free(text);
 }

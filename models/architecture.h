@@ -68,6 +68,8 @@ static inline void free_pointee(void *pointer) { free(*(void **)pointer); }
 #define AUTO_FREE __attribute__((cleanup(free_pointee)))
 #define OUT_OF_MEMORY FAIL("out of memory")
 
+/* Zeroed memory that lives with the scope. */
+void *scope_array(int64_t count, size_t item_size);
 /* A whole text file, to be freed. */
 char *read_text(const char *path);
 /* The JSON object in a text or a file, to be released. */

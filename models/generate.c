@@ -148,8 +148,8 @@ Tensor *(model_generate)(Module *model, Tensor *prompt, GenerateOptions options)
 
     TensorList parameters = module_parameters(model);
     int64_t length = tensor_size(prompt, -1), batch = tensor_numel(prompt) / length;
-    AUTO_FREE bool *has_ended = calloc(batch, sizeof *has_ended);
-    if (!has_ended) return OUT_OF_MEMORY;
+    bool *has_ended = scope_array(batch, sizeof *has_ended);
+    if (!has_ended) return NULL;
     Generation g = {model,
                     options,
                     tensor_device(parameters.count ? parameters.items[0] : prompt),

@@ -58,8 +58,8 @@ Module *(model_from_pretrained)(const char *source, PretrainedOptions options) {
 /* ---- Saving ---- */
 
 static bool make_folders(const char *folder) {
-    AUTO_FREE char *path = strdup(folder);
-    if (!path) return OUT_OF_MEMORY;
+    char *path = (char *)taper_format("%s", folder);
+    if (!path) return false;
     for (char *end = path; *end && (end = strchr(end + 1, '/')); *end = '/') {
         *end = 0;
         mkdir(path, 0777); /* If this matters, the last one fails too. */
@@ -76,9 +76,9 @@ static bool save_text(const char *folder, const char *name, const char *text) {
 
 /* transformers expects a tied weight once, under its first name. */
 static bool save_weights(NamedTensors all, const char *path) {
-    AUTO_FREE Tensor **tensors = calloc(all.tensors.count, sizeof(Tensor *));
-    AUTO_FREE const char **names = calloc(all.tensors.count, sizeof *names);
-    if (!tensors || !names) return OUT_OF_MEMORY;
+    Tensor **tensors = scope_array(all.tensors.count, sizeof(Tensor *));
+    const char **names = scope_array(all.tensors.count, sizeof *names);
+    if (!tensors || !names) return false;
     int count = 0;
     for (int i = 0; i < all.tensors.count; i++) {
         int first = 0;

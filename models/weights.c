@@ -167,8 +167,8 @@ bool load_weights(Module *model, const char *source, const Architecture *archite
     NamedTensors own = module_state_dict(model);
     if (!own.tensors.items) return false;
     json_auto_t *positions = json_object();
-    AUTO_FREE Tensor **found = calloc(own.tensors.count, sizeof(Tensor *));
-    if (!found) return OUT_OF_MEMORY;
+    Tensor **found = scope_array(own.tensors.count, sizeof(Tensor *));
+    if (!found) return false;
     for (int i = 0; i < own.tensors.count; i++)
         if (!put(positions, own.names[i], json_integer(i))) return false;
     Loading l = {source, architecture, options, own, positions, found};

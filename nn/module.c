@@ -96,8 +96,9 @@ Module *module_add_at(Module *self, Module *child, const char *format, ...) {
     va_start(arguments, format);
     if (PRESENT(format)) text_append_list(&text, format, arguments);
     va_end(arguments);
-    char *path = text_take(&text), *rest = path, *name = strsep(&rest, ".");
-    Module *parent = path && format ? self : NULL;
+    TENSOR_SCOPE;
+    char *rest = scope_adopt(text_take(&text), free), *name = strsep(&rest, ".");
+    Module *parent = name && format ? self : NULL;
     for (; parent && rest; name = strsep(&rest, ".")) {
         Member *member = module_member(parent, name, strlen(name));
         parent = member && member->child ? member->child
@@ -105,7 +106,6 @@ Module *module_add_at(Module *self, Module *child, const char *format, ...) {
     }
     child = module_add(parent, name, child);
     if (self && !child) self->has_failed = true;
-    free(path);
     return child;
 }
 

@@ -134,7 +134,9 @@ class Published(Case):
         # With the statistics of so small a batch, rounding grows so fast in float32 that PyTorch's
         # two memory formats give losses 1% apart.
         ours = self.load("hf:" + name, dtype=torch.float64)
-        self.same_training(ours, reference(timm, name).double(), x[..., 64:160, 64:160].double(), True)
+        self.same_training(
+            ours, reference(timm, name).double(), x[..., 64:160, 64:160].double(), True
+        )
 
     def check_text(self, name, kind, generates):
         ids = hf.AutoTokenizer.from_pretrained(name)(TEXT).input_ids
@@ -238,5 +240,7 @@ class Tiny(Case):
             ours = self.load("hf:" + name, num_classes=3)
             call("model_set_class_names", ours, names, 3)
             theirs = reference(kind, self.loads_there(ours, kind, x))
-            labels = theirs.pretrained_cfg["label_names"] if kind is timm else theirs.config.id2label
+            labels = (
+                theirs.pretrained_cfg["label_names"] if kind is timm else theirs.config.id2label
+            )
             self.assertEqual(labels[1], "bee")

@@ -8,7 +8,7 @@
 /* ---- The matrices: Toom and Cook's, for the points 0, ±3/4, ±3/2 and infinity. These round less
  * than the usual ±1 and ±2. ---- */
 
-typedef Element Coefficients[PATCH_SIDE][PATCH_SIDE];
+typedef double Coefficients[PATCH_SIDE][PATCH_SIDE];
 /* clang-format off */
 static const Coefficients B_TRANSPOSED = {
     {81. / 64,         0, -45. / 16,         0, 1, 0},
@@ -43,7 +43,7 @@ static ALWAYS_INLINE Vector times_row(const Coefficients m, int row, int outs, i
     Vector sum = vector_of(0);
     bool is_first = true;
     UNROLLED for (int i = ins - 1; i >= 0; i--) {
-        Element factor = outs < ins ? m[i][row] : m[row][i];
+        Element factor = (Element)(outs < ins ? m[i][row] : m[row][i]);
         if (factor == 0) continue;
         sum = is_first ? x[i] * factor : sum + x[i] * factor;
         is_first = false;
