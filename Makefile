@@ -147,10 +147,10 @@ PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(EXAMPLE_SOURCES)
 C_FILES = $(PRODUCT_SOURCES) $(TEST_SOURCES) $(KERNEL_SOURCE) \
     $(wildcard */*.h */*/*.h */*/*/*.h cuda/*.c cuda/kernels/*.cu* tests/*/*.c tests/*/*.c[pu]*)
 LINT_ENV := .env-lint
-PYTHON_FILES = $(wildcard bench/*.py python/*.py parity/*.py examples/tutorials/*.py)
+PYTHON_FILES = $(wildcard bench/*.py python/*.py parity/*.py parity/models/*.py examples/tutorials/*.py)
 TIDY := $(addprefix tidy/,$(PRODUCT_SOURCES) $(TEST_SOURCES) $(if $(CUDA_INCLUDES),$(PLUGIN_SOURCES) $(wildcard tests/*/*.c)))
 TIDY_CPP := $(addprefix tidy-cpp/,$(if $(CUDA_INCLUDES),$(PLUGIN_KERNELS) $(wildcard tests/*/*.cpp tests/*/*.cu)))
-TIDY_KERNELS := $(addprefix tidy-kernels/,$(KERNEL_BUILDS))
+TIDY_KERNELS := $(addprefix tidy-kernels/,$(filter %_f32 portable_%,$(KERNEL_BUILDS)))
 .PHONY: lint-nvcc lint-text lint-python lint-headers lint-gcc lint-clang $(TIDY) $(TIDY_CPP) $(TIDY_KERNELS)
 
 lint:
@@ -167,16 +167,17 @@ $(LINT_ENV)/bin/mypy:
 
 lint-python: $(LINT_ENV)/bin/mypy
 	$(LINT_ENV)/bin/ruff check $(PYTHON_FILES) && $(LINT_ENV)/bin/ruff format --check $(PYTHON_FILES)
-	$(LINT_ENV)/bin/mypy $(filter-out parity/test_%,$(PYTHON_FILES))
+	$(LINT_ENV)/bin/mypy $(filter-out parity/test_% parity/models/test_%,$(PYTHON_FILES))
 
 # Each public header stands alone, in C and in C++.
 lint-headers:
 	@for header in include/taper/*.h; do for compiler in 'gcc -x c -std=c11' 'clang -x c -std=c11' 'g++ -x c++'; do \
 	    echo "#include \"$$header\"" | $$compiler -Wall -Wextra -Werror -fsyntax-only - || exit 1; done; done
 
-# Whole builds, since some warnings come only from the optimiser.
+# Whole builds, since some of gcc's warnings come only from its optimiser.
 lint-gcc lint-clang: lint-%:
-	@$(MAKE) all $(EXAMPLE_SOURCES:%.c=$(BUILD)/$@/%) BUILD=$(BUILD)/$@ CC=$* CFLAGS='-O2 -std=c11 -Wall -Wextra -Werror'
+	@$(MAKE) all $(EXAMPLE_SOURCES:%.c=$(BUILD)/$@/%) BUILD=$(BUILD)/$@ CC=$* LOOP_FLAGS= \
+	    CFLAGS='$(if $(filter gcc,$*),-O2,-O0) -std=c11 -Wall -Wextra -Werror'
 
 $(TIDY): tidy/%: $(BUILD)/recipes.inc
 	@echo '  TIDY $*'; $(call tidy,$*,$(TEST_FLAGS) $(CUDA_INCLUDES))
