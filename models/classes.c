@@ -25,8 +25,7 @@ const char *const *model_class_names(Module *model) {
     json_auto_t *config = config_of(__func__, model);
     if (!config) return NULL;
     int64_t count = class_count(config);
-    Tensor *memory = tensor_zeros(SHAPE((count + 1) * (int64_t)sizeof(char *)), .dtype = DTYPE_U8);
-    const char **names = tensor_data(memory); /* So it lives with the scope. */
+    const char **names = scope_array(count + 1, sizeof *names);
     for (int64_t i = 0; names && i < count; i++) {
         char number[24];
         snprintf(number, sizeof number, "%" PRId64, i);

@@ -8,7 +8,7 @@
 enum { LARGEST_MIB = 256 };
 
 void *scope_array(int64_t count, size_t item_size) {
-    return tensor_data(tensor_zeros(SHAPE(count + 1, (int64_t)item_size), .dtype = DTYPE_U8));
+    return tensor_data(tensor_zeros(SHAPE(count, (int64_t)item_size), .dtype = DTYPE_U8));
 }
 
 char *read_text(const char *path) {

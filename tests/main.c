@@ -129,7 +129,8 @@ static Suite *build_suite(char **names, int *left_out) {
 int main(int count, char **arguments) {
     (void)count;
     if (!mkdtemp(scratch)) return perror(scratch), EXIT_FAILURE;
-    /* A closed port, so that no test, nor any program that it runs, reaches a dataset's publisher. */
+    /* A closed port, so that no test, nor any program that it runs, reaches a dataset's publisher.
+     */
     if (setenv("TAPER_DATASET_MIRROR", "http://127.0.0.1:1", true) != 0) return EXIT_FAILURE;
     int left_out = 0;
     SRunner *runner = srunner_create(build_suite(arguments + 1, &left_out));
