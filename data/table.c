@@ -157,14 +157,8 @@ static bool take_options(Table *table, const TableOptions *options) {
 
 static bool read_text(Table *table) {
     TENSOR_SCOPE;
-    int64_t size = 0;
-    const char *text = text_load(table->path, .length = &size);
-    char *to = table->text = text ? memory_allocate(size + 1) : NULL;
-    if (!to) return false;
-    for (int64_t i = 0; i < size; i++)
-        if (text[i]) *to++ = text[i]; /* Exports of fixed width pad with zeros. */
-    *to = 0;
-    return true;
+    const char *text = text_load(table->path);
+    return text && (table->text = memory_copy_text(text));
 }
 
 Table *(table_load)(const char *path, TableOptions options) {

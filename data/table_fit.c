@@ -16,14 +16,22 @@ typedef enum { USE_AS_FOUND, USE_AS_CATEGORIES, USE_NOT } Use;
 typedef struct {
     Table *table;
     Rows rows;
-    bool drops_identifiers, fills_median, fills_mean;
+    bool drops_useless, fills_median, fills_mean;
     double fill;
     json_t *inputs;
+    int64_t constants, first_constant;
 } Fitting;
 
-static bool leave_out(const Fitting *fitting, int64_t column, const char *reason) {
+static bool leave_out(Fitting *fitting, int64_t column, const char *reason) {
     table_note(fitting->table, 0, "left out column %s, which %s",
                quoted(name_of(fitting->table, column)), reason);
+    return true;
+}
+
+/* Training says nothing of any other value in it. Tables of pixels have many, so they share a note.
+ */
+static bool leave_out_constant(Fitting *fitting, int64_t column) {
+    if (fitting->constants++ == 0) fitting->first_constant = column;
     return true;
 }
 
@@ -47,7 +55,7 @@ static bool counts_rows(const double *values, int64_t rows) {
     return (values[0] == 0 || values[0] == 1) && steps * 10 >= (rows - 1) * 9;
 }
 
-static bool fit_numbers(const Fitting *fitting, int64_t column, const char *unit) {
+static bool fit_numbers(Fitting *fitting, int64_t column, const char *unit) {
     Table *table = fitting->table;
     const double *values = column_numbers(table, column, unit, 0);
     if (!values) {
@@ -64,9 +72,8 @@ static bool fit_numbers(const Fitting *fitting, int64_t column, const char *unit
             sum += known[count++] = values[row_at(fitting->rows, i)];
     if (count == 0) return leave_out(fitting, column, "is empty in the training rows");
     qsort(known, count, sizeof *known, compare_doubles);
-    if (fitting->drops_identifiers &&
-        is_identifier(name_of(table, column), known, count,
-                      counts_rows(values, (int64_t)table->rows.count)))
+    if (fitting->drops_useless && is_identifier(name_of(table, column), known, count,
+                                                counts_rows(values, (int64_t)table->rows.count)))
         return leave_out(fitting, column, "looks like an identifier");
 
     double fill = fitting->fills_median ? (known[(count - 1) / 2] + known[count / 2]) / 2
@@ -76,13 +83,14 @@ static bool fit_numbers(const Fitting *fitting, int64_t column, const char *unit
     for (int64_t i = 0; i < rows; i++) squares += pow((i < count ? known[i] : fill) - mean, 2);
     double std = sqrt(squares / (double)rows);
     bool is_constant = known[0] == known[count - 1] && (count == rows || fill == known[0]);
+    if (is_constant && fitting->drops_useless) return leave_out_constant(fitting, column);
     return append_json(fitting->inputs,
                        json_pack("{ss ss sf sf sf}", "name", name_of(table, column), "unit", unit,
                                  "mean", mean, "std", is_constant || std == 0 ? 1.0 : std, "fill",
                                  fill));
 }
 
-static bool fit_categories(const Fitting *fitting, int64_t column, const Survey *survey, Use use) {
+static bool fit_categories(Fitting *fitting, int64_t column, const Survey *survey, Use use) {
     const Table *table = fitting->table;
     Categories categories = categories_count(table, column, fitting->rows);
     if (!categories.items) return false;
@@ -90,9 +98,10 @@ static bool fit_categories(const Fitting *fitting, int64_t column, const Survey 
     for (int64_t i = 0; i < categories.count; i++)
         if (!*categories.items[i].name) known -= categories.items[i].count;
     if (known == 0) return leave_out(fitting, column, "is empty in the training rows");
-    if (use == USE_AS_FOUND && fitting->drops_identifiers && categories.count >= MIN_IDENTIFIERS &&
+    if (use == USE_AS_FOUND && fitting->drops_useless && categories.count >= MIN_IDENTIFIERS &&
         categories.count * 2 > known)
         return leave_out(fitting, column, "looks like an identifier or free text");
+    if (categories.count == 1 && fitting->drops_useless) return leave_out_constant(fitting, column);
 
     const char *name = quoted(name_of(table, column));
     if (use == USE_AS_FOUND && survey->numbers && survey->words)
@@ -108,7 +117,7 @@ static bool fit_categories(const Fitting *fitting, int64_t column, const Survey 
                        json_pack("{ss sO}", "name", name_of(table, column), "categories", names));
 }
 
-static bool fit_column(const Fitting *fitting, int64_t column, Use use) {
+static bool fit_column(Fitting *fitting, int64_t column, Use use) {
     TENSOR_SCOPE;
     Survey survey = column_survey(fitting->table, column);
     if (use == USE_AS_FOUND && survey_finds_numbers(&survey))
@@ -119,7 +128,7 @@ static bool fit_column(const Fitting *fitting, int64_t column, Use use) {
 static bool mark_columns(Fitting *fitting, const char *const *names, Use use, Use *uses) {
     for (; names && *names; names++) {
         if (use == USE_NOT && strcmp(*names, "auto") == 0) {
-            fitting->drops_identifiers = true;
+            fitting->drops_useless = true;
             continue;
         }
         int64_t column = table_find_column(fitting->table, *names);
@@ -168,6 +177,9 @@ bool(table_encoding_fit)(TableEncoding *encoding, Table *table, TableFitOptions 
         if (column != target_column && uses[column] != USE_NOT &&
             !fit_column(&fitting, column, uses[column]))
             return false;
+    if (fitting.constants)
+        table_note(table, 0, "left out column %s, which never changes (%" PRId64 " such in all)",
+                   quoted(name_of(table, fitting.first_constant)), fitting.constants);
     if (json_array_size(fitting.inputs) == 0)
         return FAIL_IN(NULL, "%s: no column is left to predict %s from", table->path,
                        quoted(target.name));

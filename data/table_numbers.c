@@ -151,8 +151,9 @@ static void *refuse_word(const Table *table, int64_t row, int64_t column, const 
     const char *cell = cell_at(table, row, column);
     Number number;
     if (!read_either_way(cell, &number))
-        return REFUSE_CELL(table, row, column, "%s is not a number; mend it%s", quoted(cell),
-                           row ? "" : ", or remove the line if it holds units");
+        return REFUSE_CELL(
+            table, row, column, "%s is not a number; mend it%s", quoted(cell),
+            row || strpbrk(cell, "0123456789") ? "" : ", or remove the line if it holds units");
     if (!unit_fits(number.unit, unit))
         return REFUSE_CELL(table, row, column, "%s is not %s%s", quoted(cell),
                            *unit ? "a number in " : "a plain number", *unit ? quoted(unit) : "");

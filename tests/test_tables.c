@@ -229,15 +229,16 @@ TEST(targets_are_classes_or_values) {
 }
 
 TEST(identifiers_are_left_out_and_said) {
-    const char *file = "n,user_id,name,paid,y\n";
+    const char *file = "n,user_id,name,paid,land,y\n";
     for (int i = 0; i < 12; i++)
-        file = text("%s%d,%d,p%d,%d,%d.5\n", file, i + 1, 90 - 7 * i, i, i * i, i);
+        file = text("%s%d,%d,p%d,%d,x,%d.5\n", file, i + 1, 90 - 7 * i, i, i * i, i);
     Dataset *dataset = CSV(file, .drop = LIST("auto"));
     EXPECT(tensor_numel(field_of(dataset, 0, 0)) == 1);
-    EXPECT_MENTIONS(NOTES, "left out column \"n\"", "\"user_id\"", "\"name\"");
+    EXPECT_MENTIONS(NOTES, "left out column \"n\"", "\"user_id\"", "\"name\"",
+                    "\"land\", which never changes");
     dataset_free(dataset);
     dataset = CSV(file);
-    EXPECT(tensor_numel(field_of(dataset, 0, 0)) == 15);
+    EXPECT(tensor_numel(field_of(dataset, 0, 0)) == 16);
     dataset_free(dataset);
 }
 

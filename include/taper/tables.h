@@ -68,8 +68,9 @@ TableEncodingOptions taper_table_encoding_options(void);
 TableEncoding *table_encoding_new(Table *table, const char *target, TableEncodingOptions options);
 
 /* `.rows` are the training rows' indices; by default all. `.drop` lists columns to leave out, and
- * "auto" for those like identifiers. `.categories` lists those whose numbers are just labels. Both
- * end with NULL. `.fill` is "median", "mean" or a number; without it an empty cell is an error. */
+ * "auto" for constant ones and those like identifiers. `.categories` lists those whose numbers are
+ * just labels. Both end with NULL. `.fill` is "median", "mean" or a number; without it an empty
+ * cell is an error. */
 typedef struct {
     Tensor *rows;
     const char *const *drop, *const *categories;
