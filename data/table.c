@@ -30,6 +30,8 @@ const char *quoted(const char *text) {
 
 char *spelling_key(const char *text) {
     char *key = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)text);
+    size_t size = key ? strlen(key) : 0;
+    if (size > 1 && key[size - 1] == '.') key[size - 1] = 0;
     return key ? key : memory_copy_text(text);
 }
 

@@ -66,7 +66,8 @@ void table_note(const Table *table, int64_t line, const char *format, ...) TAPER
 
 /* A user's text for a message: quoted, short, and without controls. It lives with the scope. */
 const char *quoted(const char *text);
-/* What spellings that differ in letter case or Unicode form share. The caller frees it. */
+/* What spellings that differ in letter case, Unicode form or a final period share. The caller frees
+ * it. */
 char *spelling_key(const char *text);
 /* Whether the text is in a list such as "|na|null|", in any letter case. */
 bool is_one_of(const char *text, const char *list);

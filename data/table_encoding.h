@@ -42,7 +42,7 @@ typedef struct {
 } Rows;
 static inline int64_t row_at(Rows rows, int64_t i) { return rows.indices ? rows.indices[i] : i; }
 
-/* Texts that differ only in letter case or Unicode form are one category. */
+/* The texts that share a spelling_key. */
 typedef struct {
     const char *name;               /* Its commonest spelling; "" for empty cells. */
     int64_t count, name_count, row; /* `row` is its first. */

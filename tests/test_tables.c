@@ -252,9 +252,10 @@ TEST(an_encoding_knows_the_training_rows_alone_and_serves_other_files) {
 
     TableEncoding *encoding = table_encoding_load("e.json");
     EXPECT_TEXT(table_encoding_class_name(encoding, 1), "q");
-    EXPECT_VALUES(inputs_in("HUE;more;body_mass\nRED;x;2,5\ngreen;x;\npink;x;0\nbleu e\u0301;x;3\n",
-                            encoding),
-                  "[[0.5, 0, 1], [0, 0, 0], [-2, 0, 0], [1, 1, 0]]");
+    EXPECT_VALUES(
+        inputs_in("HUE;more;body_mass\nRED.;x;2,5\ngreen;x;\npink;x;0\nbleu e\u0301;x;3\n",
+                  encoding),
+        "[[0.5, 0, 1], [0, 0, 0], [-2, 0, 0], [1, 1, 0]]");
     EXPECT_MENTIONS(NOTES, "t.csv:3: column \"HUE\": \"green\" is no category", "2 such cells");
     EXPECT_REFUSED(inputs_in("hue\nred\n", encoding), "no column \"Body mass\"");
     EXPECT_REFUSED(inputs_in("hue,body mass\nred,heavy\n", encoding), "t.csv:2:", "not a number");
