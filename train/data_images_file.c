@@ -27,6 +27,37 @@ static bool write_json(FILE *file, void *json) {
     return true;
 }
 
+/* Puts the settings where timm or transformers looks for them, if the folder has such a model. */
+static bool publish(const ImageSettings *s, const char *folder) {
+    enum { PILLOW_BILINEAR = 2, PILLOW_BICUBIC = 3 };
+    const char *path = taper_format("%s/config.json", folder);
+    json_auto_t *config = path ? json_load_file(path, 0, NULL) : NULL;
+    if (!config) return path;
+    json_t *timm = json_object_get(config, "pretrained_cfg");
+    json_int_t height = s->size.size[0], width = s->size.size[1], side = s->resize.size[0];
+    bool squashes = s->resize.ndim == 2;
+    if (timm) {
+        /* timm divides the size by this, and rounds down. */
+        double kept = side == height ? 1 : (double)height / ((double)side + 0.25);
+        json_object_del(timm, "test_input_size"), json_object_del(timm, "test_crop_pct");
+        json_auto_t *own = json_pack("{s[iII] ss sf ss so so}", "input_size", s->channels, height,
+                                     width, "interpolation", filter_of(s), "crop_pct", kept,
+                                     "crop_mode", squashes ? "squash" : "center", "mean",
+                                     channels_json(s, s->mean), "std", channels_json(s, s->std));
+        return taper_replace_file(path, write_json,
+                                  json_object_update(timm, own) == 0 ? config : NULL);
+    }
+    json_auto_t *processor = json_pack(
+        "{ss so sb s{sI sI} si so so}", "image_processor_type", "ViTImageProcessor", "size",
+        squashes ? json_pack("{sI sI}", "height", side, "width", (json_int_t)s->resize.size[1])
+                 : json_pack("{sI}", "shortest_edge", side),
+        "do_center_crop", true, "crop_size", "height", height, "width", width, "resample",
+        s->interpolation == INTERPOLATION_BICUBIC ? PILLOW_BICUBIC : PILLOW_BILINEAR, "image_mean",
+        channels_json(s, s->mean), "image_std", channels_json(s, s->std));
+    return taper_replace_file(taper_format("%s/preprocessor_config.json", folder), write_json,
+                              processor);
+}
+
 bool image_preparation_save(const ImagePreparation *p, const char *folder) {
     TENSOR_SCOPE;
     const ImageSettings *s = &p->settings;
@@ -34,7 +65,8 @@ bool image_preparation_save(const ImagePreparation *p, const char *folder) {
         "{si sI so ss so so so}", "version", VERSION, "min_side", (json_int_t)p->min_side, "resize",
         shape_json(s->resize), "interpolation", filter_of(s), "size", shape_json(s->size), "mean",
         channels_json(s, s->mean), "std", channels_json(s, s->std));
-    return taper_replace_file(taper_format("%s/" OWN_FILE, folder), write_json, json);
+    return taper_replace_file(taper_format("%s/" OWN_FILE, folder), write_json, json) &&
+           publish(s, folder);
 }
 
 /* No dimensions, unless it is one or two sides. */
