@@ -1,5 +1,7 @@
 /* The loader: the order of an epoch, and the making of each batch. */
 #include <inttypes.h>
+#include <string.h>
+#include <time.h>
 
 #include <taper/autograd.h>
 #include <taper/creation.h>
@@ -19,12 +21,13 @@ struct DataLoader {
     DataLoaderOptions options;
     Parcel current, ahead; /* The second is on its way to a GPU. */
     bool has_failed;
+    double waited;
 
     /* The epoch. Its threads only read these. */
     Prefetcher *prefetcher; /* NULL between epochs. */
     Tensor *order;          /* NULL without shuffling. */
-    uint64_t seed;
-    int64_t delivered;
+    uint64_t seed, order_seed;
+    int64_t skipped, delivered; /* The second includes the first. */
 };
 
 #define SENDER "the batch"
@@ -56,9 +59,10 @@ static TensorList stack_fields(const TensorList *samples, int count) {
     return (TensorList){width, fields};
 }
 
-/* Each sample has random numbers of its own, whichever thread fetches it, and whenever. */
+/* Each sample has random numbers of its own, whichever thread fetches it, and whenever. So has
+ * each batch, whose seeds follow those of the samples. */
 static TensorList collate_samples(const DataLoader *loader, const int64_t *indices, int count,
-                                  Generator *generator) {
+                                  Generator *generator, uint64_t batch_seed) {
     TensorList *samples = scope_allocate(count, sizeof *samples);
     for (int i = 0; samples && i < count; i++) {
         generator_manual_seed(generator, loader->seed + (uint64_t)indices[i]);
@@ -68,6 +72,7 @@ static TensorList collate_samples(const DataLoader *loader, const int64_t *indic
                    LIST_FAILED;
     }
     if (!samples) return LIST_FAILED;
+    generator_manual_seed(generator, batch_seed);
     uint64_t errors = error_count();
     TensorList fields =
         (loader->options.collate ? loader->options.collate : stack_fields)(samples, count);
@@ -76,14 +81,16 @@ static TensorList collate_samples(const DataLoader *loader, const int64_t *indic
     return fields;
 }
 
-static TensorList fetch(const DataLoader *loader, Tensor *indices) {
+static TensorList fetch(const DataLoader *loader, Tensor *indices, int64_t number) {
     const Dataset *dataset = loader->dataset;
     if (!indices) return LIST_FAILED;
-    if (dataset->get_batch && !loader->options.collate)
-        return dataset->get_batch(dataset->user, indices);
+    uint64_t seed = loader->seed + (uint64_t)dataset->length + (uint64_t)number;
     Generator generator = GENERATOR_INITIALIZER, *previous = generator_set_default(&generator);
+    generator_manual_seed(&generator, seed);
     TensorList fields =
-        collate_samples(loader, data_of(indices), (int)numel_of(indices), &generator);
+        dataset->get_batch && !loader->options.collate
+            ? dataset->get_batch(dataset->user, indices)
+            : collate_samples(loader, data_of(indices), (int)numel_of(indices), &generator, seed);
     generator_set_default(previous);
     return fields;
 }
@@ -92,10 +99,13 @@ static TensorList make_batch(void *context, int64_t number) {
     NO_GRAD;
     AUTOCAST(DTYPE_AUTO);
     const DataLoader *loader = context;
+    number += loader->skipped;
     int64_t first = number * loader->options.batch_size,
             count = min_i64(loader->options.batch_size, loader->dataset->length - first);
-    TensorList fields = fetch(loader, loader->order ? tensor_narrow(loader->order, 0, first, count)
-                                                    : tensor_arange(first, first + count, 1));
+    TensorList fields = fetch(loader,
+                              loader->order ? tensor_narrow(loader->order, 0, first, count)
+                                            : tensor_arange(first, first + count, 1),
+                              number);
     if (!list_present("the batch", fields)) return LIST_FAILED;
     if (fields.count == 0) return taper_set_error("the batch has no fields"), LIST_FAILED;
 
@@ -128,7 +138,7 @@ static Parcel send_next(DataLoader *loader) {
 }
 
 static Parcel receive_next(DataLoader *loader) {
-    Parcel parcel = loader->delivered == 1 ? send_next(loader) : loader->ahead;
+    Parcel parcel = loader->delivered == loader->skipped + 1 ? send_next(loader) : loader->ahead;
     loader->ahead = (Parcel){0};
     if (!gpus()->join(SENDER, loader->options.device)) {
         parcel_free(&parcel);
@@ -141,21 +151,27 @@ static Parcel receive_next(DataLoader *loader) {
 
 /* ---- Epochs ---- */
 
-/* It draws the two seeds that PyTorch draws, in that order, and so shuffles alike. */
-static bool begin_epoch(DataLoader *loader) {
+static bool enter_epoch(DataLoader *loader, uint64_t seed, uint64_t order_seed, int64_t position) {
     TENSOR_SCOPE;
-    loader->seed = generator_draw_seed(NULL);
-    loader->delivered = 0;
+    loader->seed = seed;
+    loader->order_seed = order_seed;
+    loader->skipped = loader->delivered = position;
     if (loader->options.shuffle) {
         Generator shuffler = GENERATOR_INITIALIZER;
-        generator_manual_seed(&shuffler, generator_draw_seed(NULL));
+        generator_manual_seed(&shuffler, order_seed);
         if (!tensor_assign(&loader->order,
                            tensor_randperm(loader->dataset->length, .generator = &shuffler)))
             return false;
     }
-    loader->prefetcher = prefetcher_start(loader->options.num_workers, dataloader_length(loader),
-                                          make_batch, loader);
+    loader->prefetcher = prefetcher_start(loader->options.num_workers,
+                                          dataloader_length(loader) - position, make_batch, loader);
     return loader->prefetcher;
+}
+
+/* It draws the two seeds that PyTorch draws, in that order, and so shuffles alike. */
+static bool begin_epoch(DataLoader *loader) {
+    uint64_t seed = generator_draw_seed(NULL);
+    return enter_epoch(loader, seed, loader->options.shuffle ? generator_draw_seed(NULL) : 0, 0);
 }
 
 static void end_epoch(DataLoader *loader) {
@@ -170,8 +186,7 @@ void dataloader_reset(DataLoader *loader) {
     if (PRESENT(loader)) end_epoch(loader);
 }
 
-bool dataloader_next(DataLoader *loader, Batch *batch) {
-    if (!PRESENT(loader, batch)) return false;
+static bool take_batch(DataLoader *loader, Batch *batch) {
     *batch = (Batch){0};
     parcel_free(&loader->current);
     loader->has_failed = !loader->prefetcher && !begin_epoch(loader);
@@ -183,11 +198,59 @@ bool dataloader_next(DataLoader *loader, Batch *batch) {
     if (!parcel.fields) {
         loader->has_failed = true;
         dataloader_reset(loader);
-        return FAIL("%s", parcel.error ? parcel.error : "out of memory");
+        return FAIL_IN("dataloader_next", "%s", parcel.error ? parcel.error : "out of memory");
     }
     *batch =
         (Batch){parcel.fields[0], parcel.fields[parcel.count - 1], {parcel.count, parcel.fields}};
     return true;
+}
+
+bool dataloader_next(DataLoader *loader, Batch *batch) {
+    if (!PRESENT(loader, batch)) return false;
+    struct timespec start, end;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    bool has_batch = take_batch(loader, batch);
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    loader->waited +=
+        (double)(end.tv_sec - start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec);
+    return has_batch;
+}
+
+double dataloader_wait_seconds(const DataLoader *loader) {
+    return PRESENT(loader) ? loader->waited : NAN;
+}
+
+DataLoaderState dataloader_get_state(const DataLoader *loader) {
+    if (!PRESENT(loader)) return (DataLoaderState){.position = -1};
+    const DataLoaderOptions *o = &loader->options;
+    DataLoaderState state = {loader->dataset->length, o->batch_size, o->shuffle,
+                             .drop_last = o->drop_last};
+    if (loader->prefetcher) {
+        state.position = loader->delivered;
+        state.seed = loader->seed;
+        state.order_seed = loader->order_seed;
+    }
+    return state;
+}
+
+static const char *describe(DataLoaderState state) {
+    return taper_format("%" PRId64 " samples in %sbatches of %" PRId64 "%s", state.samples,
+                        state.shuffle ? "shuffled " : "", state.batch_size,
+                        state.drop_last ? " without a short one" : "");
+}
+
+bool dataloader_set_state(DataLoader *loader, DataLoaderState state) {
+    if (!PRESENT(loader)) return false;
+    TENSOR_SCOPE;
+    const char *theirs = describe(state), *ours = describe(dataloader_get_state(loader));
+    if (!theirs || !ours) return false;
+    if (strcmp(theirs, ours) != 0)
+        return FAIL("the state is for %s, but this loader has %s", theirs, ours);
+    if (state.position < 0 || state.position > dataloader_length(loader))
+        return FAIL("the position must be from 0 to %" PRId64 ", but is %" PRId64,
+                    dataloader_length(loader), state.position);
+    end_epoch(loader);
+    return state.position == 0 || enter_epoch(loader, state.seed, state.order_seed, state.position);
 }
 
 bool dataloader_failed(const DataLoader *loader) { return !PRESENT(loader) || loader->has_failed; }

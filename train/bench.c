@@ -2,7 +2,7 @@
  * forward, loss, backward and the optimizer's update, on a fixed random batch, as the trainer
  * takes it, and then a wait for the device. */
 #include "train/commands.h"
-#include "train/step.h"
+#include "train/util.h"
 
 enum { WARM_UP_STEPS = 3, FEWEST_STEPS = 5 };
 
@@ -43,13 +43,10 @@ typedef struct {
     int64_t batch, context; /* 0 for each workload's own. */
 } Options;
 
-static Tensor *loss_of(void *model, Tensor *inputs, Tensor *targets) {
-    return tensor_cross_entropy(tensor_flatten(module_forward(model, inputs), .end_dim = -2),
-                                targets);
-}
-
 static bool step(Stepper *stepper, Tensor *inputs, Tensor *targets) {
-    return stepper_step(stepper, inputs, targets) && device_synchronize(tensor_device(inputs));
+    TENSOR_SCOPE;
+    return stepper_backward(stepper, TENSORS(inputs, targets)) && stepper_update(stepper) &&
+           device_synchronize(tensor_device(inputs));
 }
 
 static int by_value(const void *a, const void *b) {
@@ -62,8 +59,8 @@ static bool time_steps(Stepper *stepper, const Workload *workload, const Options
     if (options->context && workload->takes_tokens) shape.size[1] = options->context;
     Tensor *inputs =
         workload->takes_tokens ? tensor_randint(0, workload->classes, shape) : tensor_randn(shape);
-    Tensor *targets = tensor_randint(
-        0, workload->classes, SHAPE(shape.size[0] * (workload->takes_tokens ? shape.size[1] : 1)));
+    Tensor *targets =
+        tensor_randint(0, workload->classes, workload->takes_tokens ? shape : SHAPE(shape.size[0]));
     inputs = tensor_to(inputs, .device = options->device);
     targets = tensor_to(targets, .device = options->device);
     if (!inputs || !targets) return false;
@@ -98,10 +95,10 @@ static bool measure(const Workload *workload, const Options *options) {
     Optimizer *optimizer = workload->uses_sgd
                                ? optim_sgd(module_parameters(model), .lr = 1e-6, .momentum = 0.9)
                                : optim_adamw(module_parameters(model), .lr = 1e-6);
-    Stepper stepper = {model, optimizer, options->autocast, loss_of, .user = model};
-    bool done = optimizer && module_to(model, options->device) &&
-                stepper_start(&stepper, options->device) && time_steps(&stepper, workload, options);
-    stepper_free(&stepper);
+    Stepper *stepper = stepper_new(model, optimizer, .autocast = options->autocast);
+    bool done =
+        stepper && module_to(model, options->device) && time_steps(stepper, workload, options);
+    stepper_free(stepper);
     optim_free(optimizer);
     module_free(model);
     return done;

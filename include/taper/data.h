@@ -84,7 +84,8 @@ TensorList dataset_split_indices(int64_t length, double fraction, SplitIndicesOp
 typedef struct DataLoader DataLoader;
 
 /* With `.num_workers`, that many threads prepare batches ahead; the batches are the same with any
- * number. `collate` makes one batch of samples; by default each field is stacked. */
+ * number. `collate` makes one batch of samples; by default each field is stacked. Its random
+ * numbers follow from the seed, epoch and batch alone. */
 typedef struct {
     int64_t batch_size;
     bool shuffle, drop_last;
@@ -114,6 +115,22 @@ bool dataloader_failed(const DataLoader *loader);
 /* Abandons this epoch, so that the next call starts a new one. Use it after leaving a loop early.
  */
 void dataloader_reset(DataLoader *loader);
+/* The seconds that all calls to dataloader_next have taken; NaN on failure. */
+double dataloader_wait_seconds(const DataLoader *loader);
+
+/* Where a loader stands. Between epochs the position is 0, and the next epoch's seeds are still in
+ * the default generator. */
+typedef struct {
+    int64_t samples, batch_size;
+    bool shuffle, drop_last;
+    int64_t position; /* The batches that this epoch has given; -1 on failure. */
+    uint64_t seed, order_seed;
+} DataLoaderState;
+
+/* The state, for a checkpoint. */
+DataLoaderState dataloader_get_state(const DataLoader *loader);
+/* Goes on from the state of a loader like this one, without loading the batches before it. */
+bool dataloader_set_state(DataLoader *loader, DataLoaderState state);
 /* Frees a loader, and stops its threads. */
 void dataloader_free(DataLoader *loader);
 

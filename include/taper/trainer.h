@@ -21,7 +21,12 @@ typedef struct {
  * by `.target_std`.
  *
  * `forward` replaces module_forward(model, batch->inputs), and `loss` the mean loss. On a GPU their
- * work may be replayed without calling them. */
+ * work may be replayed without calling them. `.label_smoothing` is left out of validation.
+ *
+ * A step is `.accumulate` batches. `.steps` replaces `.epochs`. `.patience` counts validations
+ * without a lower loss. `.eval_every` and `.save_every` count steps, and by default are each epoch.
+ * `.out` is the folder for logs and checkpoints. `on_log` and `on_validation` return false to end
+ * the run. Where 0 or NULL is the default, it means none. */
 typedef struct {
     bool regression;
     double target_std, label_smoothing;
@@ -30,7 +35,7 @@ typedef struct {
     DType autocast;
     void *user;
 
-    /* The rest is for trainer_fit only. */
+    /* The rest is for training only. */
     DataLoader *val;
     Schedule *schedule;
     int64_t epochs, steps, accumulate, patience;
@@ -55,19 +60,36 @@ typedef enum {
 
 typedef struct {
     TrainingStatus status;
-    int signal;
+    int signal; /* SIGINT or SIGTERM if one came, even too late to stop anything; else 0. */
     int64_t steps;
-    Metrics val,
-        best; /* The latest validation and that of the lowest loss; without one, of no samples. */
+    /* The latest validation and that of the lowest loss; without one, of no samples. */
+    Metrics val, best;
+    double loader_share; /* Of the steps' time, spent waiting for batches. */
 } TrainingResult;
 
 /* How many steps trainer_fit takes with these options, for making a schedule; -1 on failure. */
 int64_t trainer_total_steps(const DataLoader *train, TrainerOptions options);
-/* Trains a model. */
+/* Trains a model, with an optimizer of some or all of its parameters. Meanwhile SIGINT and SIGTERM
+ * save and stop, and SIGUSR1 saves. */
 TrainingResult trainer_fit(Module *model, Optimizer *optimizer, DataLoader *train,
                            TrainerOptions options);
 /* Scores a model on one epoch of a loader, in evaluation mode. On failure there are no samples. */
 Metrics trainer_evaluate(Module *model, DataLoader *loader, TrainerOptions options);
+
+/* ---- The trainer's step, for a loop of your own. It never waits for a GPU. ---- */
+
+typedef struct Stepper Stepper;
+
+/* Of the options for training, it takes `.accumulate` and `.clip_norm`. The model, the optimizer
+ * and `.user` must outlive it. */
+Stepper *stepper_new(Module *model, Optimizer *optimizer, TrainerOptions options);
+/* Forward and backward on a batch's fields, up to `.accumulate` times for each update. Returns the
+ * batch's loss, which the next call may overwrite. */
+Tensor *stepper_backward(Stepper *stepper, TensorList fields);
+/* Clips the gradients of those batches, and takes the optimizer's step. */
+bool stepper_update(Stepper *stepper);
+/* Frees a stepper. */
+void stepper_free(Stepper *stepper);
 
 TAPER_END_API
 
@@ -76,6 +98,8 @@ TAPER_END_API
     TAPER_CALL(trainer_total_steps(train, TAPER_OPTIONS(TrainerOptions, __VA_ARGS__)))
 #define trainer_fit(model, optimizer, train, ...)                                                  \
     TAPER_CALL(trainer_fit(model, optimizer, train, TAPER_OPTIONS(TrainerOptions, __VA_ARGS__)))
+#define stepper_new(model, optimizer, ...)                                                         \
+    TAPER_CALL(stepper_new(model, optimizer, TAPER_OPTIONS(TrainerOptions, __VA_ARGS__)))
 #define trainer_evaluate(model, loader, ...)                                                       \
     TAPER_CALL(trainer_evaluate(model, loader, TAPER_OPTIONS(TrainerOptions, __VA_ARGS__)))
 #endif

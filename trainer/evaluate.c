@@ -1,0 +1,54 @@
+#include "trainer/evaluate.h"
+
+#include "trainer/options.h"
+
+static bool add_up(ScoreLog *log, Score *total) {
+    int count = score_log_read(log);
+    for (int i = 0; i < count; i++) *total = score_add(*total, log->scores[i]);
+    return count >= 0;
+}
+
+static bool score_epoch(Module *model, DataLoader *loader, const TrainerOptions *o, Watcher watcher,
+                        void *user, Score *total) {
+    NO_GRAD;
+    __attribute__((cleanup(score_log_free))) ScoreLog log = {0};
+    double done = 0, batches = (double)dataloader_length(loader);
+    for (Batch batch; dataloader_next(loader, &batch);) {
+        TENSOR_SCOPE;
+        Tensor *row = NULL;
+        bool is_scored =
+            score_batch(o, model, batch.fields, &row) && score_log_add(&log, row, &batch, 0);
+        tensor_release(row);
+        if (!is_scored || (score_log_is_full(&log) && !add_up(&log, total)) ||
+            (watcher && !watcher(user, ++done / batches)))
+            return false;
+    }
+    return !dataloader_failed(loader) && add_up(&log, total) &&
+           (total->targets > 0 || FAIL("there is no target to score the model on"));
+}
+
+bool evaluate_epoch(Module *model, DataLoader *loader, TrainerOptions o, Watcher watcher,
+                    void *user, Metrics *metrics) {
+    TENSOR_SCOPE;
+    Tensor *random = generator_get_state(taper_default_generator());
+    if (!random) return false;
+    bool was_training = module_is_training(model);
+    o.label_smoothing = 0;
+    Score total = {0};
+    module_eval(model);
+    dataloader_reset(loader);
+    bool done = score_epoch(model, loader, &o, watcher, user, &total);
+    dataloader_reset(loader);
+    if (was_training) module_train(model);
+    if (!generator_set_state(taper_default_generator(), random) || !done) return false;
+    *metrics = score_metrics(total, &o);
+    return true;
+}
+
+Metrics(trainer_evaluate)(Module *model, DataLoader *loader, TrainerOptions o) {
+    Metrics none = score_metrics((Score){0}, &o), metrics;
+    if (!are_present(__func__, model && loader) || !trainer_check_options(__func__, &o) ||
+        !evaluate_epoch(model, loader, o, NULL, NULL, &metrics))
+        return none;
+    return isfinite(metrics.loss) ? metrics : (taper_set_error("the loss is not finite"), none);
+}

@@ -1,0 +1,10 @@
+#ifndef TAPER_TRAINER_OPTIONS_H
+#define TAPER_TRAINER_OPTIONS_H
+
+#include "trainer/common.h"
+
+bool trainer_check_options(const char *caller, const TrainerOptions *options);
+/* A step never spans two epochs, so an epoch's last may have fewer batches. */
+int64_t trainer_epoch_steps(const DataLoader *train, const TrainerOptions *options);
+
+#endif

@@ -1,0 +1,192 @@
+/* Saving and resuming a run. The checkpoint is written last and says how long the logs were, so
+ * after a kill at any moment the other files are at worst ahead of it, and are written again.
+ * docs/trainer.md gives the format: an entry never changes its name or its meaning. */
+#include "trainer/run.h"
+
+enum { STATE_VERSION = 1 };
+
+/* ---- The state as tensors ---- */
+
+typedef struct {
+    const char *name;
+    DType dtype;
+    size_t offset, size;
+} Entry;
+
+/* clang-format off */
+#define NAMED_ENTRY(name, member)                                                                  \
+    {"trainer." name,                                                                              \
+     _Generic((RunState){0}.member,                                                                \
+              bool: DTYPE_BOOL, int64_t: DTYPE_I64, uint64_t: DTYPE_U64, double: DTYPE_F64),       \
+     offsetof(RunState, member), sizeof (RunState){0}.member}
+#define ENTRY(member) NAMED_ENTRY(#member, member)
+#define SCORE_ENTRIES(s) ENTRY(s.loss), ENTRY(s.targets), ENTRY(s.measure), ENTRY(s.samples)
+#define METRICS_ENTRIES(m)                                                                         \
+    ENTRY(m.step), ENTRY(m.epoch), ENTRY(m.samples), ENTRY(m.loss), ENTRY(m.accuracy), ENTRY(m.rmse)
+
+static const Entry entries[] = {
+    ENTRY(version), ENTRY(step), ENTRY(total_steps), ENTRY(accumulate),
+    ENTRY(loader.samples), ENTRY(loader.batch_size), ENTRY(loader.shuffle), ENTRY(loader.drop_last),
+    ENTRY(loader.position), ENTRY(loader.seed), ENTRY(loader.order_seed),
+    SCORE_ENTRIES(unlogged), SCORE_ENTRIES(unsummarized), METRICS_ENTRIES(val), METRICS_ENTRIES(best),
+    ENTRY(owes_validation), ENTRY(was_ended), ENTRY(validations_since_best),
+    NAMED_ENTRY("metrics_size", log_sizes[METRICS_LOG]),
+    NAMED_ENTRY("events_size", log_sizes[EVENTS_LOG]),
+};
+/* clang-format on */
+enum { ENTRY_COUNT = TAPER_LENGTH(entries) };
+
+static bool read_state(const Safetensors *file, RunState *state) {
+    TENSOR_SCOPE;
+    for (const Entry *entry = entries; entry < entries + ENTRY_COUNT; entry++) {
+        Tensor *x = safetensors_get_tensor(file, taper_format("extra.%s", entry->name));
+        if (!x) return false;
+        if (tensor_dtype(x) != entry->dtype || tensor_ndim(x) != 0)
+            return FAIL("%s is not one %s", entry->name, dtype_name(entry->dtype));
+        memcpy((char *)state + entry->offset, tensor_data(x), entry->size);
+        if (entry->dtype == DTYPE_I64 && tensor_item_int(x) < 0)
+            return FAIL("%s is negative", entry->name);
+        if (state->version != STATE_VERSION)
+            return FAIL("its version is %" PRId64 ", but this taper reads %d; use a newer taper",
+                        state->version, STATE_VERSION);
+    }
+    return true;
+}
+
+/* ---- Saving ---- */
+
+/* -1 on failure. It waits for the device once. */
+static int64_t count_not_finite(TensorList tensors) {
+    TENSOR_SCOPE;
+    NO_GRAD;
+    Tensor *count = tensors.items ? tensor_wrap_int(0) : NULL;
+    for (int i = 0; i < tensors.count; i++) {
+        Tensor *before = count;
+        TENSOR_SCOPE;
+        Tensor *x = tensors.items[i];
+        count =
+            tensor_escape(tensor_add(before, tensor_sum(tensor_logical_not(tensor_isfinite(x)))));
+    }
+    return (count = tensor_cpu(count)) ? tensor_item_int(count) : -1;
+}
+
+/* No loss has yet shown what the latest step did to the weights. */
+static bool check_weights(const Run *run) {
+    TENSOR_SCOPE;
+    int64_t count = count_not_finite(module_state_dict(run->model).tensors);
+    return count >= 0 &&
+           (count <= run->infinite_constants ||
+            FAIL("the weights are not finite after step %" PRId64 "; try a lower learning rate",
+                 run->state.step));
+}
+
+static Tensor *copy_to_cpu(Tensor *x) {
+    NO_GRAD;
+    return tensor_is_cuda(x) ? tensor_cpu(x) : tensor_clone(x);
+}
+
+bool run_hold_best(Run *run) {
+    if (!run->options.out) return true;
+    TENSOR_SCOPE;
+    if (!check_weights(run)) return false;
+    slots_free(&run->best);
+    return slots_fill(&run->best, module_state_dict(run->model).tensors, copy_to_cpu);
+}
+
+bool run_save_best(Run *run) {
+    if (!run->best.items) return true;
+    TENSOR_SCOPE;
+    NamedTensors best = {slots_list(run->best), module_state_dict(run->model).names};
+    bool done = best.names && safetensors_save(best, logs_path(&run->logs, "best.safetensors"));
+    slots_free(&run->best);
+    run->last_best_saved = seconds_now();
+    return done;
+}
+
+#define PARTS(run)                                                                                 \
+    .model = (run)->model, .optimizer = (run)->optimizer, .scaler = (run)->stepper->scaler,        \
+    .schedule = (run)->options.schedule ? (run)->options.schedule : (Schedule *)TENSOR_NONE,       \
+    .generator = taper_default_generator()
+
+bool run_save(Run *run) {
+    if (!run->options.out) return true;
+    TENSOR_SCOPE;
+    RunState *state = &run->state;
+    state->version = STATE_VERSION;
+    state->loader = dataloader_get_state(run->train);
+    if (!check_weights(run) || !logs_sync(&run->logs, state->log_sizes) || !run_save_best(run) ||
+        !module_save(run->model, logs_path(&run->logs, "model.safetensors")))
+        return false;
+
+    Tensor *values[ENTRY_COUNT];
+    const char *names[ENTRY_COUNT];
+    for (int i = 0; i < ENTRY_COUNT; i++) {
+        names[i] = entries[i].name;
+        values[i] = tensor_from_data((char *)state + entries[i].offset, entries[i].dtype, SHAPE());
+    }
+    NamedTensors extra = {{ENTRY_COUNT, values}, names};
+    int64_t epoch = run_epoch(run);
+    if (!checkpoint_save(logs_path(&run->logs, CHECKPOINT_FILE), PARTS(run), .step = &state->step,
+                         .epoch = &epoch, .extra = &extra))
+        return false;
+    run->saved_step = state->step;
+    run->last_saved = seconds_now();
+    return true;
+}
+
+/* ---- Resuming ---- */
+
+bool schedule_awaits_plateau(const Schedule *schedule) {
+    if (!schedule) return false;
+    TENSOR_SCOPE;
+    NamedTensors state = schedule_state_dict(schedule);
+    for (int i = 0; i < state.tensors.count; i++)
+        if (!strcmp(state.names[i], "num_bad_epochs")) return true;
+    return false;
+}
+
+/* Most schedules take each rate from the one before, and one that has reached 0 would stay there.
+ * So a run whose length has changed follows the new schedule from its start. */
+static bool load_parts(Run *run, const char *path, const RunState *saved) {
+    TENSOR_SCOPE;
+    Schedule *schedule = run->options.schedule;
+    if (!schedule || saved->total_steps == run->state.total_steps ||
+        schedule_awaits_plateau(schedule))
+        return checkpoint_load(path, PARTS(run));
+    NamedTensors start = schedule_state_dict(schedule);
+    bool done = checkpoint_load(path, PARTS(run)) && schedule_load_state_dict(schedule, start);
+    for (int64_t step = saved->owes_validation; done && step < saved->step; step++)
+        done = step >= run->state.total_steps || schedule_step(schedule);
+    return done;
+}
+
+static bool load(Run *run, const char *path) {
+    RunState saved = run->state;
+    Safetensors *file = safetensors_open(path);
+    bool is_read = file && read_state(file, &saved);
+    safetensors_close(file);
+    if (!is_read) return false;
+    if (saved.accumulate != run->state.accumulate)
+        return FAIL("it accumulates %" PRId64 " batches a step, but this run %" PRId64,
+                    saved.accumulate, run->state.accumulate);
+    if (!dataloader_set_state(run->train, saved.loader)) return false;
+    if (saved.loader.position != saved.step % run->epoch_steps * saved.accumulate)
+        return FAIL("its step and its place in the epoch disagree");
+    if (!load_parts(run, path, &saved)) return false;
+    saved.total_steps = run->state.total_steps;
+    run->state = saved;
+    run->saved_step = saved.step;
+    return true;
+}
+
+bool run_restore(Run *run) {
+    if (!run->options.out) return true;
+    TENSOR_SCOPE;
+    bool has_checkpoint;
+    const char *path = logs_path(&run->logs, CHECKPOINT_FILE);
+    run->infinite_constants = count_not_finite(module_named_buffers(run->model).tensors);
+    return path && run->infinite_constants >= 0 &&
+           logs_open(&run->logs, run->options.resume, &has_checkpoint) &&
+           (!has_checkpoint || load(run, path) ||
+            FAIL("cannot resume from %s: %s", path, taper_error()));
+}

@@ -1,0 +1,166 @@
+#include "trainer/step.h"
+
+#include "trainer/options.h"
+
+/* Steps that run as usual before a capture, so that the libraries have built their plans. */
+enum { WARM_UPS = 2 };
+
+static bool graphs_are_disabled(void) {
+    const char *name = getenv("TAPER_CUDA_DISABLE");
+    for (size_t length; name && *name; name += length + (name[length] == ',')) {
+        length = strcspn(name, ",");
+        if (length == strlen("graphs") && !strncmp(name, "graphs", length)) return true;
+    }
+    return false;
+}
+
+static Tensor *itself(Tensor *x) { return x; }
+
+Stepper *(stepper_new)(Module *model, Optimizer *optimizer, TrainerOptions o) {
+    if (!are_present(__func__, model && optimizer) || !trainer_check_options(__func__, &o))
+        return NULL;
+    int64_t trainable = module_parameter_count(model, .only_trainable = true);
+    if (trainable <= 0)
+        return trainable ? NULL : FAIL("there is nothing to train: all parameters are frozen");
+    TENSOR_SCOPE;
+    Stepper *s = malloc(sizeof *s);
+    if (!s) return FAIL("out of memory");
+    *s = (Stepper){model, optimizer, o, .may_use_graph = !graphs_are_disabled(),
+                   .scores = o.accumulate > 1};
+    s->scaler = grad_scaler_new(.enabled = o.autocast == DTYPE_F16);
+    if (s->scaler && slots_fill(&s->parameters, module_parameters(model), itself) &&
+        slots_init(&s->means, s->parameters.count))
+        return s;
+    return stepper_free(s), NULL;
+}
+
+void stepper_free(Stepper *s) {
+    if (!s) return;
+    Replay *r = &s->replay;
+    Tensor *kept[] = {r->loss, r->row, s->loss, s->row, s->targets};
+    for (int i = 0; i < TAPER_LENGTH(kept); i++) tensor_release(kept[i]);
+    slots_free(&r->grads);
+    device_graph_free(r->graph);
+    slots_free(&r->fields);
+    slots_free(&s->means);
+    slots_free(&s->parameters);
+    grad_scaler_free(s->scaler);
+    free(s);
+}
+
+/* The model may have parameters that the optimizer lacks, and they count in clipping. */
+static bool find_gradients(Stepper *s, TensorList fields) {
+    TENSOR_SCOPE;
+    ENABLE_GRAD;
+    optim_zero_grad(s->optimizer);
+    for (int i = 0; i < s->parameters.count; i++)
+        if (!tensor_set_grad(s->parameters.items[i], TENSOR_NONE)) return false;
+    Tensor *loss = score_batch(&s->options, s->model, fields, s->scores ? &s->row : NULL);
+    return tensor_backward(grad_scaler_scale(s->scaler, loss)) &&
+           tensor_assign(&s->loss, tensor_detach(loss));
+}
+
+static bool set_gradients(Stepper *s, Slots grads) {
+    for (int i = 0; i < grads.count; i++)
+        if (!tensor_set_grad(s->parameters.items[i], grads.items[i])) return false;
+    return true;
+}
+
+/* ---- The same as a graph ---- */
+
+static bool work_to_capture(void *stepper) {
+    Stepper *s = stepper;
+    return find_gradients(s, slots_list(s->replay.fields));
+}
+
+static bool capture(Stepper *s) {
+    Replay *r = &s->replay;
+    if (!(r->graph = device_graph_capture(tensor_device(r->fields.items[0]), work_to_capture, s)))
+        return FAIL("%s; TAPER_CUDA_DISABLE=graphs trains without CUDA graphs", taper_error());
+    return slots_fill(&r->grads, slots_list(s->parameters), tensor_grad) &&
+           tensor_assign(&r->loss, s->loss) && (!s->scores || tensor_assign(&r->row, s->row));
+}
+
+/* A batch of another shape may have replaced the results, so they are put back. */
+static bool replay(Stepper *s, TensorList fields) {
+    Replay *r = &s->replay;
+    for (int i = 0; i < fields.count; i++)
+        if (!tensor_copy_(r->fields.items[i], fields.items[i])) return false;
+    return (r->graph || capture(s)) && device_graph_replay(r->graph) &&
+           set_gradients(s, r->grads) && tensor_assign(&s->loss, r->loss) &&
+           (!s->scores || tensor_assign(&s->row, r->row));
+}
+
+static bool are_alike(TensorList a, TensorList b) {
+    bool alike = a.count == b.count;
+    for (int i = 0; alike && i < a.count; i++)
+        alike = shape_equal(tensor_shape(a.items[i]), tensor_shape(b.items[i])) &&
+                tensor_dtype(a.items[i]) == tensor_dtype(b.items[i]);
+    return alike;
+}
+
+static Tensor *room_for(Tensor *x) { return tensor_empty_like(x); }
+
+static bool find_gradients_by_graph(Stepper *s, TensorList fields) {
+    Replay *r = &s->replay;
+    if (!r->fields.items && !slots_fill(&r->fields, fields, room_for)) return false;
+    bool fits = are_alike(fields, slots_list(r->fields));
+    if (fits && r->warm_ups == WARM_UPS) return replay(s, fields);
+    r->warm_ups += fits;
+    return find_gradients(s, fields);
+}
+
+/* ---- Steps ---- */
+
+/* A running mean, weighed by the targets that count. Only the device knows how many those are. */
+static bool accumulate(Stepper *s) {
+    TENSOR_SCOPE;
+    NO_GRAD;
+    Tensor *targets = tensor_select(s->row, 0, ROW_TARGETS);
+    if (!tensor_assign(&s->targets,
+                       s->batches ? tensor_add(s->targets, targets) : tensor_clone(targets)))
+        return false;
+    Tensor *share = tensor_div(targets, tensor_maximum(s->targets, 1)),
+           *rest = tensor_sub(1, share);
+    for (int i = 0; i < s->parameters.count; i++) {
+        Tensor *grad = tensor_grad(s->parameters.items[i]), **mean = &s->means.items[i];
+        bool done = *mean == TENSOR_NONE
+                        ? grad == TENSOR_NONE || tensor_assign(mean, tensor_mul(grad, share))
+                    : grad == TENSOR_NONE ? tensor_mul_(*mean, rest) != NULL
+                                          : tensor_lerp_(*mean, grad, share) != NULL;
+        if (!done) return false;
+    }
+    return true;
+}
+
+Tensor *stepper_backward(Stepper *s, TensorList fields) {
+    if (!are_present(__func__, s && fields.items)) return NULL;
+    if (s->batches == s->options.accumulate)
+        return FAIL("%s: the step has its %" PRId64 " batches (.accumulate); call stepper_update",
+                    __func__, s->batches);
+    bool uses_graph = s->may_use_graph && fields.count > 0 && tensor_is_cuda(fields.items[0]);
+    if (!(uses_graph ? find_gradients_by_graph : find_gradients)(s, fields) ||
+        (s->options.accumulate > 1 && !accumulate(s)))
+        return NULL;
+    s->batches++;
+    return tensor_detach(s->loss);
+}
+
+static bool clip(Stepper *s) {
+    TENSOR_SCOPE;
+    return grad_scaler_unscale_(s->scaler, s->optimizer) &&
+           optim_clip_grad_norm_(slots_list(s->parameters), s->options.clip_norm);
+}
+
+/* The optimizer stays out of the graph, since its rate and its count of steps are arguments. */
+bool stepper_update(Stepper *s) {
+    if (!are_present(__func__, s)) return false;
+    if (s->batches == 0) return FAIL("%s: there has been no stepper_backward", __func__);
+    s->batches = 0;
+    if (s->options.accumulate > 1) {
+        if (!set_gradients(s, s->means)) return false;
+        for (int i = 0; i < s->means.count; i++) tensor_assign(&s->means.items[i], TENSOR_NONE);
+    }
+    return (s->options.clip_norm == 0 || clip(s)) && grad_scaler_step(s->scaler, s->optimizer) &&
+           grad_scaler_update(s->scaler);
+}
