@@ -5,6 +5,7 @@
 #include "train/task.h"
 
 #define REPORT_FILE "report.html"
+#define FINDINGS_FILE "findings.json"
 
 /* Runs the task's model on its validation set, and keeps what the report shows of that in the run
  * folder: the confusion matrix, the worst mistakes, or sample text. */

@@ -70,8 +70,12 @@ static Axis logarithmic_axis(double low, double high) {
     Axis axis = {.low = floor(log10(low)), .high = log10(high), .is_logarithmic = true};
     axis.high += (axis.high - axis.low) / 25;
     for (int power = (int)axis.low, stride = 1 + (int)(axis.high - axis.low) / 7;
-         power <= axis.high; power += stride)
-        add_tick(&axis, pow(10, power), taper_format("%g", pow(10, power)));
+         power <= axis.high; power += stride) {
+        double tick = pow(10, power);
+        add_tick(&axis, tick, taper_format("%g", tick));
+        if (axis.high - axis.low < 3.5 && log10(3 * tick) <= axis.high)
+            add_tick(&axis, 3 * tick, taper_format("%g", 3 * tick));
+    }
     return axis;
 }
 

@@ -149,6 +149,11 @@ static bool judge_all(Exam *exam) {
     for (Batch batch; dataloader_next(task->val, &batch);) {
         TENSOR_SCOPE;
         Tensor *outputs = as_doubles(task_forward(task, batch.inputs));
+        int64_t width = task->data.problem.outputs;
+        if (!outputs) return false;
+        if (tensor_numel(outputs) != tensor_size(batch.targets, 0) * width)
+            return FAIL("expected %" PRId64 " outputs a sample, but the model gives %s", width,
+                        shape_repr(tensor_shape(outputs)));
         if (!(has_classes ? judge_classes : judge_values)(exam, outputs, as_doubles(batch.targets)))
             return false;
     }

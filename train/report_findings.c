@@ -188,9 +188,11 @@ static void put_gallery(FILE *page, const json_t *findings, const json_t *worst)
             html(page, "<img class='%s' alt='%s' src='data:image/png;base64,%s'>",
                  number_at(sample, "width") <= 64 ? "coarse" : "", text_at(sample, "place"),
                  text_at(sample, "png"));
-        html(page, "<figcaption><b><bdi>%.40s</bdi></b><br>taken for <bdi>%.40s</bdi>, %s<br>",
+        html(page,
+             "<figcaption><b><bdi>%.40s</bdi></b><br>taken for <bdi>%.40s</bdi><br><small>%s "
+             "%s</small><br>",
              answer(findings, sample, "true"), answer(findings, sample, "predicted"),
-             degree(sample));
+             json_object_get(findings, "classes") ? "probability" : "error", degree(sample));
         put_place(page, sample, 2);
         html(page, "</figcaption></figure>\n");
     }
@@ -229,7 +231,8 @@ static void put_worst(FILE *page, const json_t *findings, const char *title) {
 /* ---- Each goal ---- */
 
 static bool put_classification(FILE *page, const json_t *findings) {
-    html(page, "<h2>Validation</h2><p>%s samples</p>\n<div class='grid pairs'>\n",
+    html(page,
+         "<h2>Validation</h2><p>The final weights on %s samples.</p>\n<div class='grid pairs'>\n",
          as_count(number_at(findings, "samples")));
     if (!put_confusion(page, findings) || !put_classes(page, json_object_get(findings, "classes")))
         return false;
@@ -263,8 +266,8 @@ static bool put_regression(FILE *page, const json_t *findings, const char *targe
         add_dot(&series[1], number_at(sample, "true"), number_at(sample, "predicted"));
     }
     html(page,
-         "<h2>Validation</h2><p>%s samples, with a mean absolute error of %s and an RMSE of "
-         "%s</p>\n<div class='grid pairs'>",
+         "<h2>Validation</h2><p>The final weights on %s samples: the mean absolute error is %s, "
+         "and the RMSE %s.</p>\n<div class='grid pairs'>",
          as_count(samples), as_figure(number_at(findings, "mae")),
          as_figure(number_at(findings, "rmse")));
     html_chart(page, (Chart){CHART_DIAGONAL, "Predicted against true",

@@ -28,7 +28,7 @@ static const char style[] =
     ".pairs{--least:420px}.tiles{--least:150px;margin-top:20px}.settings{--least:200px}\n"
     ".tiles b{display:block;font-size:28px;line-height:1.3}.tiles small{display:block}\n"
     ".gallery{grid-template-columns:repeat(auto-fill,minmax(150px,1fr))}\n"
-    ".gallery .card{padding:10px;font-size:13px}.gallery small{font-size:11px}\n"
+    ".gallery .card{padding:10px;font-size:13px}.gallery small{font-size:12px}\n"
     "img{display:block;width:100%;aspect-ratio:1;object-fit:contain;margin-bottom:8px}\n"
     ".coarse{image-rendering:pixelated}\n"
     "table{width:100%;border-collapse:collapse;font-size:14px}\n"

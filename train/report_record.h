@@ -5,9 +5,9 @@
 #include <jansson.h>
 #include <math.h>
 
+#include "train/report.h"
 #include "train/report_html.h"
 
-#define FINDINGS_FILE "findings.json"
 #define FINDINGS_VERSION 1
 
 typedef enum { SPLIT_TRAIN, SPLIT_VAL, SPLITS } Split;
