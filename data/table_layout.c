@@ -62,8 +62,7 @@ static const Record *find_header(const Table *table) {
             named += filled[i] * 2 > tables_rows && *record_cell(table, row, i);
         if (named >= in_use - 1 && strncmp(record_cell(table, row, 0), "# ", 2) != 0)
             return above && has_number(table, row) ? above : row;
-        if ((named + 1) * 2 > in_use && row->count >= in_use && !has_number(table, row))
-            above = row;
+        if ((named + 1) * 2 > in_use && !has_number(table, row)) above = row;
     }
     return rows;
 }

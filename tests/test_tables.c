@@ -117,6 +117,7 @@ TEST(bad_files_are_named_with_their_line) {
     EXPECT_REFUSED(load("a,b\n"), "t.csv", "no rows");
     EXPECT_REFUSED(load("a,b\n1,2\n3,4,5\n6,7\n"), "t.csv:3:", "3 cells", "needs quotes");
     EXPECT_REFUSED(load("a,b,c\n1,2,3\n3,4\n5,6,7\n"), "t.csv:3:", "2 cells");
+    EXPECT_REFUSED(load("a,b,c\n1,5,2,p\n3,5,4,q\n"), "t.csv:2:", "4 cells", "needs quotes");
     EXPECT_REFUSED(load("a,b\n1,2\n3,\"4\n5,6\n7,\"8\"\n"), "t.csv:3:", "not closed");
     EXPECT_REFUSED(load("a,b,a\n1,2,3\n"), "columns 1 and 3", "\"a\"");
     EXPECT_REFUSED(load("PK\3\4\24"), ".xlsx", "save the sheet as CSV");
