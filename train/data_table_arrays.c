@@ -72,8 +72,8 @@ static const char *find_partner(const char *path) {
 static const char *find_targets(Config *config, const char *inputs) {
     const Value *given = &config->data_target;
     if (!given->is_set) return find_partner(inputs);
-    const char *path = given->text;
-    if (*path != '/' && given->source == FROM_FILE)
+    const char *path = taper_format("%s", given->text); /* It outlives the key's own. */
+    if (*given->text != '/' && given->source == FROM_FILE)
         path = taper_format("%.*s%s", folder_size(given->where), given->where, given->text);
     if (!is_file(path)) path = taper_format("%.*s%s", folder_size(inputs), inputs, given->text);
     AUTO_FREE char *full = is_file(path) ? realpath(path, NULL) : NULL;
