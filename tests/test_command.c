@@ -41,7 +41,8 @@ TEST(steps_and_intervals_shape_the_metrics) {
                 "{\"step\": 25, \"epoch\": 2, \"split\": \"val\"\n");
     EXPECT(number_in(run("head -n 1 a/b/metrics.jsonl").out, "lr") == 2e-3);
     EXPECT_MENTIONS(read_file("a/b/config.yaml", NULL), "hidden: [8, 8]", "weight_decay: 0\n",
-                    "steps: 25", "device: cpu", "\"Ankle boot\"");
+                    "steps: 25", "device: \"cpu\"");
+    EXPECT_MENTIONS(read_file("a/b/task.json", NULL), "\"Ankle boot\"");
 }
 
 TEST(nothing_is_overwritten) {
@@ -127,7 +128,7 @@ TEST(a_german_locale_changes_no_number) {
 TEST(a_terminal_gets_a_live_bar) {
     write_small_mnist("data", "");
     char *screen =
-        run("TERM=xterm LC_ALL=C script -qc 'exec taper train fashion-mlp " SMALL
+        run("TERM=xterm LC_ALL=C script -qc 'stty cols 120; exec taper train fashion-mlp " SMALL
             "train.epochs=1e6 train.eval_every=1e9' -f screen </dev/null >/dev/null & pid=$!\n"
             "while kill -0 $pid && ! grep -qs left screen; do sleep 0.05; done; kill $pid; wait "
             "$pid; cat screen")

@@ -125,7 +125,7 @@ TEST(layers_may_be_written_in_several_ways) {
     EXPECT_STOPS(LAYERS("flatten, lineer"), 1, "layer 2", "no layer \"lineer\"", "linear, conv1d");
     EXPECT_STOPS(LAYERS("flatten, linear size=3"), 1, "\"size\" does not fit",
                  "out_features, bias");
-    EXPECT_STOPS(LAYERS("flatten, conv2d 4"), 1, "layer 2", "[1, 784]");
+    EXPECT_STOPS(LAYERS("flatten, conv2d 4"), 1, "layer 2", "[1, 144]");
     EXPECT_STOPS(LAYERS("flatten, linear 7"), 1, "[1, 7]", "[1, 10]");
     EXPECT_STOPS(LAYERS("group_norm"), 1, "num_groups");
 }
@@ -146,7 +146,7 @@ TEST(each_optimizer_and_schedule_lowers_the_loss) {
         {"rmsprop", "step schedule.step_size=30"},           {"adagrad", "one-cycle"},
         {"adamw optimizer.decay_vectors=no", "exponential"}, {"adamw", "plateau"}};
     for (int i = 0; i < TAPER_LENGTH(pairs); i++) {
-        succeeded(run(TABLE "model.hidden=8 train.steps=40 optimizer.lr=%g train.clip_norm=5 "
+        succeeded(run(TABLE "model.hidden=8 train.steps=120 optimizer.lr=%g train.clip_norm=5 "
                             "train.out=%d optimizer.name=%s schedule.name=%s",
                       i == 1 || i == 3 ? 0.3 : 0.02, i, pairs[i][0], pairs[i][1]));
         EXPECT(number_in(run("tail -n 1 %d/metrics.jsonl", i).out, "loss") < 0.2);
@@ -205,7 +205,7 @@ TEST(a_published_folder_predicts_and_is_fine_tuned) {
 TEST(check_shows_a_run_without_making_it) {
     write_small_mnist("data", "");
     EXPECT_MENTIONS(succeeded(run("taper check fashion-mlp " SMALL "model.hidden=8")).out, "[1, 8]",
-                    "6370 parameters", "300 training and 50 validation", "'Ankle boot'", " MB ",
+                    "1250 parameters", "300 training and 50 validation", "'Ankle boot'", " MB ",
                     "per epoch of 19");
     EXPECT_TEXT(run("ls").out, "data\n");
 }

@@ -2,12 +2,6 @@
 
 #include "train/model.h"
 
-#pragma weak image_data
-#pragma weak table_data
-#pragma weak array_data
-#pragma weak text_data
-#pragma weak labelled_text_data
-
 /* ---- The machine ---- */
 
 static bool choose_device(Task *task, Config *config) {
