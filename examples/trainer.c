@@ -37,8 +37,8 @@ int main(int count, char **arguments) {
     const char *folder = count > 1 ? arguments[1] : "runs/residual";
 
     Dataset *images = dataset_fashion_mnist(), *held_out = dataset_fashion_mnist(.train = false);
-    DataLoader *train =
-                   dataloader_new(images, .batch_size = 128, .shuffle = true, .device = device),
+    DataLoader *train = dataloader_new(images, .batch_size = 128, .shuffle = true, .device = device,
+                                       .num_workers = 1),
                *val = dataloader_new(held_out, .batch_size = 512, .device = device);
     Module *model = residual_new(784, 256, 10);
     module_to(model, device);

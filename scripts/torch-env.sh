@@ -1,13 +1,13 @@
 #!/bin/sh
 # Makes a Python environment with PyTorch in the folder $1, for the benchmarks and parity. With
-# "models" as $2, it has transformers and timm too, and whichever PyTorch they ask for.
+# "models" as $2, it has transformers, timm and TensorBoard too, and whichever PyTorch they ask for.
 set -eu
 
 version=2.14.1
 modules=torch conda="pytorch-cpu=$version numpy" pip="torch==$version numpy"
 if [ "${2:-}" = models ]; then
-    modules='timm, transformers'
-    pip='timm==1.0.27 transformers==5.17.0'
+    modules='tensorboard, timm, transformers'
+    pip='tensorboard==2.22.0 timm==1.0.27 transformers==5.17.0'
     conda="pytorch-cpu $pip"
 fi
 

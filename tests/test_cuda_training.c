@@ -312,7 +312,7 @@ TEST_EACH_ON_GPU(graphs_change_no_result, precision_count) {
     EXPECT(!emulator || emulator->counted.replays == 0);
     succeeded(run("TAPER_CUDA_DISABLE=nondeterministic %s train.out=replayed", command));
     EXPECT(!emulator || emulator->counted.replays == 4);
-    EXPECT_TEXT(run("diff -r plain replayed 2>&1").out, "");
+    EXPECT_TEXT(run("diff -r -x 'events*' -x report.html plain replayed 2>&1").out, "");
 }
 
 /* What a run counts. `*shown` is its lines of progress, which the clock decides on. */

@@ -8,7 +8,8 @@
 #define SECONDS_PER_LINE 5.0
 #define SECONDS_PER_SUMMARY 1.0
 #define SMOOTHING_BATCHES 50
-enum { SHORTEST_BAR = 6, LONGEST_BAR = 40, MARGIN = 3 /* For the echo of Ctrl-C. */ };
+/* In columns. The margin is for the echo of Ctrl-C. */
+enum { SHORTEST_BAR = 6, LONGEST_BAR = 40, ALL_FIGURES = 50, MARGIN = 3 };
 
 /* What the terminal can show is in the environment, whatever locale the program has set. */
 static bool terminal_is_unicode(void) {
@@ -20,11 +21,11 @@ static bool terminal_is_unicode(void) {
     return false;
 }
 
-static int line_width(const Progress *p) {
+static int line_width(const Progress *p, int margin) {
     struct winsize size;
     if (!p->is_live) return INT_MAX;
     int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
-    return columns > MARGIN ? columns - MARGIN : 1;
+    return columns > margin ? columns - margin : 1;
 }
 
 Progress progress_start(int64_t first_step, int64_t steps, int64_t epoch_steps, bool is_quiet) {
@@ -82,10 +83,12 @@ static const char *figure(const char *name, double value) {
 
 static int digits(int64_t number) { return snprintf(NULL, 0, "%" PRId64, number); }
 
-static const char *epoch_of(const Progress *p, int64_t step) {
-    int64_t epochs = (p->steps - 1) / p->epoch_steps + 1;
-    return taper_format("epoch %*" PRId64 "/%" PRId64, digits(epochs),
-                        (step - 1) / p->epoch_steps + 1, epochs);
+static bool has_epochs(const Progress *p) { return p->steps > p->epoch_steps; }
+
+static const char *place_of(const Progress *p, int64_t step) {
+    int64_t unit = has_epochs(p) ? p->epoch_steps : 1, count = (p->steps - 1) / unit + 1;
+    return taper_format("%s %*" PRId64 "/%" PRId64, has_epochs(p) ? "epoch" : "step", digits(count),
+                        (step - 1) / unit + 1, count);
 }
 
 static const char *rate(const Progress *p) {
@@ -117,48 +120,51 @@ static const char *join(const Part *parts, int count, int width) {
 
 /* ---- Lines ---- */
 
+enum { LABEL, PERCENT };
+
 /* In one write, so that it does not flicker, and never wider than the terminal. The bar's length
  * depends on that width alone, so that it does not jump as the figures beside it change. */
-static void draw(Progress *p, const char *label, double done, const Part *parts, int count) {
-    enum { ROOMY_TEXT = 58 };
+static void draw(Progress *p, double done, Part *parts, int count) {
     p->last_shown = seconds_now();
-    const char *epoch = epoch_of(p, 1);
-    if (!label || !epoch) return;
-    int width = line_width(p),
-        indent = (int)fmax((double)strlen(epoch), (double)strlen("validating"));
+    const char *place = place_of(p, 1);
+    if (!place || !parts[LABEL].text) return;
+    parts[PERCENT] = (Part){4, taper_format("%3.0f%%", floor(100 * done))};
+    int width = line_width(p, MARGIN);
     if (!p->is_live) {
-        fprintf(stderr, "%s  %s\n", label, join(parts, count, width));
+        fprintf(stderr, "%s\n", join(parts, count, width));
         return;
     }
-    int cells = (int)fmin(fmax(width - ROOMY_TEXT, width / 5.0), LONGEST_BAR);
-    int room = width - indent - cells - 2;
+    p->is_drawn = true;
+    int indent = (int)fmax((double)strlen(place), (double)strlen("validating"));
+    int cells = (int)fmin(fmax(width - indent - ALL_FIGURES, (width - indent) / 4.0), LONGEST_BAR);
+    if (cells < SHORTEST_BAR) {
+        fprintf(stderr, "\r%.*s\033[K", width, join(parts, count, width));
+        return;
+    }
     char bar[LONGEST_BAR * sizeof "█"] = "", *end = bar;
     for (int i = 0; i < cells; i++)
         end = stpcpy(end, i < (int)(done * cells) ? (p->is_unicode ? "█" : "#")
                                                   : (p->is_unicode ? "░" : "-"));
-    if (cells < SHORTEST_BAR || room < (int)strlen("100%  loss 0.0000"))
-        fprintf(stderr, "\r%.*s\033[K", width, join(parts, count, width));
-    else fprintf(stderr, "\r%-*s %s %s\033[K", indent, label, bar, join(parts, count, room));
-    p->is_drawn = true;
+    parts[PERCENT].importance = 1; /* The bar says as much. */
+    fprintf(stderr, "\r%-*s %s %s\033[K", indent, parts[LABEL].text, bar,
+            join(parts + PERCENT, count - PERCENT, width - indent - cells - 2));
 }
 
 void progress_show(Progress *p, int64_t step) {
     if (p->is_quiet) return;
     TENSOR_SCOPE;
-    double done = (double)step / (double)p->steps;
-    Part parts[] = {{3, taper_format("%3.0f%%", floor(100 * done))},
-                    {2, figure("loss", p->batches ? p->loss : NAN)},
+    Part parts[] = {{1, place_of(p, step + (step < p->steps))},
+                    {0},
+                    {3, figure("loss", p->batches ? p->loss : NAN)},
                     {0, rate(p)},
-                    {1, time_left(p, step)}};
-    draw(p, epoch_of(p, step + (step < p->steps)), done, parts, TAPER_LENGTH(parts));
+                    {2, time_left(p, step)}};
+    draw(p, (double)step / (double)p->steps, parts, TAPER_LENGTH(parts));
 }
 
 void progress_show_validation(Progress *p, int64_t step, double done) {
     TENSOR_SCOPE;
-    Part parts[] = {{3, taper_format("%3.0f%%", floor(100 * done))},
-                    {2, epoch_of(p, step)},
-                    {1, time_left(p, step)}};
-    draw(p, "validating", done, parts, TAPER_LENGTH(parts));
+    Part parts[] = {{5, "validating"}, {0}, {3, place_of(p, step)}, {2, time_left(p, step)}};
+    draw(p, done, parts, TAPER_LENGTH(parts));
 }
 
 void progress_summarize(Progress *p, const Metrics *train, const Metrics *val, bool is_last) {
@@ -167,16 +173,17 @@ void progress_summarize(Progress *p, const Metrics *train, const Metrics *val, b
     p->last_summary = p->last_shown = now;
     TENSOR_SCOPE;
     const Metrics *m = val->samples ? val : train;
+    const char *step = taper_format("step %*" PRId64, digits(p->steps), train->step);
     const char *accuracy =
         taper_format("%saccuracy %5.2f%%", m == val ? "val " : "", 100 * m->accuracy);
-    Part parts[] = {{4, epoch_of(p, train->step)},
-                    {0, taper_format("step %*" PRId64, digits(p->steps), train->step)},
+    Part parts[] = {{4, place_of(p, train->step)},
+                    {1, has_epochs(p) ? step : NULL},
                     {m == val ? 2 : 5, figure("loss", train->loss)},
                     {5, figure("val loss", val->loss)},
                     {3, isnan(m->accuracy) ? NULL : accuracy},
                     {3, figure(m == val ? "val rmse" : "rmse", m->rmse)},
-                    {1, duration(now - p->started)}};
-    progress_say(p, join(parts, TAPER_LENGTH(parts), line_width(p)));
+                    {0, duration(now - p->started)}};
+    progress_say(p, join(parts, TAPER_LENGTH(parts), line_width(p, 1)));
     if (p->is_live && !is_last) progress_show(p, train->step);
 }
 
