@@ -220,12 +220,11 @@ TEST(a_mistaken_photo_is_on_the_page) {
     write_picture("data/val/light/right.png", 240);
     write_picture("data/val/dark/" HOSTILE "\xff.png", 242);
     write_text("run.yaml", "data: {name: images, path: data/train, val_path: data/val}\n");
-    train("run.yaml data.image_size=8 model.hidden=8 optimizer.lr=0.02 train.epochs=8");
+    train("run.yaml data.image_size=10,200 model.hidden=8 optimizer.lr=0.002 train.epochs=8");
     EXPECT_MENTIONS(rebuilt_page("data"), ">dark/" ESCAPED "\uFFFD.png<", "taken for <bdi>light");
     succeed("sed -n \"s/.*base64,\\([^']*\\).*/\\1/p\" page.html | base64 -d > shown.png");
     Tensor *shown = image_load("shown.png");
-    EXPECT(tensor_size(shown, 2) <= 160 &&
-           tensor_size(shown, 2) == number(item("worst", 0), "width"));
+    EXPECT(tensor_size(shown, 1) == 8 && tensor_size(shown, 2) == 160);
     EXPECT(tensor_item(tensor_min(shown)) == 242 && tensor_item(tensor_max(shown)) == 242);
     EXPECT(!file_exists("run/.picture.png"));
 }

@@ -271,11 +271,11 @@ static bool put_regression(FILE *page, const json_t *findings, const char *targe
          as_count(samples), as_figure(number_at(findings, "mae")),
          as_figure(number_at(findings, "rmse")));
     html_chart(page, (Chart){CHART_DIAGONAL, "Predicted against true",
-                             taper_format("true %s", target ?: "value"), series, 2});
+                             taper_format("true %s", target), series, 2});
     for (Point *dot = dots; dot < series[1].points + series[1].count; dot++)
         *dot = (Point){dot->y, dot->y - dot->x};
     html_chart(page, (Chart){CHART_ERRORS, "Error against predicted",
-                             taper_format("predicted %s", target ?: "value"), series, 2});
+                             taper_format("predicted %s", target), series, 2});
     html(page, "</div>\n");
     put_worst(page, findings, "The largest errors");
     return true;
@@ -295,8 +295,11 @@ static void put_texts(FILE *page, const json_t *texts) {
 bool html_findings(FILE *page, const Record *record) {
     const json_t *findings = record->findings, *texts = json_object_get(findings, "texts");
     if (json_object_get(findings, "classes")) return put_classification(page, findings);
+    /* For arrays, the target is a file and not a column. */
+    bool is_table = !strcmp(text_at(record->settings, "data.name") ?: "", "csv");
+    const char *target = is_table ? text_at(record->settings, "data.target") : NULL;
     if (json_object_get(findings, "points"))
-        return put_regression(page, findings, text_at(record->settings, "data.target"));
+        return put_regression(page, findings, target ?: "value");
     if (texts) put_texts(page, texts);
     return true;
 }
