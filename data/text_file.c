@@ -99,13 +99,15 @@ static const char *evident_encoding(const Reader *r) {
     return NULL;
 }
 
-/* Control characters are allowed, as in a log's colours, but not more than one in sixteen. */
+/* A log has some control characters, and a damaged text a stray zero, whose line is then named. */
 static bool looks_binary(const Reader *r) {
-    size_t controls = 0;
-    for (size_t i = 0; i < r->held; i++)
+    size_t controls = 0, zeros = 0;
+    for (size_t i = 0; i < r->held; i++) {
         controls += (uint8_t)r->raw[i] < ' ' && r->raw[i] != '\x1B' && !is_white_space(r->raw[i]);
-    return !evident_encoding(r) && (memchr(r->raw, 0, r->held) || controls > 1 + r->held / 16 ||
-                                    starts_with(r, "%PDF-", 5));
+        zeros += r->raw[i] == 0;
+    }
+    return !evident_encoding(r) &&
+           (zeros > 4 || controls > 1 + r->held / 16 || starts_with(r, "%PDF-", 5));
 }
 
 /* A few of Windows-1252's pairs are UTF-8 by chance, so the majority decides. */

@@ -58,10 +58,8 @@ TEST(bad_text_files_are_named_with_their_line) {
     EXPECT_REFUSED(text_load("cut"), "cut", "line 2", "UTF-16LE");
     WRITE("picture", "\x89PNG\r\n\x1A\n\0\0\0\rIHDR");
     EXPECT_REFUSED(text_load("picture"), "picture", "binary");
-    char *late = repeated("a\n", 40000);
-    late[79998] = 0;
-    write_file("late", late, 80000);
-    EXPECT_REFUSED(text_load("late"), "late", "line 40000", "zero");
+    WRITE("stray", "one\nt\0wo\n");
+    EXPECT_REFUSED(text_load("stray"), "stray", "line 2", "zero");
     EXPECT_REFUSED(text_load("absent"), "absent", "No such file");
     EXPECT_REFUSED(text_load("."), "directory");
     EXPECT_REFUSED(text_load(NULL), "text_load");
