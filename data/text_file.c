@@ -95,7 +95,7 @@ static const char *evident_encoding(const Reader *r) {
         plain[i % 2] += c < 0x7F && (c >= ' ' || is_white_space(c));
     }
     for (int i = 0; i < 2; i++)
-        if (plain[i] > r->held / 16 + 8 * plain[!i]) return i ? "UTF-16BE" : "UTF-16LE";
+        if (plain[i] > 1 + r->held / 16 + 8 * plain[!i]) return i ? "UTF-16BE" : "UTF-16LE";
     return NULL;
 }
 
