@@ -7,7 +7,7 @@ version=2.14.1
 modules=torch conda="pytorch-cpu=$version numpy" pip="torch==$version numpy"
 if [ "${2:-}" = models ]; then
     modules='tensorboard, timm, transformers'
-    pip='tensorboard==2.22.0 timm==1.0.27 transformers==5.17.0'
+    pip='tensorboard==2.20.0 timm==1.0.27 transformers==5.17.0'
     conda="pytorch-cpu $pip"
 fi
 

@@ -57,15 +57,14 @@ static bool read_state(const Safetensors *file, RunState *state) {
 
 /* -1 on failure. It waits for the device once. */
 static int64_t count_not_finite(TensorList tensors) {
+    if (!tensors.items) return -1;
     TENSOR_SCOPE;
     NO_GRAD;
-    Tensor *count = tensors.items ? tensor_wrap_int(0) : NULL;
+    Tensor *count = tensor_wrap_int(0);
     for (int i = 0; i < tensors.count; i++) {
-        Tensor *before = count;
         TENSOR_SCOPE;
-        Tensor *x = tensors.items[i];
-        count =
-            tensor_escape(tensor_add(before, tensor_sum(tensor_logical_not(tensor_isfinite(x)))));
+        Tensor *is_bad = tensor_logical_not(tensor_isfinite(tensors.items[i]));
+        count = tensor_escape(tensor_add(count, tensor_sum(is_bad)));
     }
     return (count = tensor_cpu(count)) ? tensor_item_int(count) : -1;
 }
