@@ -116,11 +116,24 @@ static bool describe_target(Table *table, int64_t column, const Survey *survey,
                    table->path, quoted(target->name));
 }
 
+static bool is_an_input(const TableEncoding *encoding, const Table *table, int64_t column) {
+    const json_t *inputs = encoding ? json_object_get(encoding->root, "inputs") : NULL;
+    for (size_t i = 0; i < json_array_size(inputs); i++) {
+        const char *name = json_string_value(json_object_get(json_array_get(inputs, i), "name"));
+        if (table_match_column(table, name) == column) return true;
+    }
+    return false;
+}
+
 TableEncoding *(table_encoding_new)(Table *table, const char *name, TableEncodingOptions options) {
     int64_t column = PRESENT(table, name) ? table_find_column(table, name) : -1;
     if (column < 0) return NULL;
     TENSOR_SCOPE;
     C_LOCALE;
+    if (is_an_input(options.inputs, table, column))
+        return FAIL_IN(NULL,
+                       "%s: %s cannot be the target, since the trained model takes it as an input",
+                       table->path, quoted(name));
     Survey survey = column_survey(table, column);
     Field target;
     if (!describe_target(table, column, &survey, &options, &target)) return NULL;
