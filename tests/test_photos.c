@@ -414,3 +414,22 @@ TEST(a_runs_image_settings_are_in_its_models_files_too) {
         EXPECT_NEAR(s.std[0], number_after(own, "\"std\": ["), 1e-12);
     }
 }
+
+TEST(a_timm_model_predicts_at_its_test_size_and_is_tuned_at_the_other) {
+    write_classes();
+    Module *model =
+        model_from_config("{\"architecture\": \"resnet18\", \"num_classes\": 2, \"model_args\": "
+                          "{\"width\": 4}, \"pretrained_cfg\": {\"input_size\": [3, 8, 8], "
+                          "\"test_input_size\": [3, 40, 40], \"test_crop_pct\": 0.8}}");
+    EXPECT(model_save_pretrained(model, "m"));
+    module_eval(model);
+    ImageSettings s = image_settings_from_pretrained("m");
+    s.size = SHAPE(40, 40), s.resize = SHAPE(50);
+    Tensor *x = once(transform_from_settings(s), image_load("r/up/1.jpg"));
+    double expected =
+        tensor_item(tensor_max(tensor_softmax(module_forward(model, tensor_unsqueeze(x, 0)), 1)));
+    module_free(model);
+    EXPECT_NEAR(number_after(succeed("taper predict m r/up/1.jpg"), "\"probability\":"), expected,
+                1e-5);
+    EXPECT_MENTIONS(run("taper train images data.path=r model.from=m train.steps=1").err, "3x8x8");
+}

@@ -246,6 +246,8 @@ static bool open_images(Data *data, Config *config, bool trains) {
 
 static Dataset *open_inputs(Data *data, const char *path) {
     Images *images = data->own;
+    if (images->preparation.tested.channels)
+        images->preparation.settings = images->preparation.tested;
     dataset_free(images->inputs);
     images->inputs =
         dataset_image_files(path, .channels = 0, .min_side = images->preparation.min_side);

@@ -6,6 +6,7 @@
 
 typedef struct {
     ImageSettings settings; /* Without channels, there is no preparation yet. */
+    ImageSettings tested;   /* For predicting in their place, if they have channels. */
     int64_t min_side;       /* For image_load. */
 } ImagePreparation;
 

@@ -1,5 +1,6 @@
 /* A run's images.json, which says how its images are prepared. */
 #include <jansson.h>
+#include <math.h>
 #include <sys/stat.h>
 
 #include "train/data_images.h"
@@ -106,6 +107,25 @@ static bool read_own(ImagePreparation *p, const char *path) {
            FAIL("%s is damaged: a size, the interpolation, the mean or the std is not valid", path);
 }
 
+/* Many of timm's models predict better at a larger size than they were trained at, and name it. */
+static bool read_test_size(ImagePreparation *p, const char *path) {
+    if (!path) return false;
+    json_auto_t *config = json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
+    double channels, height, width,
+        kept = (double)p->settings.size.size[0] / (double)p->settings.resize.size[0];
+    if (json_unpack(config, "{s{s[FFF] s?F}}", "pretrained_cfg", "test_input_size", &channels,
+                    &height, &width, "test_crop_pct", &kept) != 0)
+        return true;
+    if (fmin(height, width) < 1 || fmax(height, width) > 65535 || kept < 0.1 || kept > 2)
+        return FAIL("%s: test_input_size or test_crop_pct is out of range", path);
+    p->tested = p->settings;
+    p->tested.size = SHAPE((int64_t)height, (int64_t)width);
+    p->tested.resize = p->settings.resize.ndim == 1
+                           ? SHAPE((int64_t)(fmax(height, width) / kept))
+                           : SHAPE((int64_t)(height / kept), (int64_t)(width / kept));
+    return true;
+}
+
 bool image_preparation_load(ImagePreparation *p, const char *model) {
     TENSOR_SCOPE;
     struct stat status;
@@ -114,7 +134,8 @@ bool image_preparation_load(ImagePreparation *p, const char *model) {
     if (stat(path, &status) == 0) return read_own(p, path);
     *p = (ImagePreparation){.settings = image_settings_from_pretrained(model)};
     int channels = p->settings.channels;
-    if (channels == 0 || channels == 1 || channels == 3) return channels != 0;
+    if (channels == 0) return false;
+    if (channels == 1 || channels == 3) return read_test_size(p, hub_file(model, "config.json"));
     return FAIL("%s takes images of %d channels, but they are read as grey or RGB", model,
                 channels);
 }
