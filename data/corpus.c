@@ -88,15 +88,16 @@ static Tensor *encode(const Builder *b, Span text) {
                             .add_special_tokens = false);
 }
 
-static size_t character_start(Span text, size_t at) {
-    while ((text.data[at] & 0xC0) == 0x80) at--;
+/* The start of the character that is a margin before `limit`, or else 0. */
+static size_t margin_before(Span text, size_t limit) {
+    size_t at = limit > MARGIN ? limit - MARGIN : 0;
+    while (at > 0 && (text.data[at] & 0xC0) == 0x80) at--;
     return at;
 }
 
 /* The nearest end of a word that is a margin before `limit`; 0 if none is near. */
 static size_t word_end_before(Span text, size_t limit) {
-    if (limit < MARGIN) return 0;
-    size_t at = character_start(text, limit - MARGIN);
+    size_t at = margin_before(text, limit);
     for (bool follows = true; at > 0 && limit - at < 16 * (size_t)MARGIN;) {
         size_t end = at;
         bool is_in_word = is_word_character(utf8_previous(text, &at));
@@ -131,8 +132,8 @@ static size_t find_cut(const Builder *b) {
         if (is_harmless(b, start, cut, end, false)) return cut;
         end = cut, cut = start;
     }
-    cut = character_start(text, text.length - MARGIN);
-    return is_harmless(b, character_start(text, cut - MARGIN), cut, text.length, true) ? cut : 0;
+    cut = margin_before(text, text.length);
+    return is_harmless(b, margin_before(text, cut), cut, text.length, true) ? cut : 0;
 }
 
 /* ---- Reading ---- */
@@ -150,7 +151,7 @@ static bool blame_a_line(const Builder *b, Span text) {
 }
 
 static bool encode_up_to(Builder *b, size_t cut) {
-    Span text = {b->pending.items, cut};
+    Span text = span_part(span_of_bytes(&b->pending), 0, cut);
     Tensor *ids = encode(b, text);
     if (!ids) return blame_a_line(b, text);
     b->line += count_lines(text);

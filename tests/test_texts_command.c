@@ -78,7 +78,7 @@ TEST(labelled_texts_train_from_scratch_and_predict_lines_and_rows) {
     FAILS(BERT, "data.target", "stars");
 
     EXPECT(remove("r.csv") == 0);
-    write_text("lines.txt", "bad\r\ngood, good ☺\r\nbad");
+    write_text("lines.txt", "bad\r\ngood, good ☺\r\nbad\r\n \r\n");
     write_text("rows.CSV", "id;Review\n1;good, good\n2;bad\n");
     write_text("table.txt", "id\treview\n1\tbad\n");
     EXPECT_TEXT(OK("taper predict run lines.txt rows.CSV" LABELS).out, "sad glad sad glad sad ");

@@ -6,6 +6,9 @@ TEST(characters_may_have_the_special_tokens_of_bert) {
     EXPECT(tokenizer_save(made, "tokenizer.json"));
     Tokenizer *tokenizer = tokenizer_load("tokenizer.json");
     EXPECT_VALUES(tokenizer_encode(tokenizer, "aé[PAD]"), "[2, 9, 1, 7, 6, 4, 5, 8, 3]");
+    Tokenizer *accents = tokenizer_characters("e\u0301 ", .special_tokens = true);
+    EXPECT_VALUES(tokenizer_encode(accents, "\u00e9\u00a0e\u0301"), "[2, 5, 4, 5, 3]");
+    tokenizer_free(accents);
     tokenizer_free(made);
     tokenizer_free(tokenizer);
 }

@@ -269,12 +269,13 @@ static Dataset *open_inputs(Data *data, const char *path) {
         return open_column(data, path);
     char *text = text_load(path);
     if (!text) return NULL;
+    for (char *end = text + strlen(text); end > text && strchr(" \t\n", end[-1]);) *--end = 0;
     if (!*text) return FAIL("%s has no text", path);
     if (has_header(text, setting(data->own, "column")))
         return FAIL("%s:1: this looks like a table's header; give a table a name that ends in .csv",
                     path);
-    int64_t count = 0;
-    for (const char *at = text; *at; at++) count += *at == '\n' || !at[1];
+    int64_t count = 1;
+    for (const char *at = text; *at; at++) count += *at == '\n';
     AUTO_FREE const char **lines = new_array(count, sizeof *lines);
     for (int64_t i = 0; lines && i < count; i++) {
         char *line = strsep(&text, "\n"), *end = line + strlen(line);

@@ -98,16 +98,23 @@ Tokenizer *(tokenizer_characters)(const char *text, CharactersOptions options) {
         return FAIL("the text has a zero at byte offset %td; is it binary, or UTF-16?",
                     zero - text);
 
+    Bytes normalized = {0};
+    if (options.special_tokens) {
+        Tokenizer nfkc = {.normalizer = {(NormalizerStep[]){DECOMPOSE_COMPATIBLY, COMPOSE}, 2, 2}};
+        if (!normalize(&nfkc, all, &normalized)) return free(normalized.items), NULL;
+        all = span_of_bytes(&normalized);
+    }
     json_t *root = json_pack("{ss s[] s{ss s{ss} ss sb} s{ss} s{ss ss so}}", "version", "1.0",
                              "added_tokens", "pre_tokenizer", "type", "Split", "pattern", "Regex",
                              "[\\s\\S]", "behavior", "Isolated", "invert", false, "decoder", "type",
                              "Fuse", "model", "type", "WordLevel", "unk_token", "[UNK]", "vocab",
                              vocabulary_of(all, options.special_tokens));
     if (root && options.special_tokens &&
-        json_object_set_new(root, "post_processor",
-                            json_pack("{ss s[si] s[si]}", "type", "BertProcessing", "cls", "[CLS]",
-                                      2, "sep", "[SEP]", 3)) != 0)
+        json_object_update_new(root, json_pack("{s{ss} s{ss s[si] s[si]}}", "normalizer", "type",
+                                               "NFKC", "post_processor", "type", "BertProcessing",
+                                               "cls", "[CLS]", 2, "sep", "[SEP]", 3)) != 0)
         json_decref(root), root = NULL;
+    free(normalized.items);
     if (!root) return FAIL_IN(NULL, "out of memory");
     Bytes json = {0};
     bool is_whole = json_dump_callback(root, append_json, &json, JSON_INDENT(2)) == 0;

@@ -26,7 +26,7 @@ Tokenizer *tokenizer_from_pretrained(const char *source);
 
 /* `.length` is the text's, in bytes; by default it ends at its first zero. With
  * `.special_tokens`, as BERT needs, [PAD], [UNK], [CLS] and [SEP] come first: the second stands for
- * any other character, and the last two go around a text. */
+ * any other character, and the last two go around a text, which is normalized to NFKC. */
 typedef struct {
     int64_t length;
     bool special_tokens;
