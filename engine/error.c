@@ -49,6 +49,8 @@ const char *error_take_blame(const char *function) {
 
 void error_restore_blame(const char *const *previous) { blamed = *previous; }
 
+const char *error_blamed(const char *caller) { return blamed ? blamed : caller; }
+
 static void set_message(const char *caller, const char *format, va_list arguments) {
     C_LOCALE;
     char message[ERROR_CAPACITY]; /* The arguments may point into `latest`. */

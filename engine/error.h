@@ -20,6 +20,8 @@ uint64_t error_count(void);
  * that already. Returns what to give error_restore_blame. */
 const char *error_take_blame(const char *function);
 void error_restore_blame(const char *const *previous);
+/* The function that has taken the blame, or else `caller`. */
+const char *error_blamed(const char *caller);
 #define TAKE_BLAME TAPER_GUARD(const char *, error_restore_blame) = error_take_blame(__func__)
 /* Stops this thread's failures from reaching the handler, for code that reports them elsewhere.
  * Returns the previous setting. */

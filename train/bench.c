@@ -1,71 +1,55 @@
 /* taper bench: the workloads of bench/torch_steps.py, timed in the same way. A step is zero_grad,
  * forward, loss, backward and the optimizer's update, on a fixed random batch, as the trainer
  * takes it, and then a wait for the device. */
-#include "train/commands.h"
-#include "train/util.h"
+#include "train/options.h"
+#include "train/workloads.h"
 
 enum { WARM_UP_STEPS = 3, FEWEST_STEPS = 5 };
-
-static Module *tiny(void) { return model_mlp(8, 4, .hidden = SHAPE(32, 32)); }
-static Module *mlp(void) { return model_mlp(784, 10, .hidden = SHAPE(512, 512)); }
-static Module *cnn(void) { return model_cnn(SHAPE(1, 28, 28), 10); }
-
-static Module *resnet18(void) { return model_resnet18(); }
-static Module *lstm(void) { return model_lstm(65); }
-static Module *gpt_mini(void) {
-    return model_gpt2(.vocab_size = 65, .n_positions = 64, .n_embd = 128, .n_head = 4, .n_layer = 4,
-                      .resid_pdrop = 0, .embd_pdrop = 0, .attn_pdrop = 0);
-}
-static Module *gpt2(void) { return model_gpt2(.resid_pdrop = 0, .embd_pdrop = 0, .attn_pdrop = 0); }
-
-typedef struct {
-    const char *name;
-    Module *(*build)(void);
-    Shape input;
-    int64_t classes;
-    bool takes_tokens, uses_sgd;
-} Workload;
-
-static const Workload workloads[] = {
-    {"tiny", tiny, {2, {32, 8}}, .classes = 4},
-    {"mlp", mlp, {2, {64, 784}}, .classes = 10},
-    {"cnn", cnn, {4, {64, 1, 28, 28}}, .classes = 10},
-    {"resnet18", resnet18, {4, {16, 3, 224, 224}}, .classes = 1000, .uses_sgd = true},
-    {"lstm", lstm, {2, {32, 64}}, .classes = 65, .takes_tokens = true},
-    {"gpt-mini", gpt_mini, {2, {12, 64}}, .classes = 65, .takes_tokens = true},
-    {"gpt2", gpt2, {2, {4, 64}}, .classes = 50257, .takes_tokens = true},
-};
 
 typedef struct {
     double seconds;
     Device device;
-    DType autocast;
     int64_t batch, context; /* 0 for each workload's own. */
+    bool bf16, infers, profiles;
+    const char *trace;
 } Options;
 
-static bool step(Stepper *stepper, Tensor *inputs, Tensor *targets) {
+typedef struct {
+    const Options *options;
+    Module *model;
+    Stepper *stepper;
+    Tensor *inputs, *targets;
+} Trial;
+
+static bool infer(const Trial *t) {
+    NO_GRAD;
+    AUTOCAST(t->options->bf16 ? DTYPE_BF16 : DTYPE_AUTO);
+    return module_forward(t->model, t->inputs);
+}
+
+static bool step(const Trial *t) {
     TENSOR_SCOPE;
-    return stepper_backward(stepper, TENSORS(inputs, targets)) && stepper_update(stepper) &&
-           device_synchronize(tensor_device(inputs));
+    return (t->options->infers ? infer(t)
+                               : stepper_backward(t->stepper, TENSORS(t->inputs, t->targets)) &&
+                                     stepper_update(t->stepper)) &&
+           device_synchronize(t->options->device);
 }
 
 static int by_value(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static bool time_steps(Stepper *stepper, const Workload *workload, const Options *options) {
-    Shape shape = workload->input;
-    if (options->batch) shape.size[0] = options->batch;
-    if (options->context && workload->takes_tokens) shape.size[1] = options->context;
-    Tensor *inputs =
-        workload->takes_tokens ? tensor_randint(0, workload->classes, shape) : tensor_randn(shape);
-    Tensor *targets =
-        tensor_randint(0, workload->classes, workload->takes_tokens ? shape : SHAPE(shape.size[0]));
-    inputs = tensor_to(inputs, .device = options->device);
-    targets = tensor_to(targets, .device = options->device);
-    if (!inputs || !targets) return false;
+static bool print_profile(const char *name, size_t steps, const char *trace) {
+    const char *table = taper_profile_stop(.trace = trace);
+    if (table) fprintf(stderr, "%s, over %zu steps:\n%s\n", name, steps, table);
+    return table;
+}
+
+static bool time_steps(const Trial *trial, const char *name) {
+    const Options *options = trial->options;
     for (int i = 0; i < WARM_UP_STEPS; i++)
-        if (!step(stepper, inputs, targets)) return false;
+        if (!step(trial)) return false;
+    if (options->profiles) taper_profile_start();
 
     AUTO_FREE double *times = NULL;
     size_t count = 0, capacity = 0;
@@ -77,91 +61,74 @@ static bool time_steps(Stepper *stepper, const Workload *workload, const Options
         if (!grown) return FAIL("out of memory");
         times = grown;
         double start = seconds_now();
-        if (!step(stepper, inputs, targets)) return false;
+        if (!step(trial)) return false;
         times[count++] = seconds_now() - start;
     }
+    if (options->profiles && !print_profile(name, count, options->trace)) return false;
     qsort(times, count, sizeof *times, by_value);
-    printf("{\"workload\": \"%s\", \"ms\": %.5g}\n", workload->name,
+    printf("{\"workload\": \"%s\", \"ms\": %.5g}\n", name,
            1e3 * (times[(count - 1) / 2] + times[count / 2]) / 2);
     fflush(stdout);
     return true;
+}
+
+static bool draw_batch(Trial *t, const Workload *workload) {
+    Shape shape = workload->input;
+    if (t->options->batch) shape.size[0] = t->options->batch;
+    if (t->options->context && workload->takes_tokens) shape.size[1] = t->options->context;
+    Tensor *inputs =
+        workload->takes_tokens ? tensor_randint(0, workload->classes, shape) : tensor_randn(shape);
+    Tensor *targets =
+        tensor_randint(0, workload->classes, workload->takes_tokens ? shape : SHAPE(shape.size[0]));
+    return (t->inputs = tensor_to(inputs, .device = t->options->device)) &&
+           (t->targets = tensor_to(targets, .device = t->options->device));
 }
 
 static bool measure(const Workload *workload, const Options *options) {
     TENSOR_SCOPE;
     taper_manual_seed(0);
     Module *model = workload->build();
+    if (options->infers) module_eval(model);
     /* So small a rate that the batch is never memorised. */
     Optimizer *optimizer = workload->uses_sgd
                                ? optim_sgd(module_parameters(model), .lr = 1e-6, .momentum = 0.9)
                                : optim_adamw(module_parameters(model), .lr = 1e-6);
-    Stepper *stepper = stepper_new(model, optimizer, .autocast = options->autocast);
-    bool done =
-        stepper && module_to(model, options->device) && time_steps(stepper, workload, options);
-    stepper_free(stepper);
+    Trial trial = {options, model,
+                   .stepper = stepper_new(model, optimizer,
+                                          .autocast = options->bf16 ? DTYPE_BF16 : DTYPE_AUTO)};
+    bool done = trial.stepper && module_to(model, options->device) &&
+                draw_batch(&trial, workload) && time_steps(&trial, workload->name);
+    stepper_free(trial.stepper);
     optim_free(optimizer);
     module_free(model);
     return done;
 }
 
-static const Workload *find_workload(const char *name) {
-    for (int i = 0; i < TAPER_LENGTH(workloads); i++)
-        if (!strcmp(workloads[i].name, name)) return &workloads[i];
-    return FAIL("unknown workload \"%s\"; \"taper bench --help\" lists them", name);
-}
-
-static bool parse_seconds(const char *text, double *seconds) {
-    char *end;
-    *seconds = strtod(text, &end);
-    return (*text && !*end && *seconds >= 0 && *seconds <= 3600) ||
-           FAIL("--seconds needs a number from 0 to 3600, but got \"%s\"", text);
-}
-
-static bool parse_size(const char *option, const char *text, int64_t *size) {
-    char *end;
-    *size = strtoll(text, &end, 10);
-    return (!*end && *size >= 1 && *size <= INT32_MAX) ||
-           FAIL("%s needs a whole number from 1 to %d, but got \"%s\"", option, INT32_MAX, text);
-}
-
-static bool parse_device(const char *text, Device *device) {
-    *device = device_parse(text);
-    return device->index >= 0 || FAIL("--device needs cpu, cuda or cuda:N, but got \"%s\"", text);
-}
-
-static bool is_option(const char *word, const char *name) {
-    return strcspn(word, "=") == strlen(name) && !strncmp(word, name, strlen(name));
-}
-
-/* A value follows "=" or is the next word, to which `*position` then moves. */
-static bool parse_option(const Arguments *arguments, int *position, Options *options) {
-    const char *word = arguments->words[*position], *equals = strchr(word, '=');
-    if (!strcmp(word, "--bf16")) return options->autocast = DTYPE_BF16, true;
-    const char *value = equals                           ? equals + 1
-                        : ++*position < arguments->count ? arguments->words[*position]
-                                                         : "";
-    if (is_option(word, "--seconds")) return parse_seconds(value, &options->seconds);
-    if (is_option(word, "--device")) return parse_device(value, &options->device);
-    if (is_option(word, "--batch")) return parse_size("--batch", value, &options->batch);
-    if (is_option(word, "--context")) return parse_size("--context", value, &options->context);
-    return FAIL("unknown option \"%s\"; \"taper bench --help\" lists them", word);
-}
-
-int command_bench(const Arguments *arguments) {
-    AUTO_FREE const Workload **chosen =
-        new_array(arguments->count + TAPER_LENGTH(workloads), sizeof(Workload *));
-    if (!chosen) return EXIT_FAILURE;
-    Options options = {.seconds = 3, .device = DEVICE_CPU};
-    int count = 0;
-    for (int i = 0; i < arguments->count; i++) {
-        const char *word = arguments->words[i];
-        bool is_valid = *word == '-' ? parse_option(arguments, &i, &options)
-                                     : (chosen[count++] = find_workload(word)) != NULL;
-        if (!is_valid) return EXIT_USAGE;
-    }
-    if (count == 0)
-        for (; count < TAPER_LENGTH(workloads); count++) chosen[count] = &workloads[count];
-    for (int i = 0; i < count; i++)
-        if (!measure(chosen[i], &options)) return EXIT_FAILURE;
+int command_bench(const Arguments *given) {
+    Arguments arguments = *given;
+    Options o = {.seconds = 3};
+    const char *device = "cpu";
+    const Option known[] = {
+        {"--seconds", .number = &o.seconds, .high = 3600},
+        {"--device", .text = &device},
+        {"--batch", .integer = &o.batch, .low = 1, .high = INT32_MAX},
+        {"--context", .integer = &o.context, .low = 1, .high = INT32_MAX},
+        {"--bf16", .flag = &o.bf16},
+        {"--inference", .flag = &o.infers},
+        {"--profile", .flag = &o.profiles},
+        {"--trace", .text = &o.trace},
+        {0},
+    };
+    if (!take_options(&arguments, known)) return EXIT_USAGE;
+    if ((o.device = device_parse(device)).index < 0)
+        return (void)FAIL("--device needs cpu, cuda or cuda:N, but got \"%s\"", device), EXIT_USAGE;
+    if (o.trace && arguments.count != 1)
+        return (void)FAIL("--trace needs one workload"), EXIT_USAGE;
+    o.profiles |= o.trace != NULL;
+    for (int i = 0; i < arguments.count; i++)
+        if (!find_workload(arguments.words[i])) return EXIT_USAGE;
+    for (int i = 0; i < (arguments.count ? arguments.count : USUAL_WORKLOADS); i++)
+        if (!measure(arguments.count ? find_workload(arguments.words[i]) : &workloads[i], &o))
+            return EXIT_FAILURE;
     return EXIT_SUCCESS;
 }

@@ -49,12 +49,16 @@ static const Command commands[] = {
      false},
     {"bench", "[WORKLOAD ...] [OPTION ...]", "time one training step of each workload",
      "The workloads are tiny, mlp, cnn, resnet18, lstm, gpt-mini and gpt2. Each prints a JSON\n"
-     "line with its median step in milliseconds.\n\n"
+     "line with its median step in milliseconds. These others run only when named: mlp-odd,\n"
+     "gpt-odd, resnet-odd, resnet50, vit, llama and depthwise.\n\n"
      "  --seconds S   how long each runs; by default 3\n"
      "  --device D    cpu, the default, cuda or cuda:N\n"
      "  --bf16        autocast to bfloat16\n"
      "  --batch N     the batch size, in place of the workload's own\n"
-     "  --context N   likewise, the length of a language model's texts\n",
+     "  --context N   likewise, the length of a language model's texts\n"
+     "  --inference   time the forward pass alone, in evaluation mode\n"
+     "  --profile     print the CPU's time and GFLOP/s by op\n"
+     "  --trace FILE  also write a Chrome trace\n",
      command_bench, 0, INT_MAX, false},
     {"info", "", "show the instruction set, threads, BLAS and GPUs",
      "TAPER_ISA and TAPER_NUM_THREADS in the environment override the first two.\n", command_info,

@@ -162,6 +162,9 @@ DEFINE_PRODUCT(tensor_vdot, "VdotBackward0", 1, 1, conjugate(a))
 
 static Tensor *linear_backward(const Backward *b, int input) {
     if (input == 0) return tensor_matmul(b->grad, conjugate(b->input[1]));
+    /* A weight that lies transposed gets a gradient that does, which then needs no copy. */
+    if (input == 1 && *(const bool *)b->state)
+        return tensor_t(tensor_matmul(tensor_mH(b->input[0]), b->grad));
     if (input == 1) return tensor_matmul(tensor_t(b->grad), conjugate(b->input[0]));
     return b->grad; /* The bias was broadcast over the rows. */
 }
@@ -195,7 +198,8 @@ Tensor *(tensor_linear)(Tensor *x, Tensor *weight, TensorLinearOptions options) 
            transposed = tensor_borrow(weight, layout_transpose(&weight->layout, 0, 1));
     if (!rows) return NULL;
     Tensor *y = multiply_matrices(__func__, rows, &transposed, options.bias, options.activation);
-    y = RECORD(&linear_op, y, INPUTS(rows, weight, options.bias));
+    bool is_transposed = weight->stride[0] < weight->stride[1];
+    y = RECORD(&linear_op, y, INPUTS(rows, weight, options.bias), STATE(is_transposed));
     return COMPOSED(linear_grad_fn(x, &options),
                     reshape_result(record_activation(y, options.activation), shape));
 }

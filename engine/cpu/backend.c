@@ -31,7 +31,7 @@ static size_t cache_limit(Device device) {
     return half_of_memory;
 }
 
-const Backend cpu_backend = {
+Backend cpu_backend = {
     .allocate = allocate,
     .release = release,
     .cache_limit = cache_limit,

@@ -4,7 +4,7 @@
 
 #include "engine/compute.h"
 
-extern const Backend cpu_backend;
+extern Backend cpu_backend; /* The profiler changes it. */
 
 bool cpu_copy(const char *caller, const Iterator *iterator);
 bool cpu_map(const char *caller, MapOp op, const Iterator *iterator, DType dtype, double alpha);

@@ -26,6 +26,7 @@
 #include "ops.h"
 #include "optim.h"
 #include "pretrained.h"
+#include "profile.h"
 #include "runtime.h"
 #include "schedule.h"
 #include "tables.h"
