@@ -10,6 +10,8 @@
 
 #include <taper/hub.h>
 
+#include <taper/io.h>
+
 #include "engine/memory.h"
 #include "engine/scope.h"
 #include "engine/text.h"
@@ -56,6 +58,13 @@ bool make_parents(const char *path) {
     }
     free(folder);
     return made;
+}
+
+bool taper_make_folders(const char *path) {
+    TENSOR_SCOPE;
+    const char *inside = PRESENT(path) ? path_join(path, "") : NULL;
+    return inside &&
+           (make_parents(inside) || FAIL_IN(NULL, "cannot create %s: %s", path, strerror(errno)));
 }
 
 /* Unlocks first, since a forked child may share the descriptor. */

@@ -1,6 +1,4 @@
 /* Loading and saving folders in Hugging Face's layout. */
-#include <errno.h>
-#include <sys/stat.h>
 
 #include "models/architecture.h"
 
@@ -57,16 +55,6 @@ Module *(model_from_pretrained)(const char *source, PretrainedOptions options) {
 
 /* ---- Saving ---- */
 
-static bool make_folders(const char *folder) {
-    char *path = (char *)taper_format("%s", folder);
-    if (!path) return false;
-    for (char *end = path; *end && (end = strchr(end + 1, '/')); *end = '/') {
-        *end = 0;
-        mkdir(path, 0777); /* If this matters, the last one fails too. */
-    }
-    return mkdir(folder, 0777) == 0 || errno == EEXIST || FAIL("%s: %s", folder, strerror(errno));
-}
-
 static bool write_text(FILE *file, void *text) { return fputs(text, file), true; }
 
 static bool save_text(const char *folder, const char *name, const char *text) {
@@ -102,7 +90,8 @@ bool model_save_pretrained(Module *model, const char *folder) {
           put(config, "dtype", json_string(dtype)) && set_config(model, config)))
         return false;
 
-    if (!make_folders(folder) || !save_weights(weights, taper_format("%s/" WEIGHTS_FILE, folder)))
+    if (!taper_make_folders(folder) ||
+        !save_weights(weights, taper_format("%s/" WEIGHTS_FILE, folder)))
         return false;
     for (const char *const *name = architecture->companions; name && *name; name++)
         if (!save_text(folder, *name, module_metadata(model, *name))) return false;

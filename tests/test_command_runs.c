@@ -43,6 +43,13 @@ TEST(resuming_leaves_a_finished_run_alone_and_refuses_another) {
     EXPECT_MENTIONS(read_file("run/config.yaml", NULL), "steps: 5");
 }
 
+TEST(two_runs_never_share_a_folder) {
+    write_small_mnist("data", "");
+    EXPECT_STOPS("mkdir run && flock run " TINY_MLP "train.out=run --resume", 1,
+                 "another run is training in run");
+    EXPECT_TEXT(run("ls run").out, "");
+}
+
 static void write_table(const char *path, const char *first, const char *second, int rows) {
     char *table = "x,y,kind\n";
     for (int i = 0; i < rows; i++)

@@ -2,6 +2,8 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -33,27 +35,16 @@ bool run_check_folder(const char *folder, bool resumes) {
            FAIL("%s holds no run to resume: %s", folder, taper_error());
 }
 
-/* Makes a folder and its parents. On failure, errno says why: EEXIST if it was there. */
-static bool make_folder(const char *folder) {
-    AUTO_FREE char *path = format_text("%s", folder);
-    for (char *slash = path ? strchr(path + 1, '/') : NULL; slash && slash[1];
-         slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0777); /* If this fails and matters, so does the last. */
-        *slash = '/';
-    }
-    return mkdir(folder, 0777) == 0;
-}
-
 /* runs/NAME, runs/NAME-2, and so on. mkdir decides, so two runs never get the same one. */
 static const char *make_fresh_folder(const char *source) {
     const char *slash = strrchr(source, '/'), *name = slash ? slash + 1 : source,
                *dot = strrchr(name, '.');
     int length = (int)(dot && dot > name ? (size_t)(dot - name) : strlen(name));
+    if (!taper_make_folders("runs")) return NULL;
     for (int number = 1;; number++) {
         const char *folder = number == 1 ? taper_format("runs/%.*s", length, name)
                                          : taper_format("runs/%.*s-%d", length, name, number);
-        if (!folder || make_folder(folder)) return folder;
+        if (!folder || mkdir(folder, 0777) == 0) return folder;
         if (errno != EEXIST) return FAIL("cannot create %s: %s", folder, strerror(errno));
     }
 }
@@ -62,18 +53,21 @@ static const char *make_chosen_folder(const char *path) {
     int length = (int)strlen(path);
     while (length > 1 && path[length - 1] == '/') length--;
     const char *folder = taper_format("%.*s", length, path);
-    return !folder || make_folder(folder) || errno == EEXIST
-               ? folder
-               : FAIL("cannot create %s: %s", folder, strerror(errno));
+    return taper_make_folders(folder) ? folder : NULL;
 }
 
-const char *run_create(const Config *config, const Task *task, const char *source) {
+/* The lock dies with the process. A file system without locks goes without. */
+const char *run_take(const Config *config, const char *source) {
     const char *folder = config->train_out.is_set ? make_chosen_folder(config->train_out.text)
                                                   : make_fresh_folder(source);
-    return folder && config_save(config, taper_format("%s/" CONFIG_FILE, folder)) &&
-                   task_save(task, folder)
-               ? folder
-               : NULL;
+    int held = folder ? open(folder, O_RDONLY | O_CLOEXEC) : -1;
+    return held >= 0 && flock(held, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK
+               ? FAIL("another run is training in %s", folder)
+               : folder;
+}
+
+bool run_begin(const char *folder, const Config *config, const Task *task) {
+    return config_save(config, taper_format("%s/" CONFIG_FILE, folder)) && task_save(task, folder);
 }
 
 /* ---- Going on with one ---- */

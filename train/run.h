@@ -6,10 +6,11 @@
 
 /* Whether a run may be written to `folder`: it is new or empty or, when resuming, a run's. */
 bool run_check_folder(const char *folder, bool resumes);
-/* Takes the folder train.out, or else a fresh one named after `source`, the config's file or
- * recipe, and writes the config and the task there. Returns its path, which lives with the scope.
- */
-const char *run_create(const Config *config, const Task *task, const char *source);
+/* Makes and locks the folder train.out, or else a fresh one named after `source`, the config's file
+ * or recipe. Returns its path, which lives with the scope. */
+const char *run_take(const Config *config, const char *source);
+/* Writes the config and the task. */
+bool run_begin(const char *folder, const Config *config, const Task *task);
 /* Whether a folder holds a run that has saved something. */
 bool run_has_begun(const char *folder);
 /* Whether that run had this config and this data, in all that decides its weights. Its config then

@@ -66,7 +66,8 @@ static int fit(const Arguments *arguments, Task *task, TrainingPlan *plan, doubl
         return EXIT_SIGNAL + result.signal;
     }
     /* The report is written last, and so may be all that a finished run lacks. */
-    if (result.status == TRAINING_WAS_FINISHED && folder_has(folder, REPORT_FILE))
+    if (result.status == TRAINING_WAS_FINISHED && folder_has(folder, FINDINGS_FILE) &&
+        folder_has(folder, REPORT_FILE))
         return printf("The run in %s finished after %" PRId64 " steps.\n", folder, result.steps),
                EXIT_SUCCESS;
     module_eval(task->model);
@@ -101,12 +102,12 @@ int command_train(const Arguments *given) {
     TASK(task);
     TRAINING_PLAN(plan);
     if (!task_start(&task, &config) || !plan_init(&plan, &task, &config)) return EXIT_FAILURE;
+    if (!(out = run_take(&config, arguments.words[0]))) return EXIT_FAILURE;
     bool continues = resumes && run_has_begun(out);
-    if (continues ? !run_continue(out, &config, &task) : out && !run_check_folder(out, resumes))
+    if (continues ? !run_continue(out, &config, &task) : !run_check_folder(out, resumes))
         return EXIT_USAGE;
-    plan.options.resume = resumes;
-    if (!(plan.options.out = continues ? out : run_create(&config, &task, arguments.words[0])))
-        return EXIT_FAILURE;
+    if (!continues && !run_begin(out, &config, &task)) return EXIT_FAILURE;
+    plan.options.out = out, plan.options.resume = resumes;
     task_describe(&task, &config, stderr);
     fprintf(stderr, "run     %s\n\n", plan.options.out);
     return fit(&arguments, &task, &plan, started);

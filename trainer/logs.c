@@ -27,19 +27,6 @@ static int64_t size_of(FILE *file) {
 
 /* ---- Taking the folder ---- */
 
-static bool make_folder(const char *folder) {
-    char *path = strdup(folder);
-    if (!path) return FAIL("out of memory");
-    for (char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0777); /* If this fails and matters, so does the last. */
-        *slash = '/';
-    }
-    free(path);
-    return mkdir(folder, 0777) == 0 || errno == EEXIST ||
-           FAIL("cannot create %s: %s", folder, strerror(errno));
-}
-
 static bool open_log(Logs *logs, int log) {
     const char *path = logs_path(logs, names[log]);
     return path && ((logs->files[log] = fopen(path, "abe")) || cannot_write(logs, log));
@@ -61,7 +48,8 @@ static void remove_temporaries(const char *folder) {
 bool logs_open(Logs *logs, bool resumes, bool *has_checkpoint) {
     TENSOR_SCOPE;
     const char *checkpoint = logs_path(logs, CHECKPOINT_FILE);
-    if (!checkpoint || !make_folder(logs->folder) || !open_log(logs, METRICS_LOG)) return false;
+    if (!checkpoint || !taper_make_folders(logs->folder) || !open_log(logs, METRICS_LOG))
+        return false;
     FILE *metrics = logs->files[METRICS_LOG];
     if (flock(fileno(metrics), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return FAIL("another run is training in %s", logs->folder);

@@ -43,6 +43,8 @@ bool image_save(Tensor *image, const char *path);
 /* Reads an idx file, the format of MNIST, gzipped or not. */
 Tensor *idx_load(const char *path);
 
+/* Makes a folder and those above it. One that is there already is no error. */
+bool taper_make_folders(const char *path);
 /* Has `write` fill a temporary file, and moves that to `path` once it is whole and on disk. If
  * anything fails, what was at `path` stays. `write` need not check its writes; it returns false
  * for a failure of its own, having set the error. */
