@@ -200,14 +200,21 @@ format:
 TORCH_ENV := .env-torch
 python_of = TAPER_LIBRARY='$(abspath $(BUILD))/libtaper.so' $(or $(PYTHON),$(1)/bin/python) -B
 TORCH_PYTHON = $(call python_of,$(TORCH_ENV))
-.PHONY: torch-env parity-ops parity-models
+.PHONY: torch-env models-env parity-ops parity-models
 torch-env:
 	@scripts/packages.sh install build data bench
-	@$(MAKE) all $(BUILD)/bench/ops
+	@$(MAKE) all $(BUILD)/bench/ops $(BUILD)/bench/peak
 	@$(if $(PYTHON),,scripts/torch-env.sh "$(CURDIR)/$(TORCH_ENV)")
 
-bench: torch-env
+# timm brings a PyTorch of its own, so it stays out of the environment whose steps are timed.
+MODELS_ENV := .env-models
+models-env:
+	@$(if $(PYTHON),,scripts/torch-env.sh "$(CURDIR)/$(MODELS_ENV)" models)
+
+$(BUILD)/bench/peak: private CFLAGS += -march=native -ffp-contract=fast
+bench: torch-env models-env
 	$(TORCH_PYTHON) bench/compare.py $(BUILD)/taper
+	$(call python_of,$(MODELS_ENV)) bench/generation.py $(BUILD)/taper
 	$(TORCH_PYTHON) bench/ops.py $(BUILD)/bench/ops
 
 parity:
@@ -218,8 +225,5 @@ parity-ops: torch-env
 	$(TORCH_PYTHON) -m unittest discover -s parity
 	$(TORCH_PYTHON) parity/op_db.py
 
-# timm brings a PyTorch of its own, so it stays out of the environment that is timed.
-MODELS_ENV := .env-models
-parity-models: all
-	@$(if $(PYTHON),,scripts/torch-env.sh "$(CURDIR)/$(MODELS_ENV)" models)
+parity-models: all models-env
 	$(call python_of,$(MODELS_ENV)) -m unittest discover -s parity/models

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measure taper beside PyTorch: a training step, starting up, and the quickstart.
+"""Measure taper beside PyTorch: training steps, other shapes, threads, and whole processes.
 
 Times on a shared machine drift from minute to minute, so the two programs take turns, and the
 figure that counts is the median of the rounds' ratios. Run this with a Python that has PyTorch.
@@ -17,7 +17,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-WORKLOADS = ["tiny", "mlp", "cnn", "resnet18", "lstm", "gpt-mini", "gpt2"]
+# name: (GFLOP in a step by the plain methods, the batch size)
+WORKLOADS = {
+    "tiny": (0.00025, 32),
+    "mlp": (0.205, 64),
+    "cnn": (1.6, 64),
+    "resnet18": (170, 16),
+    "lstm": (13, 32),
+    "gpt-mini": (3.9, 12),
+    "gpt2": (191, 4),
+}
+OTHERS = [
+    *("mlp-odd", "gpt-odd", "resnet-odd", "resnet50", "vit", "llama", "depthwise"),
+    "gpt2 --batch 1 --context 1024",
+    *(f"{name} --batch 1 --inference" for name in [*WORKLOADS, "resnet50", "vit", "depthwise"]),
+    *(
+        f"{name} --batch {n}"
+        for name, (_, size) in WORKLOADS.items()
+        for n in (size // 2, 2 * size)
+    ),
+]
 PEER = Path(__file__).with_name("torch_steps.py")
 
 
@@ -55,47 +74,106 @@ def step(*command: str) -> Measurement:
 
 
 def compare(
-    name: str, measure: Callable[..., Measurement], ours: list[str], theirs: list[str], rounds: int
-) -> None:
-    pairs = [(measure(*ours), measure(*theirs)) for _ in range(rounds)]
-    ratios = [torch.ms / taper.ms for taper, torch in pairs]
-    taper_ms, torch_ms = (statistics.median(m.ms for m in side) for side in zip(*pairs))
-    taper_mb, torch_mb = (max(m.peak_mb for m in side) for side in zip(*pairs))
+    name: str, measure: Callable[..., Measurement], commands: list[list[str]], rounds: int
+) -> float:
+    """Print a row for the first command, ours, beside the best of the others. Give our time."""
+    table = [[measure(*command) for command in commands] for _ in range(rounds)]
+    ratios = [min(theirs.ms for theirs in row[1:]) / row[0].ms for row in table]
+    ms: list[float] = [statistics.median(m.ms for m in column) for column in zip(*table)]
+    mb = [max(m.peak_mb for m in column) for column in zip(*table)]
+    peers = " / ".join(f"{time:.4g}" for time in ms[1:])
     spread = f"{min(ratios):.2f}-{max(ratios):.2f}"
     print(
-        f"{name:<9}{taper_ms:>10.4g}{torch_ms:>12.4g}{statistics.median(ratios):>9.2f}x"
-        f"{spread:>17}{taper_mb:>10.0f}{torch_mb:>12.0f}",
+        f"{name:<32}{ms[0]:>9.4g}{peers:>18}{statistics.median(ratios):>9.2f}x{spread:>14}"
+        f"{mb[0]:>9.0f}{min(mb[1:]):>11.0f}{mb[0] / min(mb[1:]):>8.2f}x",
+        end="",
         flush=True,
     )
+    return ms[0]
 
 
-def quickstart(taper: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        training = run(taper, "train", "fashion-cnn", f"train.out={folder}")
-        last = json.loads(Path(folder, "metrics.jsonl").read_text().splitlines()[-1])
+def heading(peers: str, last: str = "") -> None:
     print(
-        f"\nquickstart: {training.ms / 1e3:.1f} s, {training.peak_mb:.0f} MB at its peak, "
-        f"{100 * last['accuracy']:.2f}% on the test set"
+        f"\n{'taper ms':>41}{peers:>18}  speed-up    the rounds taper MB PyTorch MB   memory{last}"
     )
+
+
+@dataclass
+class Bench:
+    taper: str
+    rounds: int
+    seconds: str
+    cores = sorted(os.sched_getaffinity(0))
+
+    def both(self, arguments: str) -> list[list[str]]:
+        timed = [*arguments.split(), "--seconds", self.seconds]
+        return [[self.taper, "bench", *timed], [sys.executable, str(PEER), *timed]]
+
+    def peak(self) -> float:
+        program = Path(self.taper).with_name("bench") / "peak"
+        running = [subprocess.Popen(program, stdout=subprocess.PIPE) for _ in self.cores]
+        return sum(float(process.communicate()[0]) for process in running)
+
+    def steps(self) -> None:
+        peak = max(self.peak() for _ in range(self.rounds))
+        heading("eager / compiled", f"  of {peak:.0f} GFLOP/s")
+        for name, (gflop, _) in WORKLOADS.items():
+            ours, eager = self.both(name)
+            ms = compare(name, step, [ours, eager, [*eager, "--compile"]], self.rounds)
+            print(f"{1e3 * gflop / ms / peak:>9.0%}")
+
+    def others(self) -> None:
+        heading("eager")
+        for arguments in OTHERS:
+            compare(arguments, step, self.both(arguments), self.rounds)
+            print()
+
+    def threads(self) -> None:
+        two = ["taskset", "-c", ",".join(map(str, self.cores[:2]))]
+        print("\n           two threads over one   time beside a busy process")
+        for name in WORKLOADS:
+            ours, gains, costs = [*two, *self.both(name)[0]], [], []
+            for _ in range(self.rounds):
+                alone = step(*ours).ms
+                gains.append(step("env", "TAPER_NUM_THREADS=1", *ours).ms / alone)
+                spin = ["taskset", "-c", str(self.cores[0]), "sh", "-c", "while :; do :; done"]
+                with subprocess.Popen(spin) as busy:
+                    try:
+                        costs.append(step(*ours).ms / alone)
+                    finally:
+                        busy.kill()
+            print(f"{name:<9}{statistics.median(gains):>21.2f}x{statistics.median(costs):>28.2f}x")
+
+    def processes(self) -> None:
+        heading("eager")
+        starts = [[self.taper, "--version"], [sys.executable, "-c", "import torch"]]
+        compare("start-up", run, starts, self.rounds)
+        print()
+        with tempfile.TemporaryDirectory() as folder:
+            ours = ["env", "-C", folder, self.taper, "train", "fashion-cnn"]
+            theirs = [sys.executable, str(PEER.with_name("torch_quickstart.py"))]
+            compare("quickstart", run, [ours, theirs], self.rounds)
+            last = Path(folder, "runs/fashion-cnn/metrics.jsonl").read_text().splitlines()[-1]
+        print(f"{json.loads(last)['accuracy']:>9.2%} right")
 
 
 def main() -> None:
+    parts = ["steps", "processes", "threads", "others"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("taper", help="the taper program")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("parts", nargs="*", default=parts, help=f"some of {', '.join(parts)}")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", default="2", help="for each workload, in each round")
     args = parser.parse_args()
-    taper, python = os.path.abspath(args.taper), sys.executable
+    if unknown := set(args.parts) - set(parts):
+        parser.error(f"there is no part {unknown.pop()}")
+    bench = Bench(os.path.abspath(args.taper), args.rounds, args.seconds)
 
     about_torch = "import torch; print(torch.__version__, 'with', torch.get_num_threads(), end='')"
-    print(run(taper, "info").output, end="")
-    print(f"PyTorch:         {run(python, '-c', about_torch).output} threads\n")
-    print("           taper ms  PyTorch ms   speed-up   over the rounds  taper MB  PyTorch MB")
-    for name in WORKLOADS:
-        timed = [name, "--seconds", args.seconds]
-        compare(name, step, [taper, "bench", *timed], [python, str(PEER), *timed], args.rounds)
-    compare("start-up", run, [taper, "--version"], [python, "-c", "import torch"], args.rounds)
-    quickstart(taper)
+    print(run(bench.taper, "info").output, end="")
+    print(f"PyTorch:         {run(sys.executable, '-c', about_torch).output} threads")
+    for part in args.parts:
+        getattr(bench, part)()
 
 
 if __name__ == "__main__":

@@ -39,11 +39,12 @@ static TensorList block_call(Module *self, TensorList inputs) {
     Tensor *x = tensor_list_at(inputs, 0);
     Cache cache = {tensor_list_at(inputs, 1), tensor_list_at(inputs, 2)};
 
-    Tensor *heads = split_heads(module_forward(b->qkv, module_forward(b->ln_1, x)), 3 * b->heads);
-    TensorList qkv = tensor_chunk(heads, 3, 1);
+    TensorList qkv = tensor_chunk(module_forward(b->qkv, module_forward(b->ln_1, x)), 3, -1);
     if (!qkv.items) return qkv;
-    Tensor *mixed = attend_causally(qkv.items[0], qkv.items[1], qkv.items[2], &cache,
-                                    module_is_training(self) ? b->attention_dropout : 0);
+    Tensor *q = split_heads(qkv.items[0], b->heads), *k = split_heads(qkv.items[1], b->heads),
+           *v = split_heads(qkv.items[2], b->heads);
+    Tensor *mixed =
+        attend_causally(q, k, v, &cache, module_is_training(self) ? b->attention_dropout : 0);
     x = tensor_add(
         x, module_forward(b->dropout, module_forward(b->attention_out, merge_heads(mixed))));
 

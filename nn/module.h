@@ -37,6 +37,7 @@ struct Module {
     /* nn_sequential joins a layer that has `forward_with` to a next one that is an `activation`. */
     Tensor *(*forward_with)(Module *self, Tensor *x, Activation activation);
     Activation activation;
+    bool takes_maxima; /* Each of its results is the largest of some inputs. */
 
     size_t state_size;
     max_align_t state[];

@@ -25,6 +25,8 @@ static Module *finish_pooling(Module *self, const Window *w, int axes, bool is_m
         write_sizes(&text, ", dilation", w->dilation + 2 - axes, axes, as_number);
         text_append(&text, ", ceil_mode=%s", ceil_mode ? "True" : "False");
     }
+    /* A dilated window may miss the image, and so have no input. */
+    if (self) self->takes_maxima = is_max && w->dilation[0] == 1 && w->dilation[1] == 1;
     return finish_with_repr(self, &text);
 }
 

@@ -13,19 +13,30 @@ static Module *next_layer(const Module *self, size_t *position) {
     return NULL;
 }
 
+/* Runs a layer, and perhaps one or two after it, which `*position` then passes. */
+static Tensor *run_joined(const Module *self, Module *layer, size_t *position, Tensor *x) {
+    size_t second = *position;
+    Module *activation = next_layer(self, &second);
+    if (!activation || activation->activation == ACTIVATION_NONE || module_observer)
+        return module_forward(layer, x);
+    size_t third = second;
+    Module *pool = next_layer(self, &third);
+    /* The ReLU of a maximum is the maximum of the ReLUs, and there are fewer maxima. */
+    if (pool && pool->takes_maxima && activation->activation == ACTIVATION_RELU)
+        return *position = third,
+               module_forward(activation, module_forward(pool, module_forward(layer, x)));
+    if (!layer->forward_with || layer->has_failed) return module_forward(layer, x);
+    return *position = second, layer->forward_with(layer, x, activation->activation);
+}
+
 /* Each layer's result is dropped once the next has it, unless backward needs it. */
 static Tensor *sequential_forward(Module *self, Tensor *x) {
     Tensor *current = tensor_keep(x);
     size_t position = 0;
-    for (Module *layer = next_layer(self, &position), *following; layer; layer = following) {
+    for (Module *layer; (layer = next_layer(self, &position));) {
         TENSOR_SCOPE;
-        following = next_layer(self, &position);
-        bool joins = layer->forward_with && !layer->has_failed && !module_observer && following &&
-                     following->activation != ACTIVATION_NONE;
-        Tensor *y = joins ? layer->forward_with(layer, current, following->activation)
-                          : module_forward(layer, current);
-        if (joins) following = next_layer(self, &position);
-        if (!tensor_assign(&current, y)) return tensor_release(current), NULL;
+        if (!tensor_assign(&current, run_joined(self, layer, &position, current)))
+            return tensor_release(current), NULL;
     }
     return current == TENSOR_NONE ? current : scope_adopt_tensor(current);
 }

@@ -50,7 +50,7 @@ typedef struct {
 
 /* The kernel keeps TILE_ROWS rows of C in registers, and takes at most BLOCK_ROWS by BLOCK_COLUMNS
  * in one call. */
-enum { TILE_ROWS = 6, BLOCK_ROWS = 32 * TILE_ROWS, BLOCK_COLUMNS = 512 };
+enum { TILE_ROWS = 6, BLOCK_ROWS = 44 * TILE_ROWS, BLOCK_COLUMNS = 512 };
 
 static inline bool axis_is_plain(const Axis *axis) {
     return axis->size[0] == 1 && axis->size[1] == 1;

@@ -19,8 +19,9 @@ typedef struct {
     Element *c;
     int64_t rows, columns, depth, b_stride;
     bool adds_to_c, applies_relu;
-    const Element *next_b; /* The next panel before it is packed, if it is worth fetching early. */
-    int64_t next_b_stride;
+    /* The next panel before it is packed, if it is worth fetching early: some runs of elements. */
+    const Element *next_b;
+    int64_t next_runs, next_length, next_stride, runs_per_tile;
     int64_t a_rows[BLOCK_ROWS], c_rows[BLOCK_ROWS], a_depth[PANEL_DEPTH];
 } Panel;
 
@@ -43,14 +44,15 @@ static ALWAYS_INLINE void store_tile(const Panel *p, int64_t first_row, int vect
 
 /* Asks for what would otherwise be waited for: this tile of C, and its share of the next panel. */
 static ALWAYS_INLINE void fetch_ahead(const Panel *p, int64_t first_row, int vectors) {
-    enum { SHARE = PANEL_DEPTH / (BLOCK_ROWS / TILE_ROWS), LINE = CACHE_LINE / sizeof(Element) };
+    enum { LINE = CACHE_LINE / sizeof(Element) };
     for (int64_t i = first_row; i < min_i64(first_row + TILE_ROWS, p->rows); i++)
         for (int j = 0; j < vectors * LANES; j += LINE)
             __builtin_prefetch(p->c + p->c_rows[i] + j, 1, 2);
-    int64_t first = first_row / TILE_ROWS * SHARE;
-    for (int64_t k = first; p->next_b && k < min_i64(first + SHARE, p->depth); k++)
-        for (int j = 0; j < TILE_COLUMNS; j += LINE)
-            __builtin_prefetch(p->next_b + k * p->next_b_stride + j, 0, 2);
+    if (!p->next_b) return;
+    int64_t first = first_row / TILE_ROWS * p->runs_per_tile;
+    for (int64_t run = first; run < min_i64(first + p->runs_per_tile, p->next_runs); run++)
+        for (int64_t j = 0; j < p->next_length; j += LINE)
+            __builtin_prefetch(p->next_b + run * p->next_stride + j, 0, 2);
 }
 
 static ALWAYS_INLINE void multiply_tiles(const Panel *p, int vectors, bool a_has_columns) {
@@ -164,6 +166,19 @@ static bool is_evenly_spaced(const Axis *axis) {
            (size[0] == 1 || stride[0] == size[1] * size[2] * stride[2]);
 }
 
+/* Only a few runs a tile, or the fetching would stall the arithmetic. */
+static void plan_fetch(Panel *p, const Product *product, const Element *next) {
+    enum { MOST_FETCHED = 16 * TILE_COLUMNS };
+    int64_t along = product->b.depth.stride[2], across = product->b.column_stride;
+    p->next_b = (across == 1 || along == 1) && axis_is_plain(&product->b.depth) ? next : NULL;
+    if (!p->next_b) return;
+    p->next_runs = across == 1 ? p->depth : TILE_COLUMNS;
+    p->next_length = across == 1 ? TILE_COLUMNS : p->depth;
+    p->next_stride = across == 1 ? along : across;
+    p->runs_per_tile = min_i64(ceil_div(p->next_runs, ceil_div(p->rows, TILE_ROWS)),
+                               ceil_div(MOST_FETCHED, p->next_length));
+}
+
 static void multiply_matrices(const Product *product, const ProductBlock *block) {
     _Alignas(VECTOR_BYTES) Element buffer[PANEL_DEPTH * TILE_COLUMNS];
     int64_t b_rows[PANEL_DEPTH];
@@ -197,13 +212,12 @@ static void multiply_matrices(const Product *product, const ProductBlock *block)
             pack(&p, buffer, b + j * product->b.column_stride, b_rows, product->b.column_stride,
                  is_evenly_spaced(&product->b.depth));
             bool is_last = j + TILE_COLUMNS >= block->columns[1];
-            p.next_b_stride = product->b.depth.stride[2];
-            p.next_b = product->b.column_stride != 1 || !axis_is_plain(&product->b.depth) ||
-                               p.depth == 0 || (is_last && pass == passes - 1)
-                           ? NULL
-                           : b + b_rows[0] +
-                                 (is_last ? block->columns[0] + pass_depth * p.next_b_stride
-                                          : j + TILE_COLUMNS);
+            int64_t next =
+                (is_last ? block->columns[0] : j + TILE_COLUMNS) * product->b.column_stride +
+                (is_last ? pass_depth * product->b.depth.stride[2] : 0);
+            plan_fetch(&p, product,
+                       p.depth == 0 || (is_last && pass == passes - 1) ? NULL
+                                                                       : b + b_rows[0] + next);
             if (product->a_has_columns) multiply_panel_by_columns(&p);
             else multiply_panel(&p);
         }
