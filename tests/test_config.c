@@ -33,9 +33,11 @@ TEST(configs_come_in_many_forms) {
 }
 
 TEST(the_command_line_overrides_the_file) {
-    char *config = resolved("c.yaml", "optimizer: {beta1: 0.5, lr: 1}\ntrain: {epochs: 9}",
-                            "optimizer.name=sgd optimizer.lr=0.25 train.seed=9007199254740993");
-    EXPECT_MENTIONS(config, "name: sgd", "lr: 0.25", "seed: 9007199254740993");
+    char *config =
+        resolved("c.yaml",
+                 "optimizer: {name: adamw, beta1: 0.5, lr: 1, weight_decay: 2}\ntrain: {epochs: 9}",
+                 "optimizer.name=sgd optimizer.lr=0.25 train.seed=9007199254740993");
+    EXPECT_MENTIONS(config, "name: sgd", "lr: 0.25", "weight_decay: 0\n", "seed: 9007199254740993");
     EXPECT(!strstr(config, "beta1") && !strstr(config, "epochs"));
 }
 

@@ -46,13 +46,13 @@ static void expect_all_plans(const ConvShape *shapes, int64_t count, const DType
             }
 }
 
-/* Up to the first validation. A dry run computes no weights, so it may then fail to save them. */
+/* Up to the end of the first validation, which in a dry run counts no samples. */
 static void run_recipes(void) {
     glob_t recipes;
     EXPECT(glob(TAPER_ROOT "/train/recipes/fashion-*.yaml", 0, NULL, &recipes) == 0);
     for (char **path = recipes.gl_pathv; *path; path++)
-        EXPECT_MENTIONS(run("taper train '%s' train.device=cuda train.epochs=1", *path).err,
-                        "val loss");
+        EXPECT_MENTIONS(run("taper train '%s' train.device=cuda train.steps=4", *path).err,
+                        "no target to score");
     globfree(&recipes);
 }
 

@@ -48,7 +48,7 @@ TEST_EACH(an_example_prints_pytorchs_numbers, example_count) {
 TEST(the_exports_are_what_the_headers_declare) {
     char *declared =
         run("cat \"$TAPER_ROOT\"/include/taper/*.h | grep -v '^typedef\\|^static' | sed -n "
-            "'s/^[A-Za-z][A-Za-z0-9_ ]*[ *]\\([a-z][A-Za-z0-9_]*\\)(.*/\\1/p' | sort")
+            "'s/^[A-Za-z][A-Za-z0-9_ *]*[ *]\\([a-z][A-Za-z0-9_]*\\)(.*/\\1/p' | sort")
             .out;
     EXPECT_MENTIONS(declared, "tensor_add_\n", "taper_add_options\n");
     write_text("declared", declared);

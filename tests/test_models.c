@@ -78,6 +78,18 @@ TEST_EACH(models_run_under_autocast, tiny_model_count) {
     module_free(model);
 }
 
+TEST(a_sequence_may_pool_before_its_relu) {
+    Module *model = nn_sequential(nn_conv2d(2, 3, 1), nn_relu(), nn_max_pool2d(3, .stride = 2));
+    Tensor *x = tensor_randint(-2, 2, SHAPE(2, 2, 7, 7), .dtype = DTYPE_F32, .requires_grad = true);
+    Tensor *joined = module_forward(model, x),
+           *plain = tensor_max_pool2d(
+               tensor_relu(module_forward(module_get_submodule(model, "0"), x)), 3, .stride = 2);
+    EXPECT(tensor_equal(joined, plain));
+    EXPECT(tensor_equal(tensor_list_at(autograd_grad(TENSORS(tensor_sum(joined)), TENSORS(x)), 0),
+                        tensor_list_at(autograd_grad(TENSORS(tensor_sum(plain)), TENSORS(x)), 0)));
+    module_free(model);
+}
+
 TEST(bert_ignores_padding) {
     Module *model = tiny_model(TINY_BERT_CLASSIFIER);
     module_eval(model);

@@ -187,6 +187,12 @@ bool config_set(Config *config, const Setting *setting) {
     const Key *key = config_find_key(setting->name, setting->where);
     if (!key) return false;
     const Value *old = value_of(config, key);
+    /* AdamW's weight decay is another quantity than the others', and far larger. */
+    if (old == &config->optimizer_name && old->is_set && old->source == FROM_FILE &&
+        setting->source > FROM_FILE && setting->count == 1 &&
+        config->optimizer_weight_decay.source == FROM_FILE &&
+        is_among(old->text, "adamw") != is_among(setting->items[0], "adamw"))
+        value_free(&config->optimizer_weight_decay);
     if (old->source != setting->source) return replace_value(config, key, setting);
     if (old->source == FROM_COMMAND_LINE)
         return FAIL("%s: %s is repeated", setting->where, key->full_name);
