@@ -11,19 +11,10 @@
 #include "engine/scope.h"
 #include "engine/text.h"
 
-const char *entry_name(const char *format, ...) {
-    Text text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_append_list(&text, format, arguments);
-    va_end(arguments);
-    return scope_adopt(text_take(&text), free);
-}
-
 /* ---- Writing ---- */
 
 void put_tensor(EntryWriter *writer, const char *name, Tensor *x) {
-    if (name) name = entry_name("%s%s", writer->prefix, name);
+    if (name) name = taper_format("%s%s", writer->prefix, name);
     writer->failed = writer->failed || !name || !x || !APPEND(writer->names, name) ||
                      !APPEND(writer->tensors, x);
 }

@@ -6,8 +6,7 @@
 #include "engine/memory.h"
 #include "engine/tensor.h"
 
-/* A name from a format, or NULL, on which the functions below fail. */
-const char *entry_name(const char *format, ...) TAPER_PRINTF(1);
+/* The functions below fail on a name that is NULL. */
 
 /* ---- Writing. A failure sticks, and is seen at the end. ---- */
 

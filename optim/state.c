@@ -10,8 +10,8 @@
 #include "engine/error.h"
 #include "engine/scope.h"
 
-#define GROUP(position, field) entry_name("param_groups.%zu.%s", position, field)
-#define SLOT(position, field) entry_name("state.%zu.%s", position, field)
+#define GROUP(position, field) taper_format("param_groups.%zu.%s", position, field)
+#define SLOT(position, field) taper_format("state.%zu.%s", position, field)
 #define STATE_DICT(named) (&(EntryReader){"the state dict", named, ""})
 
 /* ---- Optimizers ---- */
