@@ -31,8 +31,8 @@ group_versions() {
     taper info | tee -a /dev/stderr | grep '^GPUs: *cuda:0' >/dev/null
 }
 
-# One file of tests/, by the name of its case.
-group_tests() { CK_RUN_CASE=$1 with_libraries "$bundle/build/tests"; }
+# The GPU's tests in one file of tests/, by the name of its case.
+group_tests() { TAPER_TEST_ONLY_GPU=1 CK_RUN_CASE=$1 with_libraries "$bundle/build/tests"; }
 
 # Starting CUDA for each row of the op table would take too long, so the rows of a shard share a
 # process. A fault spoils that process: a shard that fails runs again, with one for each row.

@@ -111,6 +111,8 @@ static Suite *build_suite(char **names, int *left_out) {
     Suite *suite = suite_create("taper");
     for (int i = 0; i < test_count; i++) {
         if (!is_chosen(tests[i].test->name, tests[i].case_name, names)) continue;
+        /* The GPU bundle lacks the examples, sources and locale that the others read. */
+        if (tests[i].needs == NEEDS_NO_GPU && getenv("TAPER_TEST_ONLY_GPU")) continue;
         int runs = tests[i].repeats ? tests[i].repeats() : 1;
         if (!can_meet(tests[i].needs)) {
             *left_out += runs;
