@@ -53,10 +53,13 @@ Module *build_model(const char *origin, const Architecture *architecture, json_t
                     int64_t num_classes);
 /* A model's config, to be released; NULL with the error set if it has none. */
 json_t *config_of(const char *caller, Module *model);
+/* The text of a config, which lives with the scope. */
+const char *config_as_text(json_t *config);
 bool set_config(Module *model, json_t *config);
 
 /* ---- classes.c ---- */
 
+const char *class_count_key(json_t *config);
 /* How many classes a published config has; 0 if it does not say. */
 int64_t class_count(json_t *config);
 void forget_class_names(json_t *config);
@@ -70,8 +73,8 @@ static inline void free_pointee(void *pointer) { free(*(void **)pointer); }
 
 /* Zeroed memory that lives with the scope. */
 void *scope_array(int64_t count, size_t item_size);
-/* A whole text file, to be freed. */
-char *read_text(const char *path);
+/* text_load, for a file of limited size. */
+const char *read_text(const char *path);
 /* The JSON object in a text or a file, to be released. */
 json_t *parse_object(const char *origin, const char *text);
 json_t *read_object(const char *path);

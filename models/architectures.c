@@ -17,7 +17,7 @@
 #define NAMES(...) (const char *const[]){__VA_ARGS__, NULL}
 /* clang-format on */
 
-#define TEXT_FILES NAMES("tokenizer.json", "tokenizer_config.json")
+#define TEXT_FILES NAMES("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 
 static bool rename_key(json_t *from, const char *old, json_t *to, const char *new) {
     json_t *value = json_object_get(from, old);
@@ -177,13 +177,20 @@ enum { ROPE_SCALING_KEYS = 4 };
 
 static bool flatten_llama(const char *origin, json_t *config) {
     json_t *given = json_object_get(config, "rope_parameters");
-    json_auto_t *rope =
-        json_copy(json_is_object(given) ? given : json_object_get(config, "rope_scaling"));
+    if (!given || json_is_null(given)) given = json_object_get(config, "rope_scaling");
+    if (!given || json_is_null(given)) return true;
+    if (!json_is_object(given))
+        return FAIL("%s: rope_scaling and rope_parameters must be objects or null", origin);
+    json_auto_t *rope = json_copy(given);
     const char *type = json_string_value(
         json_object_get(rope, json_object_get(rope, "rope_type") ? "rope_type" : "type"));
     if (type && !is_listed(NAMES("default", "llama3"), type))
         return FAIL("%s: rotary positions of the type \"%s\" are not supported", origin, type);
-    for (int i = 0; i < TAPER_LENGTH(rope_keys); i++)
+    bool is_scaled = type && !strcmp(type, "llama3");
+    if (is_scaled && !json_is_number(json_object_get(given, "factor")))
+        return FAIL("%s: rotary positions of the type \"llama3\" need a number as \"factor\"",
+                    origin);
+    for (int i = is_scaled ? 0 : ROPE_SCALING_KEYS; i < TAPER_LENGTH(rope_keys); i++)
         if (!rename_key(rope, rope_keys[i][0], config, rope_keys[i][1])) return false;
     return true;
 }

@@ -67,6 +67,11 @@ static TensorList encoder_call(Module *self, TensorList inputs) {
         return FAIL_LIST("this BERT takes ids [batch, length] with a length of at most %" PRId64
                          ", but got %s",
                          e->context, shape_repr(shape));
+    if (inputs.count > 3)
+        return FAIL_LIST("BERT takes ids, a mask and token types, but got %d inputs", inputs.count);
+    if (mask && mask != TENSOR_NONE && !shape_equal(tensor_shape(mask), shape))
+        return FAIL_LIST("BERT's ids are %s, but its mask is %s", shape_repr(shape),
+                         shape_repr(tensor_shape(mask)));
     mask = mask == TENSOR_NONE ? tensor_ne(ids, e->pad_token_id) : tensor_bool(mask);
     mask = tensor_reshape(mask, SHAPE(shape.size[0], 1, 1, shape.size[1]));
     if (types == TENSOR_NONE) types = tensor_new_zeros(ids, SHAPE(1));
@@ -154,12 +159,16 @@ Module *(model_bert)(BertOptions o) {
     if (!check_options(__func__, &bert_architecture, &o) ||
         !check_heads(__func__, o.hidden_size, o.num_attention_heads))
         return NULL;
+    if ((unsigned)o.head > BERT_ENCODER) return FAIL("model_bert: %d is not a head", (int)o.head);
     if (o.head == BERT_AUTO) o.head = o.num_classes ? BERT_SEQUENCE_CLASSIFICATION : BERT_MASKED_LM;
     if ((o.head == BERT_SEQUENCE_CLASSIFICATION || o.head == BERT_TOKEN_CLASSIFICATION) !=
         (o.num_classes > 0))
         return FAIL("model_bert: a classifier needs .num_classes, and no other head takes it");
     TENSOR_SCOPE;
     Module *self = o.head == BERT_ENCODER ? encoder(&o) : with_head(&o);
-    return init_normally(self, o.initializer_range) ? finish_model(self, &bert_architecture, &o)
-                                                    : (module_free(self), NULL);
+    const char *words =
+        o.head == BERT_ENCODER ? "embeddings.word_embeddings" : "bert.embeddings.word_embeddings";
+    bool is_whole = init_normally(self, o.initializer_range) &&
+                    zero_padding(module_get_submodule(self, words), o.pad_token_id);
+    return is_whole ? finish_model(self, &bert_architecture, &o) : (module_free(self), NULL);
 }

@@ -1,12 +1,14 @@
 /* A classifier's classes, as transformers and timm write them in config.json. */
 #include "models/architecture.h"
 
+const char *class_count_key(json_t *config) {
+    return json_object_get(config, "model_type") ? "num_labels" : "num_classes";
+}
+
 int64_t class_count(json_t *config) {
     size_t named = json_object_size(json_object_get(config, "id2label"));
-    if (named) return (int64_t)named;
-    json_t *count = json_object_get(config, json_object_get(config, "model_type") ? "num_labels"
-                                                                                  : "num_classes");
-    return json_integer_value(count);
+    return named ? (int64_t)named
+                 : json_integer_value(json_object_get(config, class_count_key(config)));
 }
 
 void forget_class_names(json_t *config) {

@@ -57,9 +57,14 @@ static json_t *setting_as_json(const Setting *s, const void *options) {
 
 /* ---- A model's own config ---- */
 
-bool set_config(Module *model, json_t *config) {
+const char *config_as_text(json_t *config) {
     AUTO_FREE char *text = json_dumps(config, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-    return text ? module_set_metadata(model, CONFIG_FILE, text) : (bool)OUT_OF_MEMORY;
+    return text ? taper_format("%s", text) : OUT_OF_MEMORY;
+}
+
+bool set_config(Module *model, json_t *config) {
+    TENSOR_SCOPE;
+    return module_set_metadata(model, CONFIG_FILE, config_as_text(config));
 }
 
 static const char *config_text(const char *caller, Module *model) {
@@ -106,6 +111,9 @@ Module *build_model(const char *origin, const Architecture *a, json_t *config,
                     int64_t num_classes) {
     if (num_classes && !a->head)
         return FAIL("%s: %s is a language model, and has no classes", origin, a->model_type);
+    json_t *count = json_object_get(config, class_count_key(config));
+    if (count && !json_is_null(count) && !json_is_integer(count))
+        return FAIL("%s: %s must be a whole number", origin, class_count_key(config));
     json_auto_t *flat = json_copy(config);
     int64_t classes = num_classes ? num_classes : class_count(config);
     if (!put(flat, "num_classes", classes ? json_integer(classes) : json_null()) ||
@@ -117,6 +125,8 @@ Module *build_model(const char *origin, const Architecture *a, json_t *config,
     /* The keys that we do not read stay, for the libraries that do. */
     json_auto_t *own = model ? config_of(origin, model) : NULL;
     json_object_del(config, "rope_parameters");
+    /* transformers has written labels for models that do not classify. */
+    if (own && !class_count(own)) forget_class_names(config), json_object_del(config, "num_labels");
     bool done = own && (json_object_update_recursive(config, own) == 0 || OUT_OF_MEMORY) &&
                 set_config(model, config);
     return done ? model : (module_free(model), NULL);

@@ -1,5 +1,4 @@
 /* Reading the small text files that describe a model. */
-#include <errno.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
 
@@ -11,20 +10,11 @@ void *scope_array(int64_t count, size_t item_size) {
     return tensor_data(tensor_zeros(SHAPE(count, (int64_t)item_size), .dtype = DTYPE_U8));
 }
 
-char *read_text(const char *path) {
-    if (!path) return NULL;
-    FILE *file = fopen(path, "rbe");
-    if (!file) return FAIL("%s: %s", path, strerror(errno));
+const char *read_text(const char *path) {
     struct stat status;
-    char *text = NULL;
-    if (fstat(fileno(file), &status) != 0 || status.st_size > LARGEST_MIB << 20)
-        taper_set_error("%s: it is over the limit of %d MiB", path, LARGEST_MIB);
-    else if (!(text = calloc(status.st_size + 1, 1)) ||
-             (fread(text, 1, status.st_size, file) != (size_t)status.st_size))
-        taper_set_error("%s: %s", path, feof(file) ? "it ends too early" : strerror(errno)),
-            free(text), text = NULL;
-    fclose(file);
-    return text;
+    if (path && stat(path, &status) == 0 && status.st_size > LARGEST_MIB << 20)
+        return FAIL("%s: it is over the limit of %d MiB", path, LARGEST_MIB);
+    return text_load(path);
 }
 
 json_t *parse_object(const char *origin, const char *text) {
@@ -40,8 +30,8 @@ json_t *parse_object(const char *origin, const char *text) {
 }
 
 json_t *read_object(const char *path) {
-    AUTO_FREE char *text = read_text(path);
-    return parse_object(path, text);
+    TENSOR_SCOPE;
+    return parse_object(path, read_text(path));
 }
 
 bool put(json_t *object, const char *key, json_t *value) {

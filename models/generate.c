@@ -141,6 +141,9 @@ Tensor *(model_generate)(Module *model, Tensor *prompt, GenerateOptions options)
     if (!text || !check(prompt, &options)) return NULL;
     json_auto_t *config = *text ? parse_object(__func__, text) : NULL;
     if (*text && !config) return NULL;
+    const char *type = json_string_value(json_object_get(config, "model_type"));
+    if (type && !strcmp(type, "bert"))
+        return FAIL("model_generate: BERT does not predict the next token");
     if (!options.context)
         options.context = json_integer_value(json_object_get(
             config,

@@ -30,10 +30,17 @@ static Shape size_from(json_t *json) {
     return SHAPE(integer_at(json, "height"), integer_at(json, "width"));
 }
 
+static bool has_usable_sides(Shape size) {
+    for (int d = 0; d < size.ndim; d++)
+        if (size.size[d] < 1 || size.size[d] > LARGEST_SIDE) return false;
+    return true;
+}
+
 /* Each of these returns the key that is wrong, or NULL. */
 static const char *read_timm(json_t *config, ImageSettings *s) {
-    json_t *cfg = json_object_get(config, "pretrained_cfg"),
-           *size = json_object_get(cfg, "input_size");
+    json_t *cfg = json_object_get(config, "pretrained_cfg");
+    if (!cfg) cfg = config; /* Older files are flat. */
+    json_t *size = json_object_get(cfg, "input_size");
     json_t *channels = json_object_get(json_object_get(config, "model_args"), "in_chans");
     *s = (ImageSettings){.size = SHAPE(224, 224),
                          .interpolation = INTERPOLATION_BICUBIC,
@@ -52,9 +59,7 @@ static const char *read_timm(json_t *config, ImageSettings *s) {
     double kept = json_object_get(cfg, "crop_pct")
                       ? json_number_value(json_object_get(cfg, "crop_pct"))
                       : 0.875;
-    if (!(kept >= 0.1 && kept <= 2) || s->size.size[0] > LARGEST_SIDE ||
-        s->size.size[1] > LARGEST_SIDE)
-        return "crop_pct or input_size";
+    if (!(kept >= 0.1 && kept <= 2) || !has_usable_sides(s->size)) return "crop_pct or input_size";
     s->resize =
         SHAPE((int64_t)((double)s->size.size[0] / kept), (int64_t)((double)s->size.size[1] / kept));
     const char *mode = json_string_value(json_object_get(cfg, "crop_mode"));
@@ -77,6 +82,7 @@ static const char *read_transformers(json_t *config, json_t *cfg, ImageSettings 
                          .std = {0.5, 0.5, 0.5, 0.5}};
     if (s->channels < 1 || s->channels > MAX_CHANNELS) return "num_channels";
     s->resize = json_object_get(cfg, "size") ? size_from(json_object_get(cfg, "size")) : s->size;
+    if (!has_usable_sides(s->size) || !has_usable_sides(s->resize)) return "size or image_size";
 
     int64_t filter =
         json_object_get(cfg, "resample") ? integer_at(cfg, "resample") : PILLOW_BILINEAR;

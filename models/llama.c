@@ -124,6 +124,6 @@ Module *(model_llama)(LlamaOptions o) {
     bool is_whole =
         (!o.tie_word_embeddings ||
          module_set_parameter(self, "lm_head.weight", module_parameter(m->tokens, "weight"))) &&
-        init_normally(self, o.initializer_range);
+        init_normally(self, o.initializer_range) && zero_padding(m->tokens, o.pad_token_id);
     return is_whole ? finish_model(self, &llama_architecture, &o) : (module_free(self), NULL);
 }

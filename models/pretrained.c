@@ -13,7 +13,7 @@ static bool load_companions(Module *model, const char *source, const char *const
     for (; names && *names; names++) {
         const char *path = hub_file(source, *names, .optional = true);
         if (path && !*path) continue;
-        AUTO_FREE char *text = read_text(path);
+        const char *text = read_text(path);
         if (!text || !module_set_metadata(model, *names, text)) return false;
     }
     return true;
@@ -82,12 +82,11 @@ bool model_save_pretrained(Module *model, const char *folder) {
     const Architecture *architecture = config ? architecture_of(__func__, config) : NULL;
     NamedTensors weights = architecture ? module_state_dict(model) : (NamedTensors){0};
     if (!weights.tensors.items) return false;
-    if (!folder) return FAIL("model_save_pretrained: the folder is NULL");
+    if (!folder || !*folder) return FAIL("model_save_pretrained: the folder has no name");
     /* Version 4 of transformers reads the one, and version 5 the other. */
     const char *dtype = dtype_name(tensor_dtype(weights.tensors.items[0]));
-    if (architecture->classes &&
-        !(put(config, "torch_dtype", json_string(dtype)) &&
-          put(config, "dtype", json_string(dtype)) && set_config(model, config)))
+    if (architecture->classes && !(put(config, "torch_dtype", json_string(dtype)) &&
+                                   put(config, "dtype", json_string(dtype))))
         return false;
 
     if (!taper_make_folders(folder) ||
@@ -95,5 +94,5 @@ bool model_save_pretrained(Module *model, const char *folder) {
         return false;
     for (const char *const *name = architecture->companions; name && *name; name++)
         if (!save_text(folder, *name, module_metadata(model, *name))) return false;
-    return save_text(folder, CONFIG_FILE, model_config(model));
+    return save_text(folder, CONFIG_FILE, config_as_text(config));
 }

@@ -68,6 +68,9 @@ typedef struct {
 
 static Tensor *resnet_forward(Module *self, Tensor *images) {
     const Resnet *m = module_state(self);
+    if (tensor_ndim(images) != 4)
+        return FAIL("a ResNet takes images [batch, channels, height, width], but got %s",
+                    shape_repr(tensor_shape(images)));
     Tensor *x = nn_batch_norm_forward(m->norm, module_forward(m->convolution, images),
                                       .activation = ACTIVATION_RELU);
     if (m->pool) x = module_forward(m->pool, x);

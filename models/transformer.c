@@ -31,6 +31,11 @@ bool init_normally(Module *model, double std) {
     return all.tensors.items;
 }
 
+bool zero_padding(Module *embedding, int64_t id) {
+    NO_GRAD;
+    return id < 0 || nn_init_zeros_(tensor_select(module_parameter(embedding, "weight"), 0, id));
+}
+
 /* ---- Attention ---- */
 
 Tensor *split_heads(Tensor *x, int64_t heads) {

@@ -10,6 +10,7 @@ typedef struct {
     NamedTensors own;
     json_t *positions; /* Of our names. */
     Tensor **found;    /* For each of them, or NULL. Tied names use the first's. */
+    bool has_noted_prefix;
 } Loading;
 
 /* Some names for a message. */
@@ -38,6 +39,18 @@ static int first_of_tied(const Loading *l, int position) {
     int first = 0;
     while (l->own.tensors.items[first] != l->own.tensors.items[position]) first++;
     return first;
+}
+
+/* A name without what DataParallel and torch.compile put before it. */
+static const char *unwrapped(Loading *l, const char *name) {
+    const char *rest = name;
+    while (is_listed((const char *[]){"module.*", "_orig_mod.*", NULL}, rest))
+        rest = strchr(rest, '.') + 1;
+    if (rest > name && !l->has_noted_prefix)
+        fprintf(stderr, "taper: removed the prefix \"%.*s\" from the names in %s\n",
+                (int)(rest - name), name, l->source);
+    l->has_noted_prefix |= rest > name;
+    return rest;
 }
 
 /* The position of our tensor for a name in a checkpoint, or -1. */
@@ -89,11 +102,11 @@ static bool read_file(Loading *l, const char *path, Names *unknown) {
     Safetensors *file = safetensors_open(path);
     bool done = file;
     for (int i = 0; done && i < safetensors_count(file); i++) {
-        const char *name = safetensors_name(file, i);
-        if (l->options->new_head && is_listed(l->architecture->head, name)) continue;
-        int position = position_for(l, name);
+        const char *name = safetensors_name(file, i), *plain = unwrapped(l, name);
+        if (l->options->new_head && is_listed(l->architecture->head, plain)) continue;
+        int position = position_for(l, plain);
         if (position >= 0) done = take(l, file, name, position);
-        else if (!is_listed(l->architecture->unused, name)) list_name(unknown, name);
+        else if (!is_listed(l->architecture->unused, plain)) list_name(unknown, name);
     }
     safetensors_close(file);
     return done;
@@ -132,9 +145,12 @@ static bool read_files(Loading *l) {
 
 /* ---- What the files lack ---- */
 
+/* In the dtype that the others have, and not by nn_init, which a caller's SKIP_INIT turns off. */
 static Tensor *drawn(const Loading *l, const Tensor *own) {
-    Tensor *x = tensor_zeros(tensor_shape(own));
-    return converted(l, tensor_ndim(own) > 1 ? nn_init_normal_(x, .std = 0.02) : x, own);
+    Tensor *x = tensor_ndim(own) > 1 ? tensor_mul(tensor_randn(tensor_shape(own)), 0.02)
+                                     : tensor_zeros(tensor_shape(own));
+    return tensor_to(x, .dtype = l->found[0] ? tensor_dtype(l->found[0]) : DTYPE_AUTO,
+                     .device = l->options->device);
 }
 
 static bool complete(Loading *l) {
@@ -171,7 +187,7 @@ bool load_weights(Module *model, const char *source, const Architecture *archite
     if (!found) return false;
     for (int i = 0; i < own.tensors.count; i++)
         if (!put(positions, own.names[i], json_integer(i))) return false;
-    Loading l = {source, architecture, options, own, positions, found};
+    Loading l = {source, architecture, options, own, positions, found, false};
     return read_files(&l) && complete(&l) &&
            module_load_state_dict(model, ((NamedTensors){{own.tensors.count, found}, own.names}),
                                   .assign = true);

@@ -33,6 +33,8 @@ bool check_heads(const char *caller, int64_t width, int64_t heads);
 Module *activation_named(const char *name);
 /* Draws each matrix from a normal distribution, and zeroes each bias. */
 bool init_normally(Module *model, double std);
+/* Zeroes an embedding's row for padding again, unless the id is negative. */
+bool zero_padding(Module *embedding, int64_t id);
 
 /* [B, T, heads * D] to [B, heads, T, D], and back. */
 Tensor *split_heads(Tensor *x, int64_t heads);

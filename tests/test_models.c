@@ -102,6 +102,25 @@ TEST(bert_ignores_padding) {
     module_free(model);
 }
 
+TEST(padding_starts_as_zeros) {
+    Module *bert = tiny_model(TINY_BERT), *llama = model_llama(TINY_TEXT, .pad_token_id = 2);
+    Tensor *words = module_parameter(bert, "bert.embeddings.word_embeddings.weight");
+    EXPECT_VALUES(tensor_long(tensor_any(tensor_narrow(words, 0, 0, 3), .dim = 1)), "[0, 1, 1]");
+    words = module_parameter(llama, "model.embed_tokens.weight");
+    EXPECT_VALUES(tensor_long(tensor_any(tensor_narrow(words, 0, 0, 3), .dim = 1)), "[1, 1, 0]");
+    module_free(bert), module_free(llama);
+}
+
+TEST(bert_refuses_what_it_would_misread) {
+    Module *model = tiny_model(TINY_BERT);
+    Tensor *ids = T("[[3, 4, 5], [6, 7, 8]]"), *mask = tensor_ones_like(ids);
+    EXPECT_REFUSED(module_call(model, TENSORS(ids, tensor_t(mask))).items, "[2, 3]", "[3, 2]");
+    EXPECT_REFUSED(module_call(model, TENSORS(ids, mask, mask, mask)).items, "4 inputs");
+    EXPECT_REFUSED(model_generate(model, ids), "BERT", "next token");
+    EXPECT_REFUSED(model_bert(TINY_TEXT, .head = BERT_ENCODER + 1), "not a head");
+    module_free(model);
+}
+
 TEST(models_refuse_bad_sizes_and_inputs) {
     EXPECT_REFUSED(model_gpt2(.n_head = 5), "model_gpt2", "768", "5 heads");
     EXPECT_REFUSED(model_gpt2(.n_layer = 0), "n_layer", "from 1");
@@ -110,6 +129,9 @@ TEST(models_refuse_bad_sizes_and_inputs) {
     EXPECT_REFUSED(model_resnet(.depth = 19), "18, 34 or 50");
     EXPECT_REFUSED(model_vit(.image_size = 8), "patches of 16");
     EXPECT_REFUSED(model_bert(.head = BERT_TOKEN_CLASSIFICATION), "num_classes");
+    Module *resnet = tiny_model(TINY_RESNET18);
+    EXPECT_REFUSED(module_forward(resnet, tensor_ones(SHAPE(3, 8, 8))), "[batch,", "[3, 8, 8]");
+    module_free(resnet);
     for (int kind = TINY_GPT2; kind <= TINY_BERT; kind++) {
         Module *model = tiny_model(kind);
         EXPECT_REFUSED(module_forward(model, T("[1, 2]")), "[batch, length]");

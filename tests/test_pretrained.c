@@ -104,6 +104,35 @@ TEST(older_spellings_of_names_load) {
     EXPECT(tensor_equal(run_and_free(model_from_pretrained("m"), x), y));
 }
 
+TEST(the_prefixes_of_wrappers_are_removed_from_a_folder) {
+    Tensor *x = tiny_input(TINY_VIT), *y = save(TINY_VIT, x);
+    rename_weights("", "_orig_mod.");
+    rename_weights("", "module.");
+    EXPECT(freopen("notes", "w", stderr));
+    EXPECT(tensor_equal(run_and_free(model_from_pretrained("m"), x), y) && fflush(stderr) == 0);
+    EXPECT_TEXT(read_file("notes", NULL),
+                "taper: removed the prefix \"module._orig_mod.\" from the names in m\n");
+    EXPECT(tensor_size(run_and_free(model_from_pretrained("m", .num_classes = 5), x), 1) == 5);
+}
+
+TEST(a_config_loads_in_utf16_and_a_chat_template_is_kept) {
+    Tensor *x = tiny_input(TINY_GPT2), *y = save(TINY_GPT2, x);
+    EXPECT(run("iconv -t UTF-16 m/config.json >wide && mv wide m/config.json").status == 0);
+    write_text("m/chat_template.jinja", "{{ messages }}");
+    Module *model = model_from_pretrained("m");
+    EXPECT(model_save_pretrained(model, "copy") && tensor_equal(run_and_free(model, x), y));
+    EXPECT_TEXT(read_file("copy/chat_template.jinja", NULL), "{{ messages }}");
+}
+
+TEST(saving_leaves_the_model_as_it_is) {
+    Module *model = tiny_model(TINY_GPT2);
+    const char *config = model_config(model);
+    EXPECT(model_save_pretrained(model, "m") && model_config(model) == config);
+    EXPECT_REFUSED(model_save_pretrained(model, NULL), "no name");
+    EXPECT_REFUSED(model_save_pretrained(model, ""), "no name");
+    module_free(model);
+}
+
 TEST(a_tied_weight_loads_by_either_name_and_stays_tied) {
     Tensor *x = tiny_input(TINY_GPT2), *y = save(TINY_GPT2, x);
     rename_weights("transformer.wte", "lm_head");
@@ -151,10 +180,46 @@ TEST(wrong_configs_are_named) {
             "{\"architecture\": \"resnet18\", \"model_args\": {\"stem_type\": \"deep\"}}"),
         "stem_type");
     EXPECT_REFUSED(model_from_config("{\n\"a\" 1}"), "line 2", "JSON");
+    EXPECT_REFUSED(model_from_config("{\"architecture\": \"resnet18\", \"num_classes\": \"3\"}"),
+                   "num_classes", "whole number");
     EXPECT_REFUSED(model_from_config("{}"), "no architecture");
     Module *model = model_mlp(1, 1);
     EXPECT_REFUSED(model_save_pretrained(model, "m"), "module_save");
     module_free(model);
+}
+
+static Module *small_with(const char *type, const char *keys) {
+    return model_from_config(
+        text("{\"model_type\": \"%s\", \"hidden_size\": 4, \"vocab_size\": 4, "
+             "\"intermediate_size\": 4, \"num_hidden_layers\": 1, \"num_attention_heads\": 1, %s}",
+             type, keys));
+}
+
+TEST(only_llama3s_rotary_positions_are_scaled) {
+    Module *model = small_with(
+        "llama",
+        "\"rope_parameters\": {\"rope_type\": \"default\", \"factor\": 8, \"rope_theta\": 77}");
+    EXPECT_MENTIONS(model_config(model), "\"rope_scaling\": null", "\"rope_theta\": 77");
+    module_free(model);
+    EXPECT_REFUSED(small_with("llama", "\"rope_scaling\": {\"rope_type\": \"llama3\"}"), "factor");
+    EXPECT_REFUSED(small_with("llama", "\"rope_scaling\": \"linear\""), "rope_scaling");
+}
+
+TEST(labels_do_not_make_a_classifier) {
+    Module *model =
+        small_with("bert", "\"num_labels\": 2, \"id2label\": {\"0\": \"a\", \"1\": \"b\"}");
+    EXPECT(model && model_class_count(model) == 0);
+    module_free(model);
+}
+
+TEST(a_new_head_is_drawn_in_the_dtype_of_the_rest) {
+    Module *model = tiny_model(TINY_BERT);
+    EXPECT(module_to_dtype(model, DTYPE_BF16) && model_save_pretrained(model, "m"));
+    module_free(model);
+    Tensor *x = tiny_input(TINY_BERT);
+    SKIP_INIT;
+    Tensor *y = run_and_free(model_from_pretrained("m", .num_classes = 2, .dtype = DTYPE_AUTO), x);
+    EXPECT(tensor_dtype(y) == DTYPE_BF16 && tensor_item(tensor_any(y)));
 }
 
 TEST(a_head_is_new_only_when_asked_for) {
@@ -209,6 +274,11 @@ TEST(image_settings_are_read_and_applied) {
     EXPECT_CLOSE(image, tensor_expand(T("[[[1.]], [[0.25]], [[0]]]"), SHAPE(3, 4, 4)), 1e-6);
     transform_free(transform);
 
+    write_text("m/config.json", "{\"architecture\": \"resnet18\", \"mean\": [0.25, 0, 0]}");
+    EXPECT(image_settings_from_pretrained("m").mean[0] == 0.25);
+    write_text("m/config.json", "{\"architecture\": \"resnet18\", \"input_size\": [4, 4]}");
+    EXPECT_REFUSED(transform_from_pretrained("m"), "input_size");
+
     write_text("m/config.json", "{\"model_type\": \"vit\", \"image_size\": 8}");
     EXPECT_REFUSED(transform_from_pretrained("m"), "preprocessor_config.json");
     write_text("m/preprocessor_config.json",
@@ -218,4 +288,6 @@ TEST(image_settings_are_read_and_applied) {
            settings.std[2] == 1);
     write_text("m/preprocessor_config.json", "{\"resample\": 1}");
     EXPECT_REFUSED(transform_from_pretrained("m"), "resample");
+    write_text("m/preprocessor_config.json", "{\"size\": {\"longest_edge\": 8}}");
+    EXPECT_REFUSED(transform_from_pretrained("m"), "setting size");
 }
