@@ -42,7 +42,7 @@ static bool cannot_spill(const Builder *b) {
 static bool open_spill(Builder *b) {
     if (!(b->folder = variable("TMPDIR")))
         b->folder = access("/var/tmp", W_OK) ? "/tmp" : "/var/tmp";
-    char *path = path_join(b->folder, "taper-ids-XXXXXX");
+    char *path = (char *)path_join(b->folder, "taper-ids-XXXXXX");
     if (!path) return false;
     int file = mkostemp(path, O_CLOEXEC);
     if (file < 0) return cannot_spill(b);

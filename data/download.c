@@ -109,7 +109,7 @@ static const char *mismatch(const Download *d, const char *path) {
         const char *actual = file_digest(d->subject, path, sums[i][0]);
         if (!actual) return NULL;
         if (strcasecmp(actual, sums[i][1]) != 0)
-            return formatted("its %s should be %s, but is %s", sums[i][0], sums[i][1], actual);
+            return taper_format("its %s should be %s, but is %s", sums[i][0], sums[i][1], actual);
     }
     return "";
 }
@@ -134,7 +134,7 @@ bool download_file(const Download *d) {
         path_is_file(d->path) && !d->replaces ? mismatch(d, d->path) : "it is wanted";
     if (!problem || !*problem) return problem != NULL;
 
-    Transfer t = {d, formatted("%s.incomplete", d->path), .meter.label = d->label};
+    Transfer t = {d, taper_format("%s.incomplete", d->path), .meter.label = d->label};
     if (!t.partial || (t.file = open_locked(d->subject, t.partial)) < 0) return false;
     /* Another process may have fetched it while we waited. */
     if (path_is_file(d->path) && !d->replaces) problem = mismatch(d, d->path);
@@ -162,7 +162,7 @@ bool(taper_download)(const char *url, const char *path, DownloadOptions options)
     if (!*name || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
         return FAIL("\"%s\" is not a regular file", path);
     TENSOR_SCOPE;
-    const char *subject = formatted("cannot download %s", url);
+    const char *subject = taper_format("cannot download %s", url);
     return subject && download_file(&(Download){subject, name, url, .path = path, .size = -1,
                                                 .checksums = options,
                                                 .is_constant = options.sha256 || options.md5});

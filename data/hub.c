@@ -51,7 +51,7 @@ static const char *escaped(const char *part, const char *plain) {
 
 static const char *first_word(const char *text) {
     text += strspn(text, " \t\r\n");
-    return formatted("%.*s", (int)strcspn(text, " \t\r\n"), text);
+    return taper_format("%.*s", (int)strcspn(text, " \t\r\n"), text);
 }
 
 /* "" if there is no such file. */
@@ -80,7 +80,7 @@ static const char *find_token(void) {
 }
 
 static bool parse_source(Lookup *l, const char *source) {
-    char *model = formatted("%s", source);
+    char *model = (char *)taper_format("%s", source);
     if (!(l->model = model)) return false;
     char *at = strchr(model, '@');
     if (at) {
@@ -104,13 +104,13 @@ static bool find_places(Lookup *l) {
         place_of(variable("HF_HUB_CACHE") ? "HF_HUB_CACHE" : "HUGGINGFACE_HUB_CACHE", "hub");
     const char *slash = strchr(l->model, '/');
     const char *folder =
-        slash ? formatted("models--%.*s--%s", (int)(slash - l->model), l->model, slash + 1)
-              : formatted("models--%s", l->model);
+        slash ? taper_format("models--%.*s--%s", (int)(slash - l->model), l->model, slash + 1)
+              : taper_format("models--%s", l->model);
     const char *endpoint =
         variable("HF_ENDPOINT") ? variable("HF_ENDPOINT") : "https://huggingface.co";
     int length = (int)strlen(endpoint);
     while (length > 0 && endpoint[length - 1] == '/') length--;
-    l->endpoint = formatted("%.*s", length, endpoint);
+    l->endpoint = taper_format("%.*s", length, endpoint);
     l->folder = path_join(cache, folder);
     l->locks = path_join(path_join(cache, ".locks"), folder);
     l->ref = path_join(path_join(l->folder, "refs"), l->options.revision);
@@ -120,15 +120,15 @@ static bool find_places(Lookup *l) {
 /* ---- The cache ---- */
 
 static const char *snapshot_path(const Lookup *l) {
-    return formatted("%s/snapshots/%s/%s", l->folder, l->commit, l->name);
+    return taper_format("%s/snapshots/%s/%s", l->folder, l->commit, l->name);
 }
 
 /* A mirror may only say "not found". That is kept under its own name, where neither other endpoints
  * nor huggingface_hub look. */
 static const char *absence_path(const Lookup *l, bool is_certain) {
     const char *mirror = is_certain ? "" : escaped(l->endpoint, WORD ".");
-    return mirror ? formatted("%s/.no_exist/%s%s%s/%s", l->folder, l->commit, *mirror ? "@" : "",
-                              mirror, l->name)
+    return mirror ? taper_format("%s/.no_exist/%s%s%s/%s", l->folder, l->commit, *mirror ? "@" : "",
+                                 mirror, l->name)
                   : NULL;
 }
 
@@ -162,7 +162,7 @@ static bool link_blob(const Lookup *l, const char *blob, const char *etag, const
     Text text = {0};
     for (const char *c = l->name; *c; c++) text_append(&text, "%s", *c == '/' ? "../" : "");
     text_append(&text, "../../blobs/%s", etag);
-    const char *target = scope_adopt(text_take(&text), free), *link = formatted("%s.link", blob);
+    const char *target = scope_adopt(text_take(&text), free), *link = taper_format("%s.link", blob);
     if (!target || !link) return false;
     unlink(link);
     bool has_links = symlink(target, link) == 0;
@@ -177,7 +177,7 @@ static bool link_blob(const Lookup *l, const char *blob, const char *etag, const
 static const char *url_of(const Lookup *l) {
     const char *revision = escaped(l->commit ? l->commit : l->options.revision, WORD ".");
     const char *name = revision ? escaped(l->name, WORD "./") : NULL;
-    return name ? formatted("%s/%s/resolve/%s/%s", l->endpoint, l->model, revision, name) : NULL;
+    return name ? taper_format("%s/%s/resolve/%s/%s", l->endpoint, l->model, revision, name) : NULL;
 }
 
 static const char *explain(Lookup *l, const Reply *reply) {
@@ -211,7 +211,7 @@ static const char *fetch_blob(Lookup *l, const Reply *reply) {
     const char *quoted = *reply->linked_etag ? reply->linked_etag : reply->etag;
     quoted += strncmp(quoted, "W/", 2) == 0 ? 2 : 0;
     quoted += *quoted == '"';
-    const char *etag = formatted("%.*s", (int)strcspn(quoted, "\""), quoted);
+    const char *etag = taper_format("%.*s", (int)strcspn(quoted, "\""), quoted);
     if (!etag) return NULL;
     if (!l->commit || !is_hash(reply->commit, COMMIT_DIGITS) || !consists_of(etag, WORD))
         return GIVE_UP(l->subject,
@@ -227,13 +227,13 @@ static const char *fetch_blob(Lookup *l, const Reply *reply) {
         .label = path_join(l->model, l->name),
         .url = url_of(l),
         .token = *l->token ? l->token : NULL,
-        .path = formatted("%s/blobs/%s", l->folder, etag),
+        .path = taper_format("%s/blobs/%s", l->folder, etag),
         .size = reply->linked_size >= 0 ? reply->linked_size : reply->length,
         .checksums.sha256 = is_hash(etag, SHA256_DIGITS) ? etag : NULL,
         .is_constant = true,
         .replaces = l->options.force_download,
     };
-    const char *path = snapshot_path(l), *lock = formatted("%s/%s.lock", l->locks, etag);
+    const char *path = snapshot_path(l), *lock = taper_format("%s/%s.lock", l->locks, etag);
     if (!download.label || !download.url || !download.path || !path || !lock ||
         open_locked(l->subject, lock) < 0)
         return NULL;
@@ -253,7 +253,7 @@ static const char *fetch(Lookup *l) {
     do reply = http_request(&request);
     while (http_retry(&reply, &retries));
     if (!l->commit && is_hash(reply.commit, COMMIT_DIGITS) &&
-        !(l->commit = formatted("%s", reply.commit)))
+        !(l->commit = taper_format("%s", reply.commit)))
         return NULL;
     bool is_linked = !*reply.problem && reply.status / 100 == 3 && reply.linked_size >= 0;
     return http_succeeded(&reply) || is_linked ? fetch_blob(l, &reply) : explain(l, &reply);
@@ -300,7 +300,8 @@ static const char *from_folder(const Lookup *l, const char *folder) {
 /* In a scope of its own, which ends the locks. The caller frees the result. */
 static char *locate(const char *source, const char *name, HubFileOptions options) {
     TENSOR_SCOPE;
-    Lookup l = {formatted("cannot get %s of %s", name, source), .name = name, .options = options};
+    Lookup l = {taper_format("cannot get %s of %s", name, source), .name = name,
+                .options = options};
     if (!l.subject) return NULL;
     if (!path_stays_inside(name))
         return GIVE_UP(l.subject, "a file's name must be a relative path without \".\" or \"..\"");

@@ -56,7 +56,7 @@ static bool list_folder(const char *path, Listing *l) {
     for (int i = 0; i < count; free(entries[i++])) {
         struct stat status;
         int type = entries[i]->d_type;
-        const char *name = is_whole ? formatted("%s", entries[i]->d_name) : NULL;
+        const char *name = is_whole ? taper_format("%s", entries[i]->d_name) : NULL;
         const char *link = type == DT_LNK || type == DT_UNKNOWN ? path_join(path, name) : "";
         if (!(is_whole = name && link)) continue;
         if (type == DT_DIR || (*link && stat(link, &status) == 0 && S_ISDIR(status.st_mode)))
@@ -81,7 +81,7 @@ const char *image_folder_part(const char *root, bool train) {
         has_second |= is_one_of(top.folders[i], others);
     }
     /* Beside car/ and plane/, train/ is a class. */
-    if (!first || (!has_second && top.folder_count > 1)) return formatted("%s", root);
+    if (!first || (!has_second && top.folder_count > 1)) return taper_format("%s", root);
     if (train) return path_join(root, first);
     for (const char *const *name = others; *name; name++)
         for (int i = 0; i < top.folder_count; i++) {

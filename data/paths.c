@@ -16,19 +16,10 @@
 #include "engine/scope.h"
 #include "engine/text.h"
 
-char *formatted(const char *format, ...) {
-    Text text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_append_list(&text, format, arguments);
-    va_end(arguments);
-    return scope_adopt(text_take(&text), free);
-}
-
-char *path_join(const char *folder, const char *name) {
+const char *path_join(const char *folder, const char *name) {
     if (!folder || !name) return NULL;
-    return formatted("%s%s%s", folder, *folder && folder[strlen(folder) - 1] == '/' ? "" : "/",
-                     name);
+    return taper_format("%s%s%s", folder, *folder && folder[strlen(folder) - 1] == '/' ? "" : "/",
+                        name);
 }
 
 bool path_is_file(const char *path) {
@@ -110,7 +101,7 @@ static const char *home_folder(void) {
     struct passwd entry, *found = NULL;
     char buffer[4096];
     getpwuid_r(getuid(), &entry, buffer, sizeof buffer, &found);
-    return found ? formatted("%s", found->pw_dir)
+    return found ? taper_format("%s", found->pw_dir)
                  : FAIL_IN(NULL, "there is no folder for the cache; set HOME or XDG_CACHE_HOME");
 }
 

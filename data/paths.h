@@ -7,9 +7,8 @@
 /* `subject` says what was being done, as in "cannot download URL". */
 #define GIVE_UP(subject, format, ...) FAIL_IN(NULL, "%s: " format, subject, ##__VA_ARGS__)
 
-char *formatted(const char *format, ...) TAPER_PRINTF(1);
 /* "folder/name", or NULL if either is. */
-char *path_join(const char *folder, const char *name);
+const char *path_join(const char *folder, const char *name);
 bool path_is_file(const char *path);
 /* Whether a relative path can lead only downward. */
 bool path_stays_inside(const char *path);

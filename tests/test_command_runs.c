@@ -73,8 +73,8 @@ TEST(each_model_of_images_trains_and_loads) {
     static const char *const models[] = {
         "resnet18 model.width=4", "resnet50 model.width=2 model.small_images=no",
         "vit model.width=8 model.depth=1 model.patch_size=7",
-        "sequential 'model.layers=conv2d 4 3 stride=2, BatchNorm2d, relu, max_pool2d(2), flatten, "
-        "dropout 0.1, linear'"};
+        ("sequential 'model.layers=conv2d 4 3 stride=2, BatchNorm2d, relu, max_pool2d(2), flatten, "
+         "dropout 0.1, linear'")};
     for (int i = 0; i < TAPER_LENGTH(models); i++) {
         succeeded(run("taper train fashion-mlp " SMALL "train.steps=2 train.out=%d model.name=%s",
                       i, models[i]));
