@@ -28,6 +28,14 @@ static bool leave_out(Fitting *fitting, int64_t column, const char *reason) {
     return true;
 }
 
+/* Whether to leave out a column that looks like an identifier. A note says so either way. */
+static bool drops_identifier(Fitting *fitting, int64_t column, const char *reason) {
+    if (fitting->drops_useless) return leave_out(fitting, column, reason);
+    table_note(fitting->table, 0, "column %s %s, but is kept, since data.drop does not list auto",
+               quoted(name_of(fitting->table, column)), reason);
+    return false;
+}
+
 /* Training says nothing of any other value in it. Tables of pixels have many, so they share a note.
  */
 static bool leave_out_constant(Fitting *fitting, int64_t column) {
@@ -72,9 +80,10 @@ static bool fit_numbers(Fitting *fitting, int64_t column, const char *unit) {
             sum += known[count++] = values[row_at(fitting->rows, i)];
     if (count == 0) return leave_out(fitting, column, "is empty in the training rows");
     qsort(known, count, sizeof *known, compare_doubles);
-    if (fitting->drops_useless && is_identifier(name_of(table, column), known, count,
-                                                counts_rows(values, (int64_t)table->rows.count)))
-        return leave_out(fitting, column, "looks like an identifier");
+    if (is_identifier(name_of(table, column), known, count,
+                      counts_rows(values, (int64_t)table->rows.count)) &&
+        drops_identifier(fitting, column, "looks like an identifier"))
+        return true;
 
     double fill = fitting->fills_median ? (known[(count - 1) / 2] + known[count / 2]) / 2
                   : fitting->fills_mean ? sum / (double)count
@@ -98,9 +107,10 @@ static bool fit_categories(Fitting *fitting, int64_t column, const Survey *surve
     for (int64_t i = 0; i < categories.count; i++)
         if (!*categories.items[i].name) known -= categories.items[i].count;
     if (known == 0) return leave_out(fitting, column, "is empty in the training rows");
-    if (use == USE_AS_FOUND && fitting->drops_useless && categories.count >= MIN_IDENTIFIERS &&
-        categories.count * 2 > known)
-        return leave_out(fitting, column, "looks like an identifier or free text");
+    if (use == USE_AS_FOUND && categories.count >= MIN_IDENTIFIERS &&
+        categories.count * 2 > known &&
+        drops_identifier(fitting, column, "looks like an identifier or free text"))
+        return true;
     if (categories.count == 1 && fitting->drops_useless) return leave_out_constant(fitting, column);
 
     const char *name = quoted(name_of(table, column));

@@ -152,6 +152,7 @@ TEST(bad_usage_ends_with_2) {
     EXPECT_STOPS("taper predict nowhere a.png", 1, "no folder nowhere");
     EXPECT_STOPS("taper train fashion-cnn train.seed=1 train.seed=2", 2, "repeated");
     EXPECT_STOPS("taper eval .", 2, "not a run folder");
+    EXPECT_STOPS("taper report .", 2, "not a run folder");
     EXPECT_STOPS("taper bench tiny resnet", 2, "resnet");
     EXPECT_STOPS("taper bench --seconds", 2, "--seconds");
     EXPECT_STOPS("taper bench --batch 0", 2, "--batch", "\"0\"");

@@ -29,13 +29,16 @@ TEST_EACH(a_stopped_run_resumes_to_the_same_bytes, signals) {
 TEST(resuming_leaves_a_finished_run_alone_and_refuses_another) {
     write_small_mnist("data", "");
     succeeded(run(TINY_MLP "train.steps=3 train.out=run --resume && cp -r run copy && mkdir mine "
-                           "&& echo a: 1 > mine/config.yaml"));
+                           "&& taper recipes fashion-mlp > mine/config.yaml"));
     EXPECT_MENTIONS(succeeded(run(TINY_MLP "train.steps=3 train.out=run --resume")).out,
                     "finished after 3 steps");
     EXPECT_STOPS(TINY_MLP "train.steps=3 train.out=run", 2, "--resume");
     EXPECT_STOPS(TINY_MLP "train.steps=3 train.out=run --resume optimizer.lr=0.5", 2,
                  "optimizer.lr", "run/config.yaml");
-    EXPECT_STOPS(TINY_MLP "train.out=mine --resume", 2, "mine holds no run");
+    EXPECT_STOPS(TINY_MLP "train.out=mine --resume", 2, "mine is not empty, and holds no run");
+    EXPECT_STOPS("echo [] > mine/task.json && " TINY_MLP "train.out=mine --resume", 2,
+                 "mine holds no run");
+    succeeded(run("taper recipes fashion-mlp | cmp - mine/config.yaml"));
     EXPECT_STOPS(TINY_MLP "train.out=data --resume", 2, "data is not empty");
     succeeded(run("diff -r run copy"));
     EXPECT_MENTIONS(succeeded(run(TINY_MLP "train.steps=5 train.out=run --resume")).out,
@@ -64,6 +67,39 @@ TEST(resuming_refuses_other_data) {
     succeeded(run(TABLE "train.steps=3 train.out=run"));
     succeeded(run("sed -i 's/^0/1/' t.csv"));
     EXPECT_STOPS(TABLE "train.steps=9 train.out=run --resume", 2, "the data has changed");
+}
+
+TEST(a_run_that_saved_nothing_may_start_again_with_another_model) {
+    write_small_mnist("data", "");
+    EXPECT(run("taper train fashion-mlp " SMALL "model.name=vit model.width=8 model.depth=1 "
+               "optimizer.lr=1e30 train.out=run")
+                   .status == 1 &&
+           file_exists("run/config.json"));
+    succeeded(run(TINY_MLP "train.steps=1 train.out=run --resume && taper eval run"));
+}
+
+/* ---- Using a run ---- */
+
+TEST(eval_refuses_keys_that_would_change_the_split_or_the_model) {
+    write_table("t.csv", "ant", "bee", 40);
+    succeeded(run(TABLE "train.steps=3 train.out=run"));
+    EXPECT_STOPS("taper eval run train.seed=1", 2, "train.seed stays", "data.val_path");
+    EXPECT_STOPS("taper eval run data.val_fraction=0.5", 2, "data.val_fraction stays");
+    EXPECT_STOPS("taper eval run data.target=x", 2, "data.target stays");
+    Result moved =
+        succeeded(run("mv t.csv u.csv && taper eval run data.path=u.csv data.target=kind"));
+    EXPECT(number_in(moved.out, "samples") == 8);
+    EXPECT_MENTIONS(moved.err, "only the validation part");
+    EXPECT(number_in(succeeded(run("taper eval run data.val_path=u.csv")).out, "samples") == 40);
+}
+
+TEST(predicting_knows_the_delimiter_of_training_and_the_usual_ones) {
+    write_table("t.csv", "ant", "bee", 40);
+    succeeded(run("tr , : < t.csv > u.csv && taper train csv data.path=u.csv data.target=kind "
+                  "data.delimiter=: data.fill=Mean train.steps=3 train.out=run"));
+    EXPECT_TEXT(succeeded(run("taper predict run u.csv")).out,
+                succeeded(run("taper predict run t.csv")).out);
+    EXPECT_STOPS("taper predict run t.csv --device gpu", 2, "\"gpu\"");
 }
 
 /* ---- Models ---- */
@@ -106,7 +142,7 @@ TEST(each_language_model_learns_and_generates) {
     EXPECT(strcmp(run("%s 1", draw).out, run("%s 2", draw).out) != 0);
     EXPECT_STOPS("taper generate 0 --prompt 'one Z'", 1, "prompt", "Z");
     EXPECT_STOPS("taper predict 0 text", 2, "taper generate");
-    EXPECT_STOPS("taper train char-gpt data.path=text model.name=cnn", 1, "cnn",
+    EXPECT_STOPS("taper train char-gpt data.path=text model.name=cnn", 2, "cnn",
                  "gpt2, llama, lstm");
     succeeded(run("taper train char-gpt data.path=text data.context=8 model.from=1 train.steps=1 "
                   "train.out=tuned"));
@@ -129,12 +165,12 @@ TEST(layers_may_be_written_in_several_ways) {
                   "train.steps=1 && cmp runs/a/model.safetensors runs/${c%%.*}/model.safetensors "
                   "|| exit 1; done && taper eval runs/b"));
 #define LAYERS(list) "taper train a.yaml " SMALL "'model.layers=" list "'"
-    EXPECT_STOPS(LAYERS("flatten, lineer"), 1, "layer 2", "no layer \"lineer\"", "linear, conv1d");
-    EXPECT_STOPS(LAYERS("flatten, linear size=3"), 1, "\"size\" does not fit",
+    EXPECT_STOPS(LAYERS("flatten, lineer"), 2, "layer 2", "no layer \"lineer\"", "linear, conv1d");
+    EXPECT_STOPS(LAYERS("flatten, linear size=3"), 2, "\"size\" does not fit",
                  "out_features, bias");
-    EXPECT_STOPS(LAYERS("flatten, conv2d 4"), 1, "layer 2", "[1, 144]");
-    EXPECT_STOPS(LAYERS("flatten, linear 7"), 1, "[1, 7]", "[1, 10]");
-    EXPECT_STOPS(LAYERS("group_norm"), 1, "num_groups");
+    EXPECT_STOPS(LAYERS("flatten, conv2d 4"), 2, "layer 2", "[1, 144]");
+    EXPECT_STOPS(LAYERS("flatten, linear 7"), 2, "[1, 7]", "[1, 10]");
+    EXPECT_STOPS(LAYERS("group_norm"), 2, "num_groups");
 }
 
 TEST(a_lone_last_sample_does_not_stop_batch_norm) {
@@ -179,9 +215,9 @@ TEST(fine_tuning_keeps_the_body_and_renews_the_head_for_other_classes) {
         succeeded(run(TABLE "model.from=old model.freeze=0 train.steps=2 train.out=new")).err,
         "layer 2 is new", "14 are trained");
     EXPECT(tensor_equal(weight_in("old", "0.weight"), weight_in("new", "0.weight")));
-    EXPECT_STOPS(TABLE "model.from=old model.hidden=7", 1, "model.hidden cannot change");
+    EXPECT_STOPS(TABLE "model.from=old model.hidden=7", 2, "model.hidden cannot change");
     EXPECT_MENTIONS(run(TABLE "model.from=old model.freeze=body").err, "model.freeze", "body");
-    EXPECT_STOPS("taper train char-gpt data.path=t.csv model.from=old", 1,
+    EXPECT_STOPS("taper train char-gpt data.path=t.csv model.from=old", 2,
                  "old is no model for this text data");
     EXPECT_MENTIONS(succeeded(run("rm -r old && taper predict new t.csv --top-k 5")).out,
                     "{\"label\": \"cow\", \"probability\": 0.", "\"top\": [{\"label\": \"doe\"");
@@ -212,7 +248,7 @@ TEST(a_published_folder_predicts_and_is_fine_tuned) {
 TEST(check_shows_a_run_without_making_it) {
     write_small_mnist("data", "");
     EXPECT_MENTIONS(succeeded(run("taper check fashion-mlp " SMALL "model.hidden=8")).out, "[1, 8]",
-                    "1250 parameters", "300 training and 50 validation", "'Ankle boot'", " MB ",
+                    "1250 parameters", "300 training and 50 validation", "\"Ankle boot\"", " MB ",
                     "per epoch of 19");
     EXPECT_TEXT(run("ls").out, "data\n");
 }

@@ -32,6 +32,20 @@ TEST(configs_come_in_many_forms) {
         EXPECT_TEXT(resolved(forms[i][0], forms[i][1], ""), expected);
 }
 
+TEST(a_config_may_have_any_usual_encoding) {
+    const char *json = "{\"data\": {\"classes\": [\"caf\xc3\xa9\", 1, 2, 3, 4, 5, 6, 7, 8, 9]}}";
+    char *expected = resolved("plain", json, "");
+    static const char *const cases[][2] = {
+        {"CP1252", "yaml"}, {"CP1252", "json"}, {"UTF-16BE", "json"}, {"UTF-32", "yaml"}};
+    for (int i = 0; i < TAPER_LENGTH(cases); i++)
+        EXPECT_TEXT(succeeded(run("iconv -f UTF-8 -t %s plain > c.%s && taper train c.%s " SMALL
+                                  "train.steps=1 train.out=%d >&2 && cat %d/config.yaml",
+                                  cases[i][0], cases[i][1], cases[i][1], i, i))
+                        .out,
+                    expected);
+    succeeded(run("echo 'data: {path: data}' | taper train /dev/stdin train.steps=1"));
+}
+
 TEST(the_command_line_overrides_the_file) {
     char *config =
         resolved("c.yaml",
@@ -81,7 +95,12 @@ TEST(a_bad_config_names_file_line_and_cure) {
         {"train: {epochs: 1}\n---\ntrain: {epochs: 2}", "c.yaml:3", "second"},
         {"train: &self {<<: *self}", "c.yaml:1", "merges itself"},
         {"model: {hidden: &self [*self]}", "model.hidden", "plain value"},
-        {"# caf\xe9\ntrain: {epochs: 1}", "c.yaml:1", "UTF-8"},
+        {"# caf\xc3\xa9\ntrain:\n\tepochs: 1", "c.yaml:3", "tabs"},
+        {"train:\n  epochs:\xc2\xa0"
+         "1\n  seed: 1",
+         "c.yaml:3", "line 2 has a no-break space"},
+        {"model: {name: \"\\e[2J\\n\"}", "c.yaml:1", "\"\\x1b[2J\\x0a\""},
+        {"data: {name: csv, path: a, fill: avg}", "c.yaml:1: data.fill", "median"},
         {"- train", "c.yaml:1", "keys with values"},
         {"# nothing", "c.yaml", "empty"},
     };

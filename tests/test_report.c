@@ -137,7 +137,7 @@ TEST(bad_folders_and_arguments_are_named) {
     write_run("cut", NULL, "", "{\"version\": 1,\n");
     write_run("lines", NULL, text("%soops\n", line(1, "val", "\"loss\": 1")), NULL);
     write_run("yaml", "model:\n  name: \"mlp", "", NULL);
-    expect_failure("good nowhere", 1, "nowhere is not a run folder");
+    expect_failure("good nowhere", 2, "nowhere is not a run folder");
     expect_failure("later", 1, "later/findings.json has version 2");
     expect_failure("cut", 1, "cut/findings.json:2");
     expect_failure("lines", 1, "lines/metrics.jsonl:2");

@@ -240,6 +240,8 @@ TEST(identifiers_are_left_out_and_said) {
     dataset_free(dataset);
     dataset = CSV(file);
     EXPECT(tensor_numel(field_of(dataset, 0, 0)) == 16);
+    EXPECT_MENTIONS(NOTES, "\"user_id\" looks like an identifier, but is kept",
+                    "free text, but is kept");
     dataset_free(dataset);
 }
 

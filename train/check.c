@@ -56,7 +56,7 @@ static bool print_costs(Task *task, const TrainingPlan *plan) {
 static void print_classes(const Problem *p) {
     fputs("classes", stdout);
     for (int i = 0; i < p->outputs && i < MOST_CLASSES_SHOWN; i++)
-        fputs(i ? ", " : " ", stdout), print_shell_word(stdout, p->class_names[i]);
+        fputs(i ? ", " : " ", stdout), print_json_text(stdout, p->class_names[i]);
     puts(p->outputs > MOST_CLASSES_SHOWN ? ", ..." : "");
 }
 

@@ -1,6 +1,6 @@
 #include "train/config.h"
-#include <ctype.h>
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <strings.h>
@@ -261,12 +261,24 @@ static bool drop_inapplicable(Config *config) {
     return true;
 }
 
+/* A word in any letter case, or a number. */
+static bool check_fill(Value *fill) {
+    if (!fill->is_set) return true;
+    char *end;
+    if (isfinite(strtod(fill->text, &end)) && end > fill->text && !*end) return true;
+    if (!is_among(fill->text, "median, mean"))
+        return FAIL("%s: data.fill must be median, mean or a number, but is \"%s\"", fill->where,
+                    fill->text);
+    for (char *c = fill->text; *c; c++) *c = (char)tolower((unsigned char)*c);
+    return true;
+}
+
 bool config_finish(Config *config) {
     choose_model(config);
     if (!choose_one(&config->train_epochs, &config->train_steps, "train.epochs or train.steps") ||
         !choose_one(&config->data_val_fraction, &config->data_val_path,
                     "data.val_path or data.val_fraction") ||
-        !drop_inapplicable(config))
+        !drop_inapplicable(config) || !check_fill(&config->data_fill))
         return false;
 
     const Value *nesterov = &config->optimizer_nesterov, *device = &config->train_device,

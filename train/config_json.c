@@ -75,10 +75,8 @@ static bool read_object(Reader *r, json_t *object, const char *section) {
 }
 
 bool read_json(const Document *d) {
-    size_t mark = strncmp(d->text, "\xef\xbb\xbf", 3) ? 0 : 3; /* Windows starts UTF-8 with one. */
     json_error_t problem;
-    json_auto_t *root =
-        json_loadb(d->text + mark, d->size - mark, JSON_REJECT_DUPLICATES, &problem);
+    json_auto_t *root = json_loadb(d->text, d->size, JSON_REJECT_DUPLICATES, &problem);
     if (!root)
         return FAIL("%s:%d: this is not valid JSON: %s", d->name, problem.line, problem.text);
     if (!json_is_object(root))

@@ -1,6 +1,5 @@
 #include "train/config_read.h"
 
-#include <errno.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -38,38 +37,27 @@ bool config_set_defaults(Config *config) {
     return true;
 }
 
-static char *read_file(const char *path, size_t *size) {
-    FILE *file = fopen(path, "rbe");
-    if (!file) return FAIL("cannot read %s: %s", path, strerror(errno));
-    char *text = calloc(MAX_CONFIG_SIZE + 1, 1);
-    *size = text ? fread(text, 1, MAX_CONFIG_SIZE + 1, file) : 0;
-    int problem = !text || ferror(file) ? errno : 0;
-    fclose(file);
-    if (!problem && *size <= MAX_CONFIG_SIZE) return text;
-    free(text);
-    return FAIL("cannot read %s: %s", path,
-                problem ? strerror(problem) : "it is over the limit of 4 MiB for a config");
-}
-
-static bool load_file(Config *config, const char *path) {
-    const char *slash = strrchr(path, '/'), *dot = strrchr(path, '.');
-    Document document = {config, .name = path};
-    AUTO_FREE char *folder = slash ? format_text("%.*s", (int)(slash - path), path) : NULL;
-    AUTO_FREE char *text = read_file(path, &document.size);
-    if (!text || (slash && !folder)) return false;
-    document.folder = folder;
-    document.text = text;
-    /* Only libyaml reads UTF-16, and JSON is very nearly YAML. */
-    bool is_utf16 = !memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2);
-    return dot && !strcasecmp(dot, ".json") && !is_utf16 ? read_json(&document)
-                                                         : read_yaml(&document);
+/* A pipe has no folder, and its size shows only once it is read. */
+static bool load_file(Config *config, const char *path, const struct stat *status) {
+    TENSOR_SCOPE;
+    const char *slash = S_ISREG(status->st_mode) ? strrchr(path, '/') : NULL,
+               *dot = strrchr(path, '.'), *text = NULL;
+    int64_t size = status->st_size;
+    if (size <= MAX_CONFIG_SIZE && !(text = text_load(path, .length = &size))) return false;
+    if (size > MAX_CONFIG_SIZE)
+        return FAIL("cannot read %s: it is over the limit of 4 MiB for a config", path);
+    const char *folder = slash ? taper_format("%.*s", (int)(slash - path), path) : NULL;
+    Document document = {config, path, folder, text, (size_t)size};
+    return (folder || !slash) &&
+           (dot && !strcasecmp(dot, ".json") ? read_json(&document) : read_yaml(&document));
 }
 
 bool config_load(Config *config, const char *name) {
     if (!name || !config_set_defaults(config)) return false;
-    struct stat status;
+    struct stat status = {0};
     bool exists = stat(name, &status) == 0;
-    if ((exists && !S_ISDIR(status.st_mode)) || strpbrk(name, "/.")) return load_file(config, name);
+    if ((exists && !S_ISDIR(status.st_mode)) || strpbrk(name, "/."))
+        return load_file(config, name, &status);
     const Recipe *recipe = recipe_find(name);
     if (!recipe) return FAIL("there is no file \"%s\", and %s", name, taper_error());
     return read_yaml(&(Document){config, name, NULL, recipe->text, strlen(recipe->text)});

@@ -24,7 +24,7 @@ typedef struct {
     Config *config;
     const char *name;   /* For messages. */
     const char *folder; /* Of the file; NULL for a recipe. */
-    const char *text;   /* It ends in a zero, but may hold others. */
+    const char *text;   /* As text_load gives it. */
     size_t size;
 } Document;
 

@@ -18,10 +18,19 @@ static bool report(const Document *d, const yaml_parser_t *parser) {
     if (parser->error == YAML_READER_ERROR)
         return FAIL("%s:%zu: %s; a config must be text, saved as UTF-8", d->name,
                     line_at(d, parser->problem_offset), parser->problem);
-    bool is_tab =
-        parser->problem_mark.index < d->size && d->text[parser->problem_mark.index] == '\t';
+    /* libyaml counts characters and not bytes, so the line is looked up by its number. */
+    const char *line = d->text;
+    for (size_t i = 0; i < parser->problem_mark.line && strchr(line, '\n'); i++)
+        line = strchr(line, '\n') + 1;
+    bool is_tab = line[strspn(line, " ")] == '\t';
+    const char *hard_space = is_tab ? NULL : strstr(d->text, "\xc2\xa0");
+    const char *hint = hard_space ? taper_format("; line %zu has a no-break space, which is no "
+                                                 "space in YAML",
+                                                 line_at(d, hard_space - d->text))
+                       : is_tab   ? "; indent with spaces, not tabs"
+                                  : NULL;
     return FAIL("%s:%zu: this is not valid YAML: %s%s", d->name, parser->problem_mark.line + 1,
-                parser->problem, is_tab ? "; indent with spaces, not tabs" : "");
+                parser->problem, hint ? hint : "");
 }
 
 static bool start_parser(yaml_parser_t *parser, const Document *d) {

@@ -38,6 +38,7 @@ typedef struct {
     Dataset *train, *val;         /* Samples are (input, target). There may be no `val`. */
     Collate collate, val_collate; /* NULL to stack them. The second serves predictions too. */
     Tokenizer *tokenizer;         /* For texts. */
+    const Config *trained_with;   /* Set for a trained model, before `load`. */
     void *own;                    /* The kind's. */
 } Data;
 

@@ -215,7 +215,7 @@ static bool open_images(Data *data, Config *config, bool trains) {
     ImageSettings *s = &images->preparation.settings;
     const Value *size = &config->data_image_size, *classes = &config->data_classes;
     if (size->is_set && size->sizes.ndim != 1 && size->sizes.ndim != 2)
-        return FAIL("%s: data.image_size is a side, or [height, width]", size->where);
+        return MISUSE("%s: data.image_size is a side, or [height, width]", size->where);
     if (data->problem.outputs == 0 && classes->is_set &&
         !problem_set_classes(&data->problem, (const char *const *)classes->names,
                              classes->name_count))

@@ -59,10 +59,9 @@ static void sheet_close(Sheet *sheet) {
     *sheet = (Sheet){0};
 }
 
-static bool sheet_open(Sheet *sheet, const char *path, const Config *config) {
+static bool sheet_open(Sheet *sheet, const char *path, const char *delimiter, const char *decimal) {
     sheet_close(sheet);
-    sheet->table = table_load(path, .delimiter = config ? config->data_delimiter.text : NULL,
-                              .decimal = config ? config->data_decimal.text : NULL);
+    sheet->table = table_load(path, .delimiter = delimiter, .decimal = decimal);
     return sheet->table && (sheet->path = format_text("%s", path));
 }
 
@@ -80,8 +79,8 @@ static const char **ended(const Value *list) {
 /* An encoding that was loaded to fine-tune keeps its inputs. */
 static bool choose_target(Tables *tables, Table *table, const Config *config) {
     if (!config->data_target.is_set)
-        return FAIL("say which column to predict, as data.target=NAME; %s has %s",
-                    config->data_path.text, table_column_list(table));
+        return MISUSE("say which column to predict, as data.target=NAME; %s has %s",
+                      config->data_path.text, table_column_list(table));
     AUTO_FREE const char **classes = ended(&config->data_classes);
     if (!classes) return false;
     TableEncoding *former = tables->encoding;
@@ -109,8 +108,9 @@ bool rows_fit_problem(Problem *problem, const TableEncoding *encoding, Tensor *t
 }
 
 static bool open_and_split(Data *data, Tables *tables, const Config *config) {
-    if (!config->data_path.is_set) return FAIL("say where the table is, as data.path=FILE");
-    if (!sheet_open(&tables->val, config->data_path.text, config)) return false;
+    if (!sheet_open(&tables->val, config->data_path.text, config->data_delimiter.text,
+                    config->data_decimal.text))
+        return false;
     Table *table = tables->val.table;
     Problem *problem = &data->problem;
     bool is_new = problem->outputs == 0, is_fitted = tables->encoding;
@@ -138,7 +138,9 @@ static bool open_tables(Data *data, Config *config, bool trains) {
     if (!tables || ((trains || !val_path->is_set) && !open_and_split(data, tables, config)))
         return false;
     if (!val_path->is_set) return true;
-    if (!sheet_open(&tables->val, val_path->text, config)) return false;
+    if (!sheet_open(&tables->val, val_path->text, config->data_delimiter.text,
+                    config->data_decimal.text))
+        return false;
     Tensor *targets = table_encode_targets(tables->encoding, tables->val.table);
     Tensor *inputs = targets ? table_encode_inputs(tables->encoding, tables->val.table) : NULL;
     return (data->val = rows_dataset(&data->problem, inputs, targets, TENSOR_NONE));
@@ -160,7 +162,12 @@ static bool save_encoding(const Data *data, const char *folder) {
 static Dataset *open_rows(Data *data, const char *path) {
     TENSOR_SCOPE;
     Tables *tables = data->own;
-    if (!sheet_open(&tables->inputs, path, NULL)) return NULL;
+    /* The file may well have a usual separator, even if that of training had not. */
+    const char *given = data->trained_with->data_delimiter.text;
+    bool splits = given && sheet_open(&tables->inputs, path, given, NULL) &&
+                  table_column_count(tables->inputs.table) > 1;
+    taper_clear_error();
+    if (!splits && !sheet_open(&tables->inputs, path, NULL, NULL)) return NULL;
     return dataset_from_tensors(table_encode_inputs(tables->encoding, tables->inputs.table),
                                 TENSOR_NONE);
 }

@@ -197,7 +197,6 @@ static bool keep_path(char **slot, const char *path) {
 /* ---- The kind ---- */
 
 static bool open_and_split(Data *data, Arrays *arrays, Config *config) {
-    if (!config->data_path.is_set) return FAIL("say where the inputs are, as data.path=FILE.npy");
     Problem *problem = &data->problem;
     bool is_new = problem->outputs == 0;
     TableTask task = !is_new ? (problem->goal == GOAL_VALUE ? TASK_REGRESSION : TASK_CLASSIFICATION)

@@ -11,8 +11,14 @@ bool load_tokenizer(Data *data, const char *model) {
     return path && (!*path || (data->tokenizer = tokenizer_load(path)));
 }
 
+/* Unless it is told, transformers takes the model's usual kind of tokenizer, and gives other ids.
+ */
 bool save_tokenizer(const Data *data, const char *folder) {
-    return tokenizer_save(data->tokenizer, taper_format("%s/" TOKENIZER_FILE, folder));
+    const char *settings = taper_format(
+        "{\"tokenizer_class\": \"PreTrainedTokenizerFast\"%s}\n",
+        tokenizer_token_to_id(data->tokenizer, "[PAD]") < 0 ? "" : ", \"pad_token\": \"[PAD]\"");
+    return tokenizer_save(data->tokenizer, taper_format("%s/" TOKENIZER_FILE, folder)) &&
+           save_text(taper_format("%s/tokenizer_config.json", folder), settings);
 }
 
 bool choose_tokenizer(Data *data, const Config *config) {
@@ -68,7 +74,6 @@ static bool open_text(Data *data, Config *config, bool trains) {
     TENSOR_SCOPE;
     Problem *p = &data->problem;
     const Value *context = &config->data_context;
-    if (!config->data_path.is_set) return FAIL("give the text's file or folder as data.path=PATH");
     if (context->source == FROM_DEFAULT && p->sample.ndim && p->sample.size[0] < context->integer &&
         !config_resolve_number(config, "data.context", (double)p->sample.size[0]))
         return false;

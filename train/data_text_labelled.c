@@ -150,10 +150,10 @@ static Exhibit exhibit(const Data *data, const Dataset *dataset, int64_t index, 
 static TableEncoding *new_labels(const Config *config, const Part *part) {
     const Value *target = &config->data_target, *classes = &config->data_classes;
     if (!target->is_set)
-        return FAIL("name the column to predict as data.target; %s has %s", config->data_path.text,
-                    table_column_list(part->table));
+        return MISUSE("name the column to predict as data.target; %s has %s",
+                      config->data_path.text, table_column_list(part->table));
     if (table_find_column(part->table, target->text) == part->column)
-        return FAIL("%s: data.target and data.text name the same column", target->where);
+        return MISUSE("%s: data.target and data.text name the same column", target->where);
     AUTO_FREE const char **names = new_array(classes->name_count + 1, sizeof *names);
     if (!names) return NULL;
     for (int i = 0; i < classes->name_count; i++) names[i] = classes->names[i];
@@ -221,7 +221,6 @@ static bool open_rows(Data *data, Config *config, bool trains) {
     TENSOR_SCOPE;
     Own *own = own_of(data);
     const char *path = config->data_path.text, *val_path = config->data_val_path.text;
-    if (!path) return FAIL("give the CSV file as data.path=FILE");
     Part train = {0}, val = {0};
     if (!own || !take_settings(data, config) ||
         ((trains || !val_path) && !read_part(own, config, false, &train)) ||

@@ -27,8 +27,9 @@ static const Command commands[] = {
      INT_MAX, true},
     {"eval", "RUN [key=value ...] [--best]", "measure a trained model on the validation set",
      "RUN is a run folder. Prints one JSON line of metrics. data.val_path=PATH scores other "
-     "data.\n\n" BEST_HELP,
-     command_eval, 1, INT_MAX, true},
+     "data.\nKeys such as data.batch_size and train.device may be set too; those that made the "
+     "model may not.\n\n" BEST_HELP,
+     command_eval, 1, INT_MAX, false},
     {"predict", "MODEL FILE ... [OPTION ...]", "print a JSON line for each image, row or text",
      MODEL_HELP "A FILE is an image or a folder of images, a table, or a text a line.\n\n"
                 "  --top-k N     also list the N likeliest classes\n" DEVICE_HELP BEST_HELP,
@@ -114,6 +115,15 @@ static int dispatch(int argc, char **argv) {
     return EXIT_USAGE;
 }
 
+/* It may quote a user's text, which must not steer the terminal. */
+static void print_error(const char *message) {
+    fputs("taper: ", stderr);
+    for (const unsigned char *c = (const unsigned char *)message; *c; c++)
+        if (*c < ' ' || *c == 0x7F) fprintf(stderr, "\\x%02x", *c);
+        else fputc(*c, stderr);
+    fputc('\n', stderr);
+}
+
 int main(int argc, char **argv) {
     /* Each layer may add to a message, so only the last one is printed. */
     taper_set_error_handler(NULL, NULL);
@@ -123,6 +133,6 @@ int main(int argc, char **argv) {
         taper_set_error("cannot write to standard output: %s", strerror(errno));
         status = EXIT_FAILURE;
     }
-    if (status != EXIT_SUCCESS && taper_error()) fprintf(stderr, "taper: %s\n", taper_error());
-    return status;
+    if (status != EXIT_SUCCESS && taper_error()) print_error(taper_error());
+    return status == EXIT_FAILURE && was_misused ? EXIT_USAGE : status;
 }

@@ -15,8 +15,8 @@ bool check_model_suits(const Config *config, const Problem *problem) {
     const Value *name = &config->model_name,
                 *chosen = config->model_from.is_set ? &config->model_from : name;
     return is_among(name->text, models_for(problem)) ||
-           FAIL("%s: %s is no model for this %s data; model.name may be %s", chosen->where,
-                chosen->text, config->data_name.text, models_for(problem));
+           MISUSE("%s: %s is no model for this %s data; model.name may be %s", chosen->where,
+                  chosen->text, config->data_name.text, models_for(problem));
 }
 
 Tensor *blank_input(const Problem *problem) {
@@ -54,7 +54,7 @@ static Module *build_transformer(const Config *c, const Problem *p) {
             heads = c->model_heads.integer, length = p->sample.size[0];
     double dropout = c->model_dropout.number;
     if (width % heads)
-        return FAIL(
+        return MISUSE(
             "%s: model.width, %" PRId64 ", must be a multiple of model.heads, %" PRId64,
             (c->model_width.source > c->model_heads.source ? c->model_width : c->model_heads).where,
             width, heads);
@@ -75,9 +75,9 @@ static Module *build_transformer(const Config *c, const Problem *p) {
                           .num_hidden_layers = depth, .num_attention_heads = heads,
                           .hidden_dropout_prob = dropout, .attention_probs_dropout_prob = dropout);
     if (p->sample.size[1] != p->sample.size[2])
-        return FAIL("vit takes square images, but these are %" PRId64 " by %" PRId64
-                    "; set data.image_size",
-                    p->sample.size[1], p->sample.size[2]);
+        return MISUSE("vit takes square images, but these are %" PRId64 " by %" PRId64
+                      "; set data.image_size",
+                      p->sample.size[1], p->sample.size[2]);
     return model_vit(.num_classes = p->outputs, .num_channels = p->sample.size[0],
                      .image_size = p->sample.size[1], .patch_size = c->model_patch_size.integer,
                      .hidden_size = width, .intermediate_size = 4 * width,
@@ -104,7 +104,7 @@ Module *build_model(Config *c, const Problem *p) {
                             .small_images = c->model_small_images.boolean,
                             .zero_init_residual = true);
     if (c->model_layers.name_count == 0)
-        return FAIL(
+        return MISUSE(
             "%s: sequential needs model.layers, such as [flatten, linear 128, relu, linear]",
             c->model_name.where);
     return build_sequential(&c->model_layers, p);

@@ -79,8 +79,8 @@ bool plan_init(TrainingPlan *plan, Task *task, const Config *c) {
                            : !strcmp(c->schedule_name.text, "plateau") ? &c->schedule_name
                                                                        : NULL;
     if (watcher && !task->val)
-        return FAIL("%s: train.patience and the plateau schedule need a validation set",
-                    watcher->where);
+        return MISUSE("%s: train.patience and the plateau schedule need a validation set",
+                      watcher->where);
     TrainerOptions *o = &plan->options;
     *o = task_objective(task);
     o->val = task->val;

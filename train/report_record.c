@@ -134,7 +134,7 @@ static bool read_part(Record *record, const char *name, bool is_needed,
     if (!file && errno != ENOENT && errno != ENOTDIR)
         return FAIL("cannot read %s: %s", path, strerror(errno));
     if (!file)
-        return !is_needed || FAIL("%s is not a run folder: it has no %s", record->folder, name);
+        return !is_needed || MISUSE("%s is not a run folder: it has no %s", record->folder, name);
     bool ok = read(record, file, path);
     fclose(file);
     return ok;

@@ -12,7 +12,8 @@
 
 /* ---- A new run ---- */
 
-/* The config is written first, so a run that was killed earlier left at most its temporary file. */
+/* The problem marks a folder as a run's, since a config may be the user's own. It is written first,
+ * so a run that was killed earlier left at most its temporary file. */
 bool run_check_folder(const char *folder, bool resumes) {
     DIR *listing = opendir(folder);
     if (!listing)
@@ -21,18 +22,19 @@ bool run_check_folder(const char *folder, bool resumes) {
     bool is_empty = true;
     for (const struct dirent *entry; is_empty && (entry = readdir(listing));)
         is_empty = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
-                   (resumes && strstr(entry->d_name, CONFIG_FILE "."));
+                   (resumes && strstr(entry->d_name, PROBLEM_FILE "."));
     closedir(listing);
     if (is_empty) return true;
-    if (!folder_has(folder, CONFIG_FILE))
+    if (!folder_has(folder, PROBLEM_FILE))
         return FAIL("%s is not empty, and holds no run; choose another train.out", folder);
     if (!resumes)
         return FAIL("%s is not empty, and a run never overwrites another; add --resume to go on "
                     "with it, or choose another train.out",
                     folder);
-    CONFIG(old);
-    return config_load(&old, taper_format("%s/" CONFIG_FILE, folder)) ||
-           FAIL("%s holds no run to resume: %s", folder, taper_error());
+    Data old = {0};
+    bool is_run = problem_load(&old.problem, folder);
+    data_free(&old);
+    return is_run || FAIL("%s holds no run to resume: %s", folder, taper_error());
 }
 
 /* runs/NAME, runs/NAME-2, and so on. mkdir decides, so two runs never get the same one. */
@@ -67,7 +69,7 @@ const char *run_take(const Config *config, const char *source) {
 }
 
 bool run_begin(const char *folder, const Config *config, const Task *task) {
-    return config_save(config, taper_format("%s/" CONFIG_FILE, folder)) && task_save(task, folder);
+    return task_save(task, folder) && config_save(config, taper_format("%s/" CONFIG_FILE, folder));
 }
 
 /* ---- Going on with one ---- */

@@ -179,8 +179,8 @@ Module *build_sequential(const Value *layers, const Problem *problem) {
             model, build_layer(layers->names[i], (Request){shape, .problem = problem}), "%d", i);
         module_eval(layer);
         if (!(x = module_forward(layer, x)))
-            taper_set_error("%s: layer %d of model.layers, \"%s\", on inputs %s: %s", layers->where,
-                            i + 1, layers->names[i], shape_repr(shape), taper_error());
+            (void)MISUSE("%s: layer %d of model.layers, \"%s\", on inputs %s: %s", layers->where,
+                         i + 1, layers->names[i], shape_repr(shape), taper_error());
     }
     module_train(model);
     return x ? model : (module_free(model), NULL);

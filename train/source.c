@@ -133,8 +133,8 @@ static bool take_architecture(const ModelSource *s, Config *config) {
         const Value *given = value_of(config, key), *own = value_of(&s->config, key);
         bool is_known = s->is_run || own == &s->config.model_name;
         if (given->is_set && (!is_known || values_differ(key, given, own)))
-            return FAIL("%s: %s cannot change the model of model.from, which is a %s", given->where,
-                        key->full_name, s->config.model_name.text);
+            return MISUSE("%s: %s cannot change the model of model.from, which is a %s",
+                          given->where, key->full_name, s->config.model_name.text);
         if (is_known && !config_copy_key(config, &s->config, key)) return false;
     }
     return true;

@@ -6,7 +6,9 @@
 
 static bool choose_device(Task *task, Config *config) {
     task->device = device_parse(config->train_device.text);
-    if (task->device.index < 0) return false;
+    if (task->device.index < 0)
+        return MISUSE("the device must be auto, cpu, cuda or cuda:N, but is \"%s\"",
+                      config->train_device.text);
     const char *name = device_name(task->device),
                *absence = device_unavailable_reason(task->device);
     if (absence)
@@ -92,21 +94,23 @@ static bool try_model(const Task *task, const Config *config) {
     Tensor *outputs = task_forward(task, tensor_to(blank_input(p), .device = task->device));
     module_train(task->model);
     if (!outputs)
-        return FAIL("the model does not take inputs %s: %s", shape_repr(p->sample), taper_error());
+        return MISUSE("the model does not take inputs %s: %s", shape_repr(p->sample),
+                      taper_error());
     Shape wanted =
         p->goal == GOAL_NEXT_TOKEN ? SHAPE(1, p->sample.size[0], p->outputs) : SHAPE(1, p->outputs);
     return config->model_from.is_set || shape_equal(tensor_shape(outputs), wanted) ||
-           FAIL("%s: the model gives %s for one sample, but the data needs %s; \"linear\" without "
-                "a size fits as the last layer, after \"flatten\" for images",
-                config->model_layers.where, shape_repr(tensor_shape(outputs)), shape_repr(wanted));
+           MISUSE(
+               "%s: the model gives %s for one sample, but the data needs %s; \"linear\" without "
+               "a size fits as the last layer, after \"flatten\" for images",
+               config->model_layers.where, shape_repr(tensor_shape(outputs)), shape_repr(wanted));
 }
 
 static bool freeze(Module *model, const Value *patterns) {
     for (int i = 0; i < patterns->name_count; i++)
         if (!module_freeze(model, patterns->names[i]))
-            return FAIL("%s: model.freeze: %s", patterns->where, taper_error());
+            return MISUSE("%s: model.freeze: %s", patterns->where, taper_error());
     return module_parameter_count(model, .only_trainable = true) > 0 ||
-           FAIL("the model has no parameters to train");
+           MISUSE("the model has no parameters to train");
 }
 
 /* ---- Starting ---- */
@@ -118,10 +122,10 @@ static bool open_data_for(Task *task, Config *config, ModelSource *source) {
     if (config->model_from.is_set) {
         if (!source_open(source, config->model_from.text)) return false;
         if (kind_of(&source->config) != data->kind)
-            return FAIL("%s: %s is no model for this %s data: it is for %s%s",
-                        config->model_from.where, source->place, config->data_name.text,
-                        source->config.data_name.text,
-                        source->config.data_text.is_set ? " with data.text" : "");
+            return MISUSE("%s: %s is no model for this %s data: it is for %s%s",
+                          config->model_from.where, source->place, config->data_name.text,
+                          source->config.data_name.text,
+                          source->config.data_text.is_set ? " with data.text" : "");
         data->problem =
             (Problem){.sample = source->problem.sample, .pad_id = source->problem.pad_id};
         if (!data->kind->load(data, source->place)) return false;
@@ -145,15 +149,14 @@ bool task_start(Task *task, Config *config) {
            open_training(task, config) && open_validation(task, config);
 }
 
-static bool write_text(FILE *file, void *text) { return fputs(text, file), true; }
-
 bool task_save(const Task *task, const char *folder) {
     TENSOR_SCOPE;
     const char *architecture = module_metadata(task->model, ARCHITECTURE_FILE);
-    return architecture &&
-           (!*architecture || taper_replace_file(taper_format("%s/" ARCHITECTURE_FILE, folder),
-                                                 write_text, (void *)architecture)) &&
-           task->data.kind->save(&task->data, folder) && problem_save(&task->data.problem, folder);
+    const char *path = taper_format("%s/" ARCHITECTURE_FILE, folder);
+    if (!architecture || !path || !problem_save(&task->data.problem, folder)) return false;
+    remove(path); /* An attempt that saved no weights may have had another model. */
+    return (!*architecture || save_text(path, architecture)) &&
+           task->data.kind->save(&task->data, folder);
 }
 
 /* ---- Loading ---- */
@@ -164,7 +167,8 @@ bool task_load(Task *task, ModelSource *source, bool takes_best) {
         !take_model(task, &source->config, source_load(source, takes_best)))
         return false;
     module_eval(task->model);
-    task->data = (Data){kind_of(&source->config), .problem = source->problem};
+    task->data = (Data){kind_of(&source->config), .problem = source->problem,
+                        .trained_with = &source->config};
     source->problem = (Problem){0};
     return task->data.kind->load(&task->data, source->place);
 }

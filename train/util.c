@@ -6,6 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
+bool was_misused;
+
 void *new_array(size_t count, size_t item_size) {
     void *array = calloc(count ? count : 1, item_size);
     return array ? array : FAIL("out of memory");
@@ -29,6 +31,12 @@ double seconds_now(void) {
 bool folder_has(const char *folder, const char *name) {
     AUTO_FREE char *path = format_text("%s/%s", folder, name);
     return path && access(path, F_OK) == 0;
+}
+
+static bool write_text(FILE *file, void *text) { return fputs(text, file), true; }
+
+bool save_text(const char *path, const char *text) {
+    return text && taper_replace_file(path, write_text, (void *)text);
 }
 
 void print_shell_word(FILE *file, const char *word) {

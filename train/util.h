@@ -12,6 +12,11 @@
 /* Sets the error, which main prints. It is NULL, and so false, to be returned as either. */
 #define FAIL(...) (taper_set_error(__VA_ARGS__), NULL)
 
+/* The same, for a fault of the config or the usage that shows only once work has begun. The command
+ * then ends with the status for those. */
+#define MISUSE(...) (was_misused = true, FAIL(__VA_ARGS__))
+extern bool was_misused;
+
 static inline void free_pointee(void *pointer) { free(*(void **)pointer); }
 /* For a variable whose memory is freed when its block ends. */
 #define AUTO_FREE __attribute__((cleanup(free_pointee)))
@@ -23,6 +28,8 @@ char *format_text(const char *format, ...) TAPER_PRINTF(1);
 double seconds_now(void);
 /* Whether a folder has something of that name. */
 bool folder_has(const char *folder, const char *name);
+/* Replaces a file atomically. */
+bool save_text(const char *path, const char *text);
 /* Prints a word so that a shell would read it back as it is. */
 void print_shell_word(FILE *file, const char *word);
 /* Prints text as a JSON string. Text that is not UTF-8 is taken as Latin-1. */
