@@ -182,6 +182,27 @@ TEST(a_lone_last_sample_does_not_stop_batch_norm) {
     EXPECT_MENTIONS(result.out, "without validation", "4 steps");
 }
 
+TEST(batches_of_one_are_tried_before_the_run_and_leave_no_trace) {
+    write_small_mnist("data", "");
+#define ONES                                                                                       \
+    "taper train fashion-mlp data.path=data data.batch_size=1 train.steps=1 "                      \
+    "model.name=sequential "
+    EXPECT_STOPS(ONES "'model.layers=flatten, batch_norm, linear'", 2, "data.batch_size of 2");
+    EXPECT(!file_exists("runs"));
+    succeeded(run(ONES "'model.layers=batch_norm, flatten, linear' train.out=run"));
+    NamedTensors saved = safetensors_load("run/model.safetensors");
+    int64_t batches = 0;
+    for (int i = 0; i < saved.tensors.count; i++)
+        if (strstr(saved.names[i], "num_batches_tracked"))
+            batches += tensor_item_int(saved.tensors.items[i]);
+    EXPECT(batches == 1);
+}
+
+TEST(label_smoothing_is_refused_for_values) {
+    write_table("t.csv", "1.5", "2.5", 40);
+    EXPECT_STOPS(TABLE "train.label_smoothing=0.1", 2, "train.label_smoothing is for classes");
+}
+
 TEST(each_optimizer_and_schedule_lowers_the_loss) {
     write_table("t.csv", "ant", "bee", 60);
     static const char *const pairs[][2] = {
@@ -213,7 +234,7 @@ TEST(fine_tuning_keeps_the_body_and_renews_the_head_for_other_classes) {
     write_table("t.csv", "cow", "doe", 40);
     EXPECT_MENTIONS(
         succeeded(run(TABLE "model.from=old model.freeze=0 train.steps=2 train.out=new")).err,
-        "layer 2 is new", "14 are trained");
+        "prepared as they were for old", "layer 2 is new", "14 are trained");
     EXPECT(tensor_equal(weight_in("old", "0.weight"), weight_in("new", "0.weight")));
     EXPECT_STOPS(TABLE "model.from=old model.hidden=7", 2, "model.hidden cannot change");
     EXPECT_MENTIONS(run(TABLE "model.from=old model.freeze=body").err, "model.freeze", "body");

@@ -101,6 +101,10 @@ TEST(a_bad_config_names_file_line_and_cure) {
          "c.yaml:3", "line 2 has a no-break space"},
         {"model: {name: \"\\e[2J\\n\"}", "c.yaml:1", "\"\\x1b[2J\\x0a\""},
         {"data: {name: csv, path: a, fill: avg}", "c.yaml:1: data.fill", "median"},
+        {"data: {name: csv, path: a, max_length: 9}", "c.yaml:1: data.max_length",
+         "with data.text"},
+        {"data: {name: csv, path: a, text: b, drop: c}", "c.yaml:1: data.drop",
+         "without data.text"},
         {"- train", "c.yaml:1", "keys with values"},
         {"# nothing", "c.yaml", "empty"},
     };

@@ -261,6 +261,23 @@ static bool drop_inapplicable(Config *config) {
     return true;
 }
 
+/* Likewise within csv, which is a table of inputs or, with data.text, a column of texts. */
+static bool drop_other_csv_keys(Config *config) {
+    const Value *text = &config->data_text;
+    if (strcmp(config->data_name.text, "csv") != 0) return true;
+    const char *others =
+        text->is_set ? "data.drop, data.fill, data.categories" : "data.tokenizer, data.max_length";
+    for (const Key *key = config_keys; key < config_keys + config_key_count; key++) {
+        Value *value = value_of(config, key);
+        if (!value->is_set || !is_among(key->full_name, others)) continue;
+        if (value->source >= text->source)
+            return FAIL("%s: %s is only for a table %s data.text", value->where, key->full_name,
+                        text->is_set ? "without" : "with");
+        value_free(value);
+    }
+    return true;
+}
+
 /* A word in any letter case, or a number. */
 static bool check_fill(Value *fill) {
     if (!fill->is_set) return true;
@@ -278,7 +295,8 @@ bool config_finish(Config *config) {
     if (!choose_one(&config->train_epochs, &config->train_steps, "train.epochs or train.steps") ||
         !choose_one(&config->data_val_fraction, &config->data_val_path,
                     "data.val_path or data.val_fraction") ||
-        !drop_inapplicable(config) || !check_fill(&config->data_fill))
+        !drop_inapplicable(config) || !drop_other_csv_keys(config) ||
+        !check_fill(&config->data_fill))
         return false;
 
     const Value *nesterov = &config->optimizer_nesterov, *device = &config->train_device,

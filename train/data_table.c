@@ -118,6 +118,11 @@ static bool open_and_split(Data *data, Tables *tables, const Config *config) {
     Tensor *targets = table_encode_targets(tables->encoding, table);
     TensorList split = rows_split(config, targets);
     if (!split.items) return false;
+    if (is_new && is_fitted)
+        fprintf(stderr,
+                "taper: the columns are prepared as they were for %s, whatever data.drop, "
+                "data.fill and data.categories say\n",
+                config->model_from.text);
     Tensor *training = split.items[0], *held_out = split.items[1];
     if ((!is_fitted && !fit_inputs(tables->encoding, table, training, config)) ||
         (is_new &&

@@ -81,6 +81,9 @@ bool plan_init(TrainingPlan *plan, Task *task, const Config *c) {
     if (watcher && !task->val)
         return MISUSE("%s: train.patience and the plateau schedule need a validation set",
                       watcher->where);
+    if (c->train_label_smoothing.number > 0 && task->data.problem.goal == GOAL_VALUE)
+        return MISUSE("%s: train.label_smoothing is for classes, but the target is a value",
+                      c->train_label_smoothing.where);
     TrainerOptions *o = &plan->options;
     *o = task_objective(task);
     o->val = task->val;

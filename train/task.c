@@ -105,6 +105,24 @@ static bool try_model(const Task *task, const Config *config) {
                config->model_layers.where, shape_repr(tensor_shape(outputs)), shape_repr(wanted));
 }
 
+/* Batch norm trains on batches of one only where each channel still has several values. */
+static bool try_lone_samples(const Task *task, const Config *config) {
+    if (config->data_batch_size.integer > 1 && dataset_length(task->data.train) != 1) return true;
+    TENSOR_SCOPE;
+    NO_GRAD;
+    TensorList buffers = module_named_buffers(task->model).tensors;
+    AUTO_FREE Tensor **kept = buffers.items ? new_array(buffers.count, sizeof(Tensor *)) : NULL;
+    if (!kept) return false;
+    for (int i = 0; i < buffers.count; i++) kept[i] = tensor_clone(buffers.items[i]);
+    if (!task_forward(task, tensor_to(blank_input(&task->data.problem), .device = task->device)))
+        return MISUSE(
+            "%s: this model needs a data.batch_size of 2 or more, and as many samples: %s",
+            config->data_batch_size.where, taper_error());
+    for (int i = 0; i < buffers.count; i++)
+        if (!tensor_copy_(buffers.items[i], kept[i])) return false;
+    return true;
+}
+
 static bool freeze(Module *model, const Value *patterns) {
     for (int i = 0; i < patterns->name_count; i++)
         if (!module_freeze(model, patterns->names[i]))
@@ -146,7 +164,8 @@ bool task_start(Task *task, Config *config) {
         !model_set_class_names(task->model, (const char *const *)p->class_names, p->outputs))
         return false;
     return freeze(task->model, &config->model_freeze) && try_model(task, config) &&
-           open_training(task, config) && open_validation(task, config);
+           try_lone_samples(task, config) && open_training(task, config) &&
+           open_validation(task, config);
 }
 
 bool task_save(const Task *task, const char *folder) {

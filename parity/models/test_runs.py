@@ -28,7 +28,9 @@ class Runs(unittest.TestCase):
             with self.subTest(name):
                 settings = f"data.path=text model.name={name} train.out={name} train.steps=100"
                 taper("train", "char-gpt", *settings.split(), *TINY.split())
-                ours = taper("generate", name, "--prompt", prompt, "--temperature=0", "--max-tokens=6")
+                ours = taper(
+                    "generate", name, "--prompt", prompt, "--temperature=0", "--max-tokens=6"
+                )
                 tokenizer = AutoTokenizer.from_pretrained(folder / name)
                 model = AutoModelForCausalLM.from_pretrained(folder / name)
                 inputs = tokenizer(prompt, return_tensors="pt")
