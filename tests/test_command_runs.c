@@ -233,7 +233,9 @@ TEST(fine_tuning_keeps_the_body_and_renews_the_head_for_other_classes) {
                         "&& cmp old/model.safetensors same/model.safetensors"));
     write_table("t.csv", "cow", "doe", 40);
     EXPECT_MENTIONS(
-        succeeded(run(TABLE "model.from=old model.freeze=0 train.steps=2 train.out=new")).err,
+        succeeded(
+            run(TABLE "model.from=old model.freeze=0 data.drop=y train.steps=2 train.out=new"))
+            .err,
         "prepared as they were for old", "layer 2 is new", "14 are trained");
     EXPECT(tensor_equal(weight_in("old", "0.weight"), weight_in("new", "0.weight")));
     EXPECT_STOPS(TABLE "model.from=old model.hidden=7", 2, "model.hidden cannot change");

@@ -107,6 +107,19 @@ bool rows_fit_problem(Problem *problem, const TableEncoding *encoding, Tensor *t
     return names && problem_set_classes(problem, names, count);
 }
 
+/* A recipe's own keys are not worth a word. */
+static void note_unused_keys(const Config *config) {
+    const Value *given[] = {&config->data_drop, &config->data_fill, &config->data_categories};
+    bool has_any = false;
+    for (int i = 0; i < TAPER_LENGTH(given); i++)
+        has_any |= given[i]->is_set && given[i]->source >= config->model_from.source;
+    if (has_any)
+        fprintf(stderr,
+                "taper: the columns are prepared as they were for %s, whatever data.drop, "
+                "data.fill and data.categories say\n",
+                config->model_from.text);
+}
+
 static bool open_and_split(Data *data, Tables *tables, const Config *config) {
     if (!sheet_open(&tables->val, config->data_path.text, config->data_delimiter.text,
                     config->data_decimal.text))
@@ -118,11 +131,7 @@ static bool open_and_split(Data *data, Tables *tables, const Config *config) {
     Tensor *targets = table_encode_targets(tables->encoding, table);
     TensorList split = rows_split(config, targets);
     if (!split.items) return false;
-    if (is_new && is_fitted)
-        fprintf(stderr,
-                "taper: the columns are prepared as they were for %s, whatever data.drop, "
-                "data.fill and data.categories say\n",
-                config->model_from.text);
+    if (is_new && is_fitted) note_unused_keys(config);
     Tensor *training = split.items[0], *held_out = split.items[1];
     if ((!is_fitted && !fit_inputs(tables->encoding, table, training, config)) ||
         (is_new &&
