@@ -20,7 +20,7 @@ static const char *find_in(const Published *set, const char *folder, const char 
     const char *const subfolders[] = {"", "raw/", set->subfolder}, *dash = strstr(name, "-idx");
     for (int s = 0; s < TAPER_LENGTH(subfolders); s++)
         for (int form = 0; form < (dash ? 4 : 1); form++) {
-            const char *path = path_join(folder, taper_format("%s%s", subfolders[s], name));
+            char *path = (char *)path_join(folder, taper_format("%s%s", subfolders[s], name));
             if (!path) return NULL;
             if (form & 2) strchr(path, '\0')[-(int)strlen(dash)] = '.';
             if (form & 1) *strrchr(path, '.') = '\0';
