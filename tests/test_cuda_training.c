@@ -287,11 +287,13 @@ static Tensor *losses_of(const char *folder) {
     return losses_in(read_file(text("%s/metrics.jsonl", folder), NULL));
 }
 
-/* Without dropout, since the devices draw other masks. */
+/* Without dropout, since the devices draw other masks. With its usual eps, Adam turns a gradient
+ * that is only rounding into a whole step, and even two instruction sets part ways. */
 TEST_EACH_ON_GPU(fashion_cnn_follows_the_cpus_losses, precision_count) {
     setenv("TAPER_CUDA_DISABLE", "tf32", true);
     write_data(_i == 0 ? 28 : 12);
-    const char *command = text(CNN "model.dropout=0 train.precision=%s", precisions[_i].name);
+    const char *command =
+        text(CNN "model.dropout=0 optimizer.eps=1e-4 train.precision=%s", precisions[_i].name);
     succeeded(run("%s train.device=cpu train.out=cpu", command));
     EXPECT_MENTIONS(succeeded(run("%s train.out=gpu", command)).err, "device  cuda:0, ");
     Tensor *losses = losses_of("gpu");
