@@ -90,7 +90,7 @@ void *blas_symbol(const char *name) { return is_there() ? dlsym(blas.library, na
 /* With AVX-512, ours are measured faster. And an OpenBLAS that is older than the CPU falls back to
  * narrow kernels, which ours outrun. */
 static bool is_worth_calling(void) {
-    return isa_vector_bytes() < 64 && is_there() && blas.vector_bytes >= isa_vector_bytes();
+    return 0 && is_there() && blas.vector_bytes >= isa_vector_bytes();
 }
 
 const char *taper_blas_description(void) {

@@ -60,7 +60,7 @@ typedef struct {
 
     /* The rest is for floats only. */
 
-    /* Each does images `begin` up to `end` of a Pooling. */
+    /* Each does `begin` up to `end` of a Pooling: of all images' rows of windows, and of images. */
     void (*max_pool)(void *pooling, int64_t begin, int64_t end);
     void (*max_unpool)(void *pooling, int64_t begin, int64_t end);
     SoftmaxSums (*softmax_sums)(const void *x, int64_t count);

@@ -49,11 +49,6 @@ static bool multiply_real(const char *caller, const Matmul *matmul) {
     Product product = as_product(&m);
     if (blas_multiply(&product))
         return finish_separately(caller, &m) && unstage(caller, matmul->out, m.out);
-    /* Our kernel reads A where it lies, once for each tile of columns. */
-    if (product.columns >= BLOCK_COLUMNS / 2 &&
-        !(m.a = staged_lines(caller, m.a, m.a->shape.ndim - 1)))
-        return false;
-    product = as_product(&m);
     return product_run(caller, &product) && unstage(caller, matmul->out, m.out);
 }
 

@@ -35,9 +35,10 @@ static int64_t count_slices(const Plan *plan) {
 static void choose_blocks(Plan *plan) {
     const Product *p = &plan->product;
     int64_t tile_columns = kernels_for(p->dtype)->tile_columns;
-    int64_t wanted = (int64_t)BLOCKS_PER_THREAD * taper_get_num_threads();
+    int64_t threads = taper_get_num_threads(), wanted = BLOCKS_PER_THREAD * threads;
     bool is_vector = has_vector_operand(p);
     int64_t row_blocks = ceil_div(plan->rows, is_vector ? VECTOR_BLOCK : BLOCK_ROWS);
+    if (row_blocks > threads) row_blocks = round_up(row_blocks, threads);
     plan->block_rows = round_up(ceil_div(plan->rows, row_blocks), TILE_ROWS);
     plan->block_columns = min_i64(p->columns, is_vector ? VECTOR_BLOCK : BLOCK_COLUMNS);
     for (;;) {
@@ -47,7 +48,9 @@ static void choose_blocks(Plan *plan) {
         if (blocks >= wanted ||
             plan->block_rows * plan->block_columns * plan->slice_depth < 2L * BLOCK_WORK)
             return;
-        if (plan->block_columns > tile_columns)
+        if (packs_a(p) && plan->block_rows > plan->block_columns && plan->block_rows > 4 * TILE_ROWS)
+            plan->block_rows = round_up(plan->block_rows / 2, TILE_ROWS);
+        else if (plan->block_columns > tile_columns)
             plan->block_columns = round_up(ceil_div(plan->block_columns, 2), tile_columns);
         else if (plan->block_rows > BLOCK_ROWS / 2)
             plan->block_rows = round_up(plan->block_rows / 2, TILE_ROWS);

@@ -7,6 +7,8 @@
 
 #include <taper/options.h>
 
+#include "engine/dtype.h"
+
 /* Position (i * size[1] + j) * size[2] + k lies i * stride[0] + j * stride[1] + k * stride[2]
  * elements from the start. */
 typedef struct {
@@ -62,6 +64,14 @@ static inline bool has_vector_operand(const Product *p) {
     return (p->columns <= 2 || p->a.rows.size[2] == 1) && p->a.depth.size[2] >= 32 &&
            axis_is_plain(&p->a.rows) && axis_is_plain(&p->a.depth) && axis_is_plain(&p->b.depth) &&
            axis_is_plain(&p->c.rows) && !p->a_has_columns;
+}
+
+/* Whether each block copies its part of A, as it does its part of B. That pays if it is read many
+ * times, and its lines lie so far apart that they crowd into a few sets of the caches. */
+static inline bool packs_a(const Product *p) {
+    int64_t size = dtype_size(p->dtype), across = p->a.rows.stride[2], along = p->a.depth.stride[2];
+    bool is_crowded = along == 1 ? across * size % 4096 == 0 : along * size >= 1024;
+    return is_crowded && p->columns >= 128 && !p->a_has_columns;
 }
 
 /* Such a product takes up to this many rows and columns in one call. */

@@ -74,8 +74,6 @@ static void multiply_unmasked(Panel *p, const ScoreTile *t, TileRows kind, Grid 
         p->c = c.data + row * c.row_stride + first_column + left;
         p->columns = columns - left;
         p->depth = end - begin;
-        /* A short last tile computes the first row again. */
-        for (int64_t i = p->rows; i % TILE_ROWS; i++) p->a_rows[i] = 0;
         multiply_panel(p);
     }
 }
@@ -91,18 +89,18 @@ static void multiply_tile(const ScoreTile *t, TileRows kind, int64_t features, G
     Panel p;
     p.bias = p.next_b = NULL;
     p.applies_relu = false;
-    for (int64_t i = 0; i < rows; i++) p.c_rows[i] = i * c.row_stride;
+    p.neighbours = a.column_stride == 1 ? NEIGHBOURS_IN_DEPTH : NEIGHBOURS_IN_ROWS;
+    for (int64_t i = 0; i < rows; i++) p.a_rows[i] = i * a.row_stride, p.c_rows[i] = i * c.row_stride;
     for (int64_t k = 0; k < min_i64(depth, PANEL_DEPTH); k++)
         p.a_depth[k] = k * a.column_stride, b_rows[k] = k * b.row_stride;
 
     for (int64_t k = 0; k == 0 || k < depth; k += PANEL_DEPTH)
         for (int64_t j = 0; j < columns; j += TILE_COLUMNS) {
-            for (int64_t i = 0; i < rows; i++) p.a_rows[i] = i * a.row_stride;
             p.rows = rows;
             p.columns = min_i64(TILE_COLUMNS, columns - j);
             p.depth = min_i64(PANEL_DEPTH, depth - k);
             p.adds_to_c = adds || k > 0;
-            pack(&p, buffer, b.data + k * b.row_stride + j * b.column_stride, b_rows,
+            pack_b(&p, buffer, b.data + k * b.row_stride + j * b.column_stride, b_rows,
                  b.column_stride, true);
             multiply_unmasked(&p, t, kind, c, a, j, k);
         }

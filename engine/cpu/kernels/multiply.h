@@ -1,116 +1,13 @@
-/* The matrix product's kernel. A tile of C, TILE_ROWS by TILE_COLUMNS, stays in registers while
- * the depth passes: each step loads a row of B, and adds it to every row of the tile, times that
- * row's element of A. B is packed into a panel that stays in cache; A is read where it lies. */
+/* A block of a product. It is cut along the depth into passes, and each pass along the columns into
+ * panels of B that stay in the first-level cache. */
 #ifndef TAPER_KERNELS_MULTIPLY_H
 #define TAPER_KERNELS_MULTIPLY_H
 
 #include "engine/cpu/denormals.h"
 #include "engine/cpu/kernels/multiply_vector.h"
-#include "engine/cpu/kernels/transpose.h"
-#include "engine/cpu/product.h"
+#include "engine/cpu/kernels/panel.h"
 
-/* With a register for each vector of B's row and one for A's element, these fill the registers. */
-#define TILE_VECTORS (VECTOR_REGISTERS / 8)
-enum { TILE_COLUMNS = TILE_VECTORS * LANES, PANEL_DEPTH = 256 };
-
-/* A block's rows, times one panel of B. Offsets are in elements. */
-typedef struct {
-    const Element *a, *b, *bias;
-    Element *c;
-    int64_t rows, columns, depth, b_stride;
-    bool adds_to_c, applies_relu;
-    /* The next panel before it is packed, if it is worth fetching early: some runs of elements. */
-    const Element *next_b;
-    int64_t next_runs, next_length, next_stride, runs_per_tile;
-    int64_t a_rows[BLOCK_ROWS], c_rows[BLOCK_ROWS], a_depth[PANEL_DEPTH];
-} Panel;
-
-static ALWAYS_INLINE void store_tile(const Panel *p, int64_t first_row, int vectors,
-                                     Vector sums[TILE_ROWS][TILE_VECTORS]) {
-    int64_t rows = p->rows - first_row, last_columns = p->columns - (int64_t)(vectors - 1) * LANES;
-    bool adds_to_c = p->adds_to_c, applies_relu = p->applies_relu;
-    UNROLLED for (int i = 0; i < TILE_ROWS; i++) {
-        if (i >= rows) continue;
-        Element *c = p->c + p->c_rows[first_row + i];
-        UNROLLED for (int64_t v = 0; v < vectors; v++) {
-            int64_t count = v + 1 < vectors ? LANES : last_columns;
-            Vector sum = sums[i][v];
-            if (adds_to_c) sum += vector_load(c + v * LANES, count);
-            if (applies_relu) sum = vector_select(sum < 0, vector_of(0), sum);
-            vector_store(c + v * LANES, sum, count);
-        }
-    }
-}
-
-/* Asks for what would otherwise be waited for: this tile of C, and its share of the next panel. */
-static ALWAYS_INLINE void fetch_ahead(const Panel *p, int64_t first_row, int vectors) {
-    enum { LINE = CACHE_LINE / sizeof(Element) };
-    for (int64_t i = first_row; i < min_i64(first_row + TILE_ROWS, p->rows); i++)
-        for (int j = 0; j < vectors * LANES; j += LINE)
-            __builtin_prefetch(p->c + p->c_rows[i] + j, 1, 2);
-    if (!p->next_b) return;
-    int64_t first = first_row / TILE_ROWS * p->runs_per_tile;
-    for (int64_t run = first; run < min_i64(first + p->runs_per_tile, p->next_runs); run++)
-        for (int64_t j = 0; j < p->next_length; j += LINE)
-            __builtin_prefetch(p->next_b + run * p->next_stride + j, 0, 2);
-}
-
-static ALWAYS_INLINE void multiply_tiles(const Panel *p, int vectors, bool a_has_columns) {
-    int64_t last_columns = p->columns - (int64_t)(vectors - 1) * LANES;
-    Vector start[TILE_VECTORS];
-    UNROLLED for (int64_t v = 0; v < vectors; v++) start[v] =
-        p->bias ? vector_load(p->bias + v * LANES, p->columns - v * LANES) : vector_of(0);
-
-    for (int64_t first_row = 0; first_row < p->rows; first_row += TILE_ROWS) {
-        const Element *a[TILE_ROWS], *b = p->b;
-        Vector sums[TILE_ROWS][TILE_VECTORS];
-        if (p->depth > PANEL_DEPTH / 2) fetch_ahead(p, first_row, vectors);
-        UNROLLED for (int i = 0; i < TILE_ROWS; i++) {
-            a[i] = p->a + p->a_rows[first_row + i];
-            UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = start[v];
-        }
-        for (int64_t k = 0; k < p->depth; k++) {
-            Vector row[TILE_VECTORS];
-            UNROLLED for (int64_t v = 0; v < vectors; v++) row[v] =
-                vector_load(b + k * p->b_stride + v * LANES, LANES);
-            UNROLLED for (int i = 0; i < TILE_ROWS; i++) {
-                const Element *factor = a[i] + p->a_depth[k];
-                UNROLLED for (int64_t v = 0; v < vectors; v++) {
-                    int64_t count = v + 1 < vectors ? LANES : last_columns;
-                    sums[i][v] += row[v] * (a_has_columns ? vector_load(factor + v * LANES, count)
-                                                          : vector_of(*factor));
-                }
-            }
-        }
-        store_tile(p, first_row, vectors, sums);
-    }
-}
-
-/* A loop of its own for each width, so that narrow products waste no work. */
-static __attribute__((noinline)) void multiply_panel(const Panel *p) {
-    switch (ceil_div(p->columns, LANES)) {
-    case 1: multiply_tiles(p, 1, false); break;
-#if TILE_VECTORS > 2
-    case 2: multiply_tiles(p, 2, false); break;
-    case 3: multiply_tiles(p, 3, false); break;
-#endif
-    default: multiply_tiles(p, TILE_VECTORS, false); break;
-    }
-}
-
-/* The same for an A that has columns. Only the last panel has a vector to mask. */
-static __attribute__((noinline)) void multiply_panel_by_columns(Panel *p) {
-    if (p->columns == TILE_COLUMNS) {
-        multiply_tiles(p, TILE_VECTORS, true);
-        return;
-    }
-    for (int64_t left = p->columns; left > 0; left -= LANES) {
-        p->columns = min_i64(left, LANES);
-        multiply_tiles(p, 1, true);
-        p->a += p->columns, p->b += p->columns, p->c += p->columns;
-        if (p->bias) p->bias += p->columns;
-    }
-}
+/* ---- Finding the operands ---- */
 
 /* Lists where `count` positions of an axis lie, from `first` on. */
 static void list_offsets(int64_t *offsets, const Axis *axis, int64_t first, int64_t count) {
@@ -125,38 +22,6 @@ static void list_offsets(int64_t *offsets, const Axis *axis, int64_t first, int6
         for (int64_t n = min_i64(axis->size[2] - k, end - offsets); n > 0; n--, offset += stride)
             *offsets++ = offset;
         if (++j == axis->size[1]) j = 0, i++;
-    }
-}
-
-/* Points the panel at its rows of B: where they lie if they are whole vectors and close together,
- * else at a copy in `buffer`, filled up with zeros. */
-static void pack(Panel *p, Element *buffer, const Element *b, const int64_t *rows,
-                 int64_t column_stride, bool evenly_spaced) {
-    int64_t width = round_up(p->columns, LANES), spacing = p->depth > 1 ? rows[1] - rows[0] : 1;
-    bool is_reused = p->rows > 2L * TILE_ROWS;
-    p->b = buffer;
-    p->b_stride = width;
-    if (p->depth == 0) return;
-
-    if (column_stride == 1 && evenly_spaced && width == p->columns &&
-        (spacing <= width || !is_reused)) {
-        p->b = b + rows[0];
-        p->b_stride = spacing;
-    } else if (column_stride == 1) {
-        for (int64_t k = 0; k < p->depth; k++)
-            for (int64_t j = 0; j < width; j += LANES)
-                vector_store(buffer + k * width + j, vector_load(b + rows[k] + j, p->columns - j),
-                             LANES);
-    } else {
-        if (width > p->columns)
-            for (int64_t k = 1; k <= p->depth; k++)
-                vector_store(buffer + k * width - LANES, vector_of(0), LANES);
-        if (evenly_spaced && spacing == 1)
-            transpose(buffer, width, b + rows[0], column_stride, p->depth, p->columns);
-        else
-            for (int64_t k = 0; k < p->depth; k++)
-                for (int64_t j = 0; j < p->columns; j++)
-                    buffer[k * width + j] = b[rows[k] + j * column_stride];
     }
 }
 
@@ -179,48 +44,158 @@ static void plan_fetch(Panel *p, const Product *product, const Element *next) {
                                ceil_div(MOST_FETCHED, p->next_length));
 }
 
-static void multiply_matrices(const Product *product, const ProductBlock *block) {
-    _Alignas(VECTOR_BYTES) Element buffer[PANEL_DEPTH * TILE_COLUMNS];
+/* Whether the offsets come in whole runs of `length` neighbours, but for a shorter rest. */
+static ALWAYS_INLINE bool are_runs(const int64_t *offsets, int64_t count, int length) {
+    int64_t strays = 0;
+    for (int64_t i = 0; i + length <= count; i += length)
+        UNROLLED for (int j = 1; j < length; j++) strays |= offsets[i + j] - offsets[i] - j;
+    return strays == 0;
+}
+
+static Neighbours neighbours_of(const Panel *p) {
+    if (are_runs(p->a_depth, p->depth, STEPS)) return NEIGHBOURS_IN_DEPTH;
+    return are_runs(p->a_rows, p->rows, TILE_ROWS) ? NEIGHBOURS_IN_ROWS : NO_NEIGHBOURS;
+}
+
+/* One pass over a block. */
+typedef struct {
+    const Product *product;
+    const ProductBlock *block;
+    const Element *a, *b, *bias;
+    Element *c;
     int64_t b_rows[PANEL_DEPTH];
-    const Element *a = (const Element *)product->a.data + block->batch * product->a.batch_stride;
-    const Element *b = (const Element *)product->b.data + block->batch * product->b.batch_stride;
-    const Element *bias = product->bias.data;
-    Element *c = (Element *)product->c.data + block->batch * product->c.batch_stride;
+    const Element *next_b; /* The next pass's first row, or NULL. */
+} Pass;
+
+/* ---- Three ways to take A ---- */
+
+static void multiply_in_place(Panel *p, const Pass *pass) {
+    _Alignas(CACHE_LINE) Element buffer[PANEL_DEPTH * TILE_COLUMNS];
+    const int64_t *columns = pass->block->columns, stride = pass->product->b.column_stride;
+    for (int64_t j = columns[0]; j < columns[1]; j += TILE_COLUMNS) {
+        p->columns = min_i64(TILE_COLUMNS, columns[1] - j);
+        p->c = pass->c + j;
+        p->bias = pass->bias ? pass->bias + j : NULL;
+        pack_b(p, buffer, pass->b + j * stride, pass->b_rows, stride,
+               is_evenly_spaced(&pass->product->b.depth));
+        const Element *next = pass->next_b ? pass->next_b + columns[0] * stride : NULL;
+        if (j + TILE_COLUMNS < columns[1] && p->depth > 0)
+            next = pass->b + pass->b_rows[0] + (j + TILE_COLUMNS) * stride;
+        plan_fetch(p, pass->product, next);
+        multiply_panel(p);
+    }
+}
+
+/* Copies A, which is transposed, in the order in which the tiles read it. */
+static void pack_tiles(Panel *p, Element *packed) {
+    enum { TOGETHER = 8 };
+    const int64_t rows = p->rows, depth = p->depth;
+    for (int64_t first = 0; first < depth; first += TOGETHER) {
+        int64_t end = min_i64(first + TOGETHER, depth);
+        for (int64_t row = 0; row < rows; row += TILE_ROWS) {
+            const int64_t *offsets = p->a_rows + row, height = min_i64(TILE_ROWS, rows - row);
+            const Element *from = p->a + offsets[0];
+            Element *to = packed + row * depth;
+            if (height == TILE_ROWS && p->neighbours == NEIGHBOURS_IN_ROWS)
+                for (int64_t k = first; k < end; k++)
+                    memcpy(to + k * TILE_ROWS, from + p->a_depth[k], sizeof(Element[TILE_ROWS]));
+            else
+                for (int64_t k = first; k < end; k++)
+                    for (int64_t i = 0; i < height; i++)
+                        to[k * TILE_ROWS + i] = p->a[offsets[i] + p->a_depth[k]];
+        }
+    }
+    for (int64_t i = 0; i < rows; i++) p->a_rows[i] = (i - i % TILE_ROWS) * depth + i % TILE_ROWS;
+    for (int64_t k = 0; k < depth; k++) p->a_depth[k] = k * TILE_ROWS;
+    p->neighbours = NEIGHBOURS_IN_ROWS;
+}
+
+/* Copies the rows of A, each of which is contiguous, side by side. */
+static void pack_rows(Panel *p, Element *packed) {
+    for (int64_t i = 0; i < p->rows; i++) {
+        memcpy(packed + i * p->depth, p->a + p->a_rows[i] + p->a_depth[0], p->depth * sizeof *packed);
+        p->a_rows[i] = i * p->depth;
+    }
+    for (int64_t k = 0; k < p->depth; k++) p->a_depth[k] = k;
+}
+
+/* Not inline, so that only these products need the stack. */
+static __attribute__((noinline)) void multiply_packed(Panel *p, const Pass *pass) {
+    _Alignas(CACHE_LINE) Element packed[BLOCK_ROWS * PANEL_DEPTH];
+    const Axis *depth = &pass->product->a.depth;
+    (depth->stride[2] == 1 && is_evenly_spaced(depth) ? pack_rows : pack_tiles)(p, packed);
+    p->a = packed;
+    multiply_in_place(p, pass);
+}
+
+/* Where A has columns, each of its elements is used once. Few rows and many columns at a time read
+ * it nearly in the order of memory. */
+enum { WIDE_ROWS = 3, WIDE_VECTORS = 4, WIDE_DEPTH = 32 };
+
+static ALWAYS_INLINE void multiply_wide_tile(const Panel *p, const Pass *pass, int64_t first_row,
+                                             int64_t j, int vectors, int64_t lanes) {
+    const int height = WIDE_ROWS;
+    Vector sums[WIDE_ROWS][WIDE_VECTORS];
+    const Element *a[WIDE_ROWS];
+    Element *c[WIDE_ROWS];
+    UNROLLED for (int i = 0; i < height; i++) {
+        a[i] = pass->a + p->a_rows[tile_row(p, first_row, i, height)] + j;
+        c[i] = pass->c + p->c_rows[tile_row(p, first_row, i, height)] + j;
+    }
+    FOR_EACH_SUM(i, v)
+    sums[i][v] = pass->bias ? vector_load(pass->bias + j + v * LANES, lanes) : vector_of(0);
+    for (int64_t k = 0; k < p->depth; k++)
+        FOR_EACH_SUM(i, v)
+    sums[i][v] += vector_load(pass->b + pass->b_rows[k] + j + v * LANES, lanes) *
+                  vector_load(a[i] + p->a_depth[k] + v * LANES, lanes);
+    if (p->adds_to_c) FOR_EACH_SUM(i, v) sums[i][v] += vector_load(c[i] + v * LANES, lanes);
+    if (p->applies_relu)
+        FOR_EACH_SUM(i, v) sums[i][v] = vector_select(sums[i][v] < 0, vector_of(0), sums[i][v]);
+    FOR_EACH_SUM(i, v) vector_store(c[i] + v * LANES, sums[i][v], lanes);
+}
+
+static void multiply_by_columns(const Panel *p, const Pass *pass) {
+    enum { WIDTH = WIDE_VECTORS * LANES };
+    for (int64_t row = 0; row < p->rows; row += WIDE_ROWS) {
+        int64_t j = pass->block->columns[0], end = pass->block->columns[1];
+        for (; j + WIDTH <= end; j += WIDTH) multiply_wide_tile(p, pass, row, j, WIDE_VECTORS, LANES);
+        for (; j < end; j += LANES) multiply_wide_tile(p, pass, row, j, 1, end - j);
+    }
+}
+
+/* ---- Passes ---- */
+
+static void multiply_matrices(const Product *product, const ProductBlock *block) {
+    Pass pass;
+    pass.product = product, pass.block = block;
+    pass.a = (const Element *)product->a.data + block->batch * product->a.batch_stride;
+    pass.b = (const Element *)product->b.data + block->batch * product->b.batch_stride;
+    pass.c = (Element *)product->c.data + block->batch * product->c.batch_stride;
+    pass.bias = product->bias.data;
+    if (pass.bias) pass.bias += block->batch * product->bias.batch_stride;
 
     Panel p;
     p.rows = block->rows[1] - block->rows[0];
-    list_offsets(p.a_rows, &product->a.rows, block->rows[0], p.rows);
     list_offsets(p.c_rows, &product->c.rows, block->rows[0], p.rows);
-    /* A short last tile computes the first row again, and does not store it. */
-    for (int64_t i = p.rows; i % TILE_ROWS; i++) p.a_rows[i] = p.a_rows[0];
-
-    int64_t depth = block->depth[1] - block->depth[0],
-            passes = max_i64(ceil_div(depth, PANEL_DEPTH), 1);
-    int64_t pass_depth = passes > 1 ? round_up(ceil_div(depth, passes), LANES) : depth;
-    for (int64_t pass = 0; pass < passes; pass++) {
-        p.depth = clamp_i64(depth - pass * pass_depth, 0, pass_depth);
-        p.adds_to_c = pass > 0;
-        p.applies_relu = pass == passes - 1 && product->activation == ACTIVATION_RELU;
-        list_offsets(p.a_depth, &product->a.depth, block->depth[0] + pass * pass_depth, p.depth);
-        list_offsets(b_rows, &product->b.depth, block->depth[0] + pass * pass_depth, p.depth);
-        for (int64_t j = block->columns[0]; j < block->columns[1]; j += TILE_COLUMNS) {
-            p.columns = min_i64(TILE_COLUMNS, block->columns[1] - j);
-            p.a = product->a_has_columns ? a + j : a;
-            p.c = c + j;
-            p.bias =
-                bias && pass == 0 ? bias + block->batch * product->bias.batch_stride + j : NULL;
-            pack(&p, buffer, b + j * product->b.column_stride, b_rows, product->b.column_stride,
-                 is_evenly_spaced(&product->b.depth));
-            bool is_last = j + TILE_COLUMNS >= block->columns[1];
-            int64_t next =
-                (is_last ? block->columns[0] : j + TILE_COLUMNS) * product->b.column_stride +
-                (is_last ? pass_depth * product->b.depth.stride[2] : 0);
-            plan_fetch(&p, product,
-                       p.depth == 0 || (is_last && pass == passes - 1) ? NULL
-                                                                       : b + b_rows[0] + next);
-            if (product->a_has_columns) multiply_panel_by_columns(&p);
-            else multiply_panel(&p);
-        }
+    int64_t depth = block->depth[1] - block->depth[0];
+    int64_t passes = max_i64(ceil_div(depth, product->a_has_columns ? WIDE_DEPTH : PANEL_DEPTH), 1);
+    int64_t pass_depth = passes > 1 ? round_up(ceil_div(depth, passes), 16) : depth;
+    for (int64_t i = 0; i < passes; i++, pass.bias = NULL) {
+        int64_t first = block->depth[0] + i * pass_depth;
+        p.depth = clamp_i64(block->depth[1] - first, 0, pass_depth);
+        p.adds_to_c = i > 0;
+        p.applies_relu = i == passes - 1 && product->activation == ACTIVATION_RELU;
+        list_offsets(p.a_rows, &product->a.rows, block->rows[0], p.rows);
+        list_offsets(p.a_depth, &product->a.depth, first, p.depth);
+        list_offsets(pass.b_rows, &product->b.depth, first, p.depth);
+        pass.next_b = first + pass_depth < block->depth[1]
+                          ? pass.b + pass.b_rows[0] + pass_depth * product->b.depth.stride[2]
+                          : NULL;
+        p.a = pass.a;
+        p.neighbours = neighbours_of(&p);
+        if (product->a_has_columns) multiply_by_columns(&p, &pass);
+        else if (packs_a(product) && p.depth > 0) multiply_packed(&p, &pass);
+        else multiply_in_place(&p, &pass);
     }
 }
 

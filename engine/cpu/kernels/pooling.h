@@ -1,4 +1,4 @@
-/* Max pooling, a vector of channels at a time. Backward finds the largest element again, which is
+/* Max pooling, a few vectors of channels at a time. Backward finds the largest element again, which is
  * cheaper than writing and reading its position. */
 #ifndef TAPER_KERNELS_POOLING_H
 #define TAPER_KERNELS_POOLING_H
@@ -33,67 +33,101 @@ static ALWAYS_INLINE Taps taps_at(const Pooling *p, int64_t image, int64_t y, in
         for (int64_t column = 0, offset = (taps).first + row * (taps).stride[0];                   \
              column < (taps).count[1]; column++, (number)++, (offset) += (taps).stride[1])
 
+enum { POOL_VECTORS = 4 };
+#define FOR_EACH_VECTOR(v) UNROLLED for (int64_t v = 0; v < vectors; v++)
+
 /* A later tap wins only if it is larger, or NaN. */
 static ALWAYS_INLINE Mask beats(Vector candidate, Vector largest) {
     return (candidate > largest) | math_isnan(candidate);
 }
 
 static ALWAYS_INLINE void pool_lanes(Element *out, const Element *values, const Element *x,
-                                     Taps taps, int64_t lanes) {
-    Vector largest = vector_of(-INFINITY), picked = largest;
-    if (taps.count[0] > 0 && taps.count[1] > 0) picked = vector_load(values + taps.first, lanes);
-    FOR_EACH_TAP(number, offset, taps) {
-        Vector candidate = vector_load(x + offset, lanes);
-        Mask wins = beats(candidate, largest);
-        largest = vector_select(wins, candidate, largest);
-        picked = vector_select(wins, vector_load(values + offset, lanes), picked);
+                                     Taps taps, int vectors, int64_t lanes) {
+    Vector largest[POOL_VECTORS], picked[POOL_VECTORS];
+    bool has_taps = taps.count[0] > 0 && taps.count[1] > 0;
+    FOR_EACH_VECTOR(v) {
+        largest[v] = vector_of(-INFINITY);
+        picked[v] = has_taps ? vector_load(values + taps.first + v * LANES, lanes) : largest[v];
     }
-    vector_store(out, picked, lanes);
+    FOR_EACH_TAP(number, offset, taps) FOR_EACH_VECTOR(v) {
+        Vector candidate = vector_load(x + offset + v * LANES, lanes);
+        Mask wins = beats(candidate, largest[v]);
+        largest[v] = vector_select(wins, candidate, largest[v]);
+        picked[v] = vector_select(wins, vector_load(values + offset + v * LANES, lanes), picked[v]);
+    }
+    FOR_EACH_VECTOR(v) vector_store(out + v * LANES, picked[v], lanes);
 }
 
 static ALWAYS_INLINE void unpool_lanes(Element *out, const Element *value, const Element *x,
-                                       Taps taps, int64_t lanes) {
-    Vector largest = vector_of(-INFINITY), added = vector_load(value, lanes);
-    Mask winner = {0};
-    FOR_EACH_TAP(number, offset, taps) {
-        Vector candidate = vector_load(x + offset, lanes);
-        Mask wins = beats(candidate, largest);
-        largest = vector_select(wins, candidate, largest);
-        winner = (wins & (Bits)number) | (~wins & winner);
+                                       Taps taps, int vectors, int64_t lanes, bool adds) {
+    Vector largest[POOL_VECTORS], winner[POOL_VECTORS];
+    FOR_EACH_VECTOR(v) largest[v] = vector_of(-INFINITY), winner[v] = vector_of(0);
+    FOR_EACH_TAP(number, offset, taps) FOR_EACH_VECTOR(v) {
+        Vector candidate = vector_load(x + offset + v * LANES, lanes);
+        Mask wins = beats(candidate, largest[v]);
+        largest[v] = vector_select(wins, candidate, largest[v]);
+        winner[v] = vector_select(wins, (Vector)((Mask){0} + (Bits)number), winner[v]);
     }
-    FOR_EACH_TAP(number, offset, taps) {
-        Vector share = vector_select(winner == (Bits)number, added, vector_of(0));
-        vector_store(out + offset, vector_load(out + offset, lanes) + share, lanes);
+    FOR_EACH_TAP(number, offset, taps) FOR_EACH_VECTOR(v) {
+        Element *to = out + offset + v * LANES;
+        Vector share = vector_select((Mask)winner[v] == (Bits)number,
+                                     vector_load(value + v * LANES, lanes), vector_of(0));
+        vector_store(to, adds ? vector_load(to, lanes) + share : share, lanes);
     }
 }
 
-static ALWAYS_INLINE void pool_image(const Pooling *p, int64_t image, bool reverse) {
+typedef enum { TAKE_LARGEST, TAKE_VALUES, WRITE_BACK, ADD_BACK } PoolingPass;
+
+static ALWAYS_INLINE void pool_channels(const Pooling *p, PoolingPass pass, Taps taps,
+                                        int64_t pixel, int64_t c, int vectors, int64_t lanes) {
     Element *out = p->out;
-    const Element *values = p->values, *x = p->x;
-    int64_t C = p->channels, pixel = image * p->pooled[0] * p->pooled[1] * C;
-    for (int64_t i = 0; i < p->pooled[0]; i++) {
-        for (int64_t j = 0; j < p->pooled[1]; j++, pixel += C) {
-            Taps taps = taps_at(p, image, i, j);
-            for (int64_t c = 0; c < C; c += LANES) {
-                if (reverse) unpool_lanes(out + c, values + pixel + c, x + c, taps, C - c);
-                else pool_lanes(out + pixel + c, values + c, x + c, taps, C - c);
-            }
+    const Element *x = p->x, *values = pass == TAKE_LARGEST ? x : p->values;
+    if (pass <= TAKE_VALUES) pool_lanes(out + pixel + c, values + c, x + c, taps, vectors, lanes);
+    else unpool_lanes(out + c, values + pixel + c, x + c, taps, vectors, lanes, pass == ADD_BACK);
+}
+
+/* Rows of windows count through all images. */
+static ALWAYS_INLINE void pool_rows(const Pooling *pooling, PoolingPass pass, int64_t begin,
+                                    int64_t end) {
+    enum { WIDTH = POOL_VECTORS * LANES };
+    const Pooling p = *pooling; /* A copy, which the stores cannot alias. */
+    int64_t C = p.channels, pixel = begin * p.pooled[1] * C;
+    for (int64_t row = begin; row < end; row++) {
+        int64_t image = row / p.pooled[0], y = row % p.pooled[0];
+        for (int64_t x = 0; x < p.pooled[1]; x++, pixel += C) {
+            Taps taps = taps_at(&p, image, y, x);
+            int64_t c = 0;
+            for (; c + WIDTH <= C; c += WIDTH) pool_channels(&p, pass, taps, pixel, c, POOL_VECTORS, LANES);
+            for (; c < C; c += LANES) pool_channels(&p, pass, taps, pixel, c, 1, C - c);
         }
     }
 }
 
 static void max_pool(void *pooling, int64_t begin, int64_t end) {
-    Pooling p = *(Pooling *)pooling; /* A copy, which the stores cannot alias. */
-    for (int64_t image = begin; image < end; image++) pool_image(&p, image, false);
+    const Pooling *p = pooling;
+    if (p->values == p->x) pool_rows(p, TAKE_LARGEST, begin, end);
+    else pool_rows(p, TAKE_VALUES, begin, end);
+}
+
+/* Whether each pixel is in exactly one window. */
+static bool windows_tile_image(const Pooling *p) {
+    const Window *w = &p->window;
+    for (int axis = 0; axis < 2; axis++)
+        if (w->stride[axis] != w->size[axis] || w->dilation[axis] != 1 ||
+            p->pooled[axis] * w->size[axis] - w->padding[axis] < p->image[axis])
+            return false;
+    return true;
 }
 
 static void max_unpool(void *pooling, int64_t begin, int64_t end) {
-    Pooling p = *(Pooling *)pooling;
-    int64_t size = p.image[0] * p.image[1] * p.channels;
-    for (int64_t image = begin; image < end; image++) {
-        memset((Element *)p.out + image * size, 0, size * sizeof(Element));
-        pool_image(&p, image, true);
-    }
+    const Pooling *p = pooling;
+    int64_t size = p->image[0] * p->image[1] * p->channels, rows = p->pooled[0];
+    if (windows_tile_image(p)) pool_rows(p, WRITE_BACK, begin * rows, end * rows);
+    else
+        for (int64_t image = begin; image < end; image++) {
+            memset((Element *)p->out + image * size, 0, size * sizeof(Element));
+            pool_rows(p, ADD_BACK, image * rows, (image + 1) * rows);
+        }
 }
 
 #endif

@@ -62,6 +62,20 @@ static ALWAYS_INLINE Vector vector_select(Mask condition, Vector yes, Vector no)
     return (Vector)((condition & (Mask)yes) | (~condition & (Mask)no));
 }
 
+/* sum + a b, in the register of the sum. Left to choose, gcc moves the sums of an unrolled loop
+ * from register to register, and then to memory. */
+static ALWAYS_INLINE Vector vector_add_product(Vector sum, Vector a, Vector b) {
+#if (defined(ISA_avx512) || defined(ISA_avx2)) && ELEMENT_SIZE == 4
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#elif defined(ISA_avx512) || defined(ISA_avx2)
+    __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return sum + a * b;
+#endif
+}
+
 /* The lanes of the first or second halves of a and b, in turn. */
 #define ZIPPED_LANE(lane, half) ((lane) / 2 + (lane) % 2 * LANES + (half) * (LANES / 2))
 #ifdef __clang__

@@ -2,7 +2,7 @@
 #ifndef TAPER_KERNELS_WINOGRAD_H
 #define TAPER_KERNELS_WINOGRAD_H
 
-#include "engine/cpu/kernels/multiply.h"
+#include "engine/cpu/kernels/panel.h"
 #include "engine/cpu/winograd.h"
 
 /* ---- The matrices: Toom and Cook's, for the points 0, ±3/4, ±3/2 and infinity. These round less
@@ -200,8 +200,9 @@ static void multiply_points(const Transformed *c, const Transformed *a, bool tra
     p.rows = rows, p.depth = depth, p.adds_to_c = adds, p.applies_relu = false,
     p.bias = p.next_b = NULL;
     p.b_stride = b->width;
-    for (int64_t i = 0; i < round_up(rows, TILE_ROWS); i++) {
-        p.a_rows[i] = i < rows ? i * (transposes_a ? 1 : a->width) : 0;
+    p.neighbours = transposes_a ? NEIGHBOURS_IN_ROWS : NEIGHBOURS_IN_DEPTH;
+    for (int64_t i = 0; i < rows; i++) {
+        p.a_rows[i] = i * (transposes_a ? 1 : a->width);
         p.c_rows[i] = i * c->width;
     }
     for (int64_t k = 0; k < depth; k++) p.a_depth[k] = k * (transposes_a ? a->width : 1);
