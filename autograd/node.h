@@ -23,6 +23,9 @@ typedef struct {
     Tensor *input[READABLE_INPUTS], *output;
     const void *state;
     const Shape *shape; /* Of the input whose gradient is asked for. */
+    /* That input's gradient so far, if nothing else has it; else NULL. A derivative that touches
+     * little of it may add to it in place, and return it. */
+    Tensor *sum;
     /* For a kernel that gives several gradients at once: which of the first FUSED_INPUTS inputs
      * will be asked for, and a place for each, NULL at first, that lasts until the last has been.
      */

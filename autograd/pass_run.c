@@ -47,8 +47,8 @@ bool pass_seed(const Pass *pass, Tensor *output, Tensor *grad) {
     return accumulate(pass, pass_find_step(pass, node_of(output)), grad);
 }
 
-/* Passes on what the derivative of `node` gave for one input. */
-static bool hand_back(const Pass *pass, const Node *node, int input, Step *earlier, Tensor *grad) {
+/* Passes on what the derivative of `node` gave for one input, unless that is the `sum` it was lent. */
+static bool hand_back(const Pass *pass, const Node *node, int input, Step *earlier, Tensor *grad, const Tensor *sum) {
     if (!grad) return false;
     const Node *like = earlier->node;
     if (grad != TENSOR_NONE && !shape_expands_to(&like->shape, &grad->shape))
@@ -57,7 +57,7 @@ static bool hand_back(const Pass *pass, const Node *node, int input, Step *earli
                        node->operation->name, SHOW(grad->shape), input, SHOW(like->shape));
     if (pass->detects_anomalies && !anomaly_check_gradient(pass->caller, node, input, grad))
         return false;
-    return accumulate(pass, earlier, grad);
+    return grad == sum || accumulate(pass, earlier, grad);
 }
 
 void step_drop_gradients(Step *step) {
@@ -93,7 +93,8 @@ static bool run_derivative(const Pass *pass, Node *node, Backward b) {
         Step *earlier = pass_wanted_step(pass, node->inputs[i]);
         if (!earlier) continue;
         b.shape = &earlier->node->shape;
-        if (!hand_back(pass, node, i, earlier, node->operation->derivative(&b, i))) return false;
+        b.sum = is_tensor(earlier->grad) && pass_owns(pass, earlier->grad) ? earlier->grad : NULL;
+        if (!hand_back(pass, node, i, earlier, node->operation->derivative(&b, i), b.sum)) return false;
     }
     return true;
 }
@@ -143,7 +144,7 @@ static bool run_function(const Pass *pass, const Step *step) {
     for (int i = 0; i < grads.count; i++) {
         Step *earlier = pass_wanted_step(pass, node->inputs[i]);
         if (!earlier || grads.items[i] == TENSOR_NONE) continue; /* Here it is none, not zero. */
-        if (!hand_back(pass, node, i, earlier, grads.items[i])) return false;
+        if (!hand_back(pass, node, i, earlier, grads.items[i], NULL)) return false;
     }
     return grads.items;
 }

@@ -41,6 +41,15 @@ static inline int64_t grain_of(int64_t item_size) {
     return max_i64(GRAIN / max_i64(item_size, 1), 1);
 }
 
+/* A grain of at most `grain` that cuts `count` into a power of two of blocks, if they are few. Three
+ * blocks would leave one of two threads idle, and move a tensor's middle from core to core. */
+static inline int64_t even_grain(int64_t count, int64_t grain) {
+    enum { MANY_BLOCKS = 64 };
+    int64_t blocks = 1;
+    while (blocks * grain < count && blocks < MANY_BLOCKS) blocks *= 2;
+    return clamp_i64(ceil_div(count, blocks), 1, grain);
+}
+
 /* Evenly spaced elements. The stride is in bytes. */
 typedef struct {
     char *data;

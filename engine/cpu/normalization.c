@@ -49,7 +49,8 @@ static void run_blocks(void *context, int64_t begin, int64_t end) {
 }
 
 static void cut_into_blocks(Job *job, int64_t fewest_rows) {
-    job->block_rows = clamp_i64(grain_of(job->arrays->plan.channels), fewest_rows, MOST_ROWS);
+    int64_t rows = min_i64(grain_of(job->arrays->plan.channels), MOST_ROWS);
+    job->block_rows = max_i64(even_grain(job->rows, rows), fewest_rows);
     job->blocks = ceil_div(job->rows, job->block_rows);
 }
 

@@ -8,7 +8,8 @@
 enum {
     BLOCK_WORK = 1 << 19, /* Multiplications that are worth handing to another thread. */
     BLOCKS_PER_THREAD = 6,
-    MAX_SLICES = 32,
+    FEWEST_ROWS = 4 * TILE_ROWS,
+ MAX_SLICES = 32,
     SLICE_DEPTH = 1024,
 };
 
@@ -48,11 +49,11 @@ static void choose_blocks(Plan *plan) {
         if (blocks >= wanted ||
             plan->block_rows * plan->block_columns * plan->slice_depth < 2L * BLOCK_WORK)
             return;
-        if (packs_a(p) && plan->block_rows > plan->block_columns && plan->block_rows > 4 * TILE_ROWS)
+        if (packs_a(p) && plan->block_rows > plan->block_columns && plan->block_rows > FEWEST_ROWS)
             plan->block_rows = round_up(plan->block_rows / 2, TILE_ROWS);
         else if (plan->block_columns > tile_columns)
             plan->block_columns = round_up(ceil_div(plan->block_columns, 2), tile_columns);
-        else if (plan->block_rows > BLOCK_ROWS / 2)
+        else if (plan->block_rows > (blocks < threads ? FEWEST_ROWS : BLOCK_ROWS / 2))
             plan->block_rows = round_up(plan->block_rows / 2, TILE_ROWS);
         else return;
     }

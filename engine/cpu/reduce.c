@@ -115,7 +115,7 @@ bool cpu_reduce(const char *caller, ReduceOp op, Tensor *out, const Tensor *x, d
         r.width = min_i64(r.results.size[0], CHUNK);
     int64_t work = r.width * r.elements.numel;
     if (r.results.numel < r.width * ENOUGH_BLOCKS)
-        r.pieces = clamp_i64(work / GRAIN, 1, ENOUGH_BLOCKS);
+        while (2 * r.pieces * GRAIN <= work && r.pieces < ENOUGH_BLOCKS) r.pieces *= 2;
 
     TENSOR_SCOPE;
     if (r.pieces > 1) {

@@ -90,12 +90,23 @@ static int64_t even_blocks(int64_t tiles, int64_t most) {
     return round_up(ceil_div(tiles, ceil_div(tiles, most)), TILE_ROWS);
 }
 
+/* Narrow blocks repeat work, so they are only for threads that would otherwise have none. There
+ * are `others` blocks for each of columns. Returns how many there are in all. */
+static int64_t cut_columns(Winograd *w, int64_t others) {
+    for (w->block_columns = WINOGRAD_CHANNELS;; w->block_columns /= 2) {
+        int64_t blocks = others * ceil_div(w->outputs.channels, w->block_columns);
+        if (blocks >= taper_get_num_threads() || w->block_columns == WIDEST_VECTOR) return blocks;
+    }
+}
+
 static bool convolve(const char *caller, Winograd *w, DType dtype) {
     const struct WinogradKernels *kernels = kernels_for(dtype)->winograd;
     int64_t depth = w->patches.channels, columns = min_i64(w->outputs.channels, WINOGRAD_CHANNELS);
     int64_t column_blocks = ceil_div(w->outputs.channels, WINOGRAD_CHANNELS);
+    int64_t threads = taper_get_num_threads();
     if (w->tiles > 2 * w->outputs.channels) {
-        w->block_tiles = even_blocks(w->tiles, WITH_SHARED_KERNELS);
+        w->block_tiles = even_blocks(w->tiles, clamp_i64(w->tiles / threads, TILE_ROWS, WITH_SHARED_KERNELS));
+        w->block_columns = WINOGRAD_CHANNELS;
         w->all_kernels = sized(depth, columns);
         return allocate(caller, &w->all_kernels, column_blocks, dtype) &&
                run_blocks(caller, w, dtype, kernels->share_kernels,
@@ -105,12 +116,14 @@ static bool convolve(const char *caller, Winograd *w, DType dtype) {
                           (WinogradScratch){.patches = sized(w->block_tiles, depth),
                                             .sums = sized(w->block_tiles, columns)});
     }
-    w->block_tiles = even_blocks(w->tiles, WITH_OWN_KERNELS);
+    int64_t tile_blocks = ceil_div(threads, ceil_div(w->outputs.channels, WIDEST_VECTOR));
+    w->block_tiles = even_blocks(w->tiles, clamp_i64(w->tiles / tile_blocks, FEWEST_TILES, WITH_OWN_KERNELS));
+    int64_t blocks = cut_columns(w, ceil_div(w->tiles, w->block_tiles));
     w->all_patches = sized(w->tiles, depth);
     return allocate(caller, &w->all_patches, 1, dtype) &&
            run_blocks(caller, w, dtype, kernels->share_patches, w->tiles, (WinogradScratch){0}) &&
            run_blocks(caller, w, dtype, kernels->convolve,
-                      ceil_div(w->tiles, w->block_tiles) * column_blocks,
+                      blocks,
                       (WinogradScratch){.second = sized(WINOGRAD_CHANNELS, columns),
                                         .sums = sized(w->block_tiles, columns)});
 }
@@ -135,7 +148,7 @@ static bool find_weight(const char *caller, Winograd *w, Tensor *weight) {
     WinogradScratch scratch = {sized(w->block_tiles, rows), sized(w->block_tiles, columns),
                                sized(rows, columns)};
     if (!run_blocks(caller, w, weight->dtype, kernels_for(weight->dtype)->winograd->weight_gradient,
-                    slices * blocks, scratch))
+                    cut_columns(w, slices * ceil_div(C, WINOGRAD_CHANNELS)), scratch))
         return false;
     const int64_t *stride = weight->stride;
     Tensor total = tensor_borrow(weight, (Layout){SHAPE(1, O, C, 3, 3),

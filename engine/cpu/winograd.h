@@ -32,14 +32,15 @@ typedef struct {
     ConvRole result;
     /* Patches come from the first, and tiles belong to the second. */
     TiledImages patches, outputs;
-    int64_t tiles, tiles_down, tiles_across, block_tiles;
+    int64_t tiles, tiles_down, tiles_across;
+ int64_t block_tiles, block_columns; /* At most WINOGRAD_CHANNELS of the second. */
     void *weight; /* Contiguous. For its gradient, there is one for each slice of the tiles. */
     int64_t slice_tiles;
     const void *bias;
     Activation activation;
 
     /* The smaller operand is transformed once, for all threads. The other's data is NULL. Kernels
-     * lie in blocks of WINOGRAD_CHANNELS columns, one after another. */
+     * lie in blocks of columns, one after another. */
     Transformed all_patches, all_kernels;
 } Winograd;
 

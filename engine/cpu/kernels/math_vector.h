@@ -51,12 +51,10 @@ static ALWAYS_INLINE Exponential exponential_of(Vector x) {
     /* x = n log 2 + r, with log 2 in two parts, the first of which multiplies exactly. */
     Vector n = (x * 1.44269504F + shifter) - shifter;
     Vector r = x - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F;
-    Vector series = r * (1.0F / 5040) + 1.0F / 720;
-    series = series * r + 1.0F / 120;
-    series = series * r + 1.0F / 24;
-    series = series * r + 1.0F / 6;
-    series = series * r + 0.5F;
-    return (Exponential){n, series * r * r + r};
+    /* In pairs of terms, which need not wait for each other. */
+    Vector square = r * r, high = r * (1.0F / 5040) + 1.0F / 720;
+    Vector middle = r * (1.0F / 120) + 1.0F / 24, low = r * (1.0F / 6) + 0.5F;
+    return (Exponential){n, ((high * square + middle) * square + low) * square + r};
 }
 
 static ALWAYS_INLINE Vector times_power_of_two(Vector x, Vector n) {
@@ -70,8 +68,7 @@ static ALWAYS_INLINE Vector times_power_of_two(Vector x, Vector n) {
 }
 
 static ALWAYS_INLINE Vector math_exp(Vector x) {
-    x = vector_select(x > 89, vector_of(89), x);
-    Exponential e = exponential_of(vector_select(x < -104, vector_of(-104), x));
+    Exponential e = exponential_of(vector_clamp(x, -104, 89));
     return times_power_of_two(e.rest + 1, e.n);
 }
 

@@ -62,6 +62,15 @@ static ALWAYS_INLINE Vector vector_select(Mask condition, Vector yes, Vector no)
     return (Vector)((condition & (Mask)yes) | (~condition & (Mask)no));
 }
 
+/* x, held between two bounds. A NaN stays one. */
+static ALWAYS_INLINE Vector vector_clamp(Vector x, Element low, Element high) {
+#if defined(ISA_avx2) && ELEMENT_SIZE == 4
+    return _mm256_min_ps(vector_of(high), _mm256_max_ps(vector_of(low), x));
+#else
+    return vector_select(x > high, vector_of(high), vector_select(x < low, vector_of(low), x));
+#endif
+}
+
 /* sum + a b, in the register of the sum. Left to choose, gcc moves the sums of an unrolled loop
  * from register to register, and then to memory. */
 static ALWAYS_INLINE Vector vector_add_product(Vector sum, Vector a, Vector b) {

@@ -221,7 +221,10 @@ static void multiply_points(const Transformed *c, const Transformed *a, bool tra
 /* ---- The tasks ---- */
 
 static int64_t column_blocks(const Winograd *w) {
-    return ceil_div(w->outputs.channels, WINOGRAD_CHANNELS);
+    return ceil_div(w->outputs.channels, w->block_columns); }
+
+static Range columns_of(const Winograd *w, int64_t block) {
+    return block_of(block % column_blocks(w), w->block_columns, w->outputs.channels);
 }
 
 static Transformed shared_kernels(const Winograd *w, int64_t column_block, int64_t row) {
@@ -239,13 +242,12 @@ static void share_kernels(const Winograd *w, const WinogradScratch *scratch, int
     (void)scratch;
     Range depth = block_of(block / column_blocks(w), WINOGRAD_CHANNELS, w->patches.channels);
     Transformed to = shared_kernels(w, block % column_blocks(w), depth.first);
-    transform_kernels(&to, w, depth,
-                      block_of(block % column_blocks(w), WINOGRAD_CHANNELS, w->outputs.channels));
+    transform_kernels(&to, w, depth, columns_of(w, block));
 }
 
 static void convolve_columns(const Winograd *w, const WinogradScratch *s,
                              const Transformed *patches, Range tiles, int64_t column_block) {
-    Range columns = block_of(column_block, WINOGRAD_CHANNELS, w->outputs.channels);
+    Range columns = columns_of(w, column_block);
     int64_t step = w->all_kernels.data ? PANEL_DEPTH : WINOGRAD_CHANNELS;
     for (int64_t pass = 0; pass * step < w->patches.channels; pass++) {
         Range depth = block_of(pass, step, w->patches.channels);
@@ -274,7 +276,7 @@ static void convolve(const Winograd *w, const WinogradScratch *s, int64_t block)
 static void weight_gradient(const Winograd *w, const WinogradScratch *s, int64_t block) {
     int64_t C = w->patches.channels, O = w->outputs.channels,
             row_blocks = ceil_div(C, WINOGRAD_CHANNELS);
-    Range outputs = block_of(block % column_blocks(w), WINOGRAD_CHANNELS, O);
+    Range outputs = columns_of(w, block);
     Range inputs = block_of(block / column_blocks(w) % row_blocks, WINOGRAD_CHANNELS, C);
     int64_t slice = block / column_blocks(w) / row_blocks;
     Range all = block_of(slice, w->slice_tiles, w->tiles);
