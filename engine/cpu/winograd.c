@@ -46,40 +46,42 @@ static bool allocate(const char *caller, Transformed *t, int64_t copies, DType d
     return memory && ((t->data = data_of(memory)) || t->stride == 0);
 }
 
-/* ---- Running blocks. A lane is one thread's turn: it has scratch, and claims blocks until none is
- * left. ---- */
+/* ---- Running blocks. There is scratch for each thread, which a block borrows. ---- */
 
 typedef struct {
     const Winograd *problem;
     DType dtype;
-    WinogradScratch scratch; /* That of the first lane. */
+    WinogradScratch scratch; /* The first of `copies`. */
     WinogradTask *task;
-    int64_t blocks;
-    _Atomic int64_t claimed;
+    int64_t blocks, copies;
+    atomic_bool is_lent[MAX_THREADS];
 } Job;
 
-static void run_lanes(void *context, int64_t begin, int64_t end) {
+static void run_block(void *context, int64_t block, int64_t end) {
     (void)end;
     FLUSH_DENORMALS;
     Job *job = context;
+    /* Neighbouring blocks go to one thread, which so meets the same copy again. */
+    int64_t copy = block * job->copies / job->blocks;
+    while (atomic_exchange(&job->is_lent[copy], true)) copy = (copy + 1) % job->copies;
     WinogradScratch own = job->scratch;
     Transformed *parts[] = {&own.patches, &own.second, &own.sums};
     for (int i = 0; i < TAPER_LENGTH(parts); i++)
         if (parts[i]->data)
             parts[i]->data =
-                (char *)parts[i]->data + begin * POINTS * parts[i]->stride * dtype_size(job->dtype);
-    for (int64_t block; (block = job->claimed++) < job->blocks;)
-        job->task(job->problem, &own, block);
+                (char *)parts[i]->data + copy * POINTS * parts[i]->stride * dtype_size(job->dtype);
+    job->task(job->problem, &own, block);
+    job->is_lent[copy] = false;
 }
 
 static bool run_blocks(const char *caller, const Winograd *w, DType dtype, WinogradTask *task,
                        int64_t blocks, WinogradScratch s) {
     TENSOR_SCOPE;
-    int64_t lanes = min_i64(blocks, taper_get_num_threads());
-    if (!allocate(caller, &s.patches, lanes, dtype) || !allocate(caller, &s.second, lanes, dtype) ||
-        !allocate(caller, &s.sums, lanes, dtype))
+    int64_t copies = min_i64(blocks, taper_get_num_threads());
+    if (!allocate(caller, &s.patches, copies, dtype) || !allocate(caller, &s.second, copies, dtype) ||
+        !allocate(caller, &s.sums, copies, dtype))
         return false;
-    parallel_for(lanes, 1, run_lanes, &(Job){w, dtype, s, task, blocks, 0});
+    parallel_for(blocks, 1, run_block, &(Job){w, dtype, s, task, blocks, copies, {0}});
     return true;
 }
 

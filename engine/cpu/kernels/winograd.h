@@ -54,11 +54,31 @@ static ALWAYS_INLINE Vector times_row(const Coefficients m, int row, int outs, i
 /* Where each element of a small square has its channels. */
 typedef Element *Square[POINTS];
 
+/* The pixels that a later tile will need: those `distance` elements after the middle of a square. */
+typedef struct {
+    Element *const *pixels;
+    int side;
+    int64_t distance;
+} Ahead;
+
+static ALWAYS_INLINE void fetch_pixels(Ahead ahead, int64_t channel) {
+    int border = (ahead.side - TILE_SIDE) / 2;
+    if (ahead.pixels && channel * ELEMENT_SIZE % CACHE_LINE == 0)
+        UNROLLED for (int i = 0; i < TILE_SIDE * TILE_SIDE; i++) __builtin_prefetch(
+            ahead.pixels[(i / TILE_SIDE + 2 * border) * ahead.side + i % TILE_SIDE + border] + channel + ahead.distance, 0, 2);
+}
+
+/* The tile below is a row of tiles away, however narrow the images. */
+static ALWAYS_INLINE Ahead below(const Square pixels, int side, const TiledImages *x) {
+    return (Ahead){pixels, side, TILE_SIDE * x->width * x->channels};
+}
+
 /* to = m from mᵀ, for `count` channels. */
 static ALWAYS_INLINE void transform(const Coefficients m, int outs, int ins, const Square to,
                                     const Square from, int64_t count, const Element *bias,
-                                    bool applies_relu) {
+                                    bool applies_relu, Ahead ahead) {
     for (int64_t c = 0; c < count; c += LANES) {
+        fetch_pixels(ahead, c);
         Vector half[PATCH_SIDE][PATCH_SIDE],
             offset = bias ? vector_load(bias + c, count - c) : vector_of(0);
         for (int j = 0; j < ins; j++) {
@@ -122,8 +142,7 @@ static ALWAYS_INLINE void transform_images(const Coefficients m, int side, const
             Square pixels, points;
             find_pixels(pixels, side, w, x, tiles.first + t, channels.first + c, zeros);
             find_points(points, to, t, c);
-            transform(m, PATCH_SIDE, side, points, pixels, min_i64(PANEL_DEPTH, channels.count - c),
-                      NULL, false);
+            transform(m, PATCH_SIDE, side, points, pixels, min_i64(PANEL_DEPTH, channels.count - c), NULL, false, below(pixels, side, x));
         }
     }
 }
@@ -141,7 +160,7 @@ static void store_tiles(const Winograd *w, const Transformed *sums, Range tiles,
         find_points(points, sums, t, 0);
         transform(A, TILE_SIDE, PATCH_SIDE, pixels, points, columns.count,
                   w->bias ? (const Element *)w->bias + columns.first : NULL,
-                  w->activation == ACTIVATION_RELU);
+                  w->activation == ACTIVATION_RELU, below(pixels, TILE_SIDE, &w->outputs));
     }
 }
 
@@ -167,7 +186,7 @@ static void transform_kernels(const Transformed *to, const Winograd *w, Range de
         Square kernel, points;
         for (int i = 0; i < TAPS; i++) kernel[i] = taps[slot][is_turned ? TAPS - 1 - i : i];
         find_points(points, to, k, 0);
-        transform(G, PATCH_SIDE, 3, points, kernel, columns.count, NULL, false);
+        transform(G, PATCH_SIDE, 3, points, kernel, columns.count, NULL, false, (Ahead){0});
     }
 }
 
@@ -179,7 +198,7 @@ static void store_kernels(Element *weight, int64_t all_inputs, const Transformed
         Square kernel, points;
         for (int i = 0; i < TAPS; i++) kernel[i] = taps[slot][i];
         find_points(points, sums, k, 0);
-        transform(G, 3, PATCH_SIDE, kernel, points, outputs.count, NULL, false);
+        transform(G, 3, PATCH_SIDE, kernel, points, outputs.count, NULL, false, (Ahead){0});
         if (slot == KERNELS_AT_ONCE - 1 || k == inputs.count - 1)
             transpose(weight + (outputs.first * all_inputs + inputs.first + k - slot) * TAPS,
                       all_inputs * TAPS, taps, WINOGRAD_CHANNELS, outputs.count, (slot + 1) * TAPS);
