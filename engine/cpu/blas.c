@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <semaphore.h>
 #include <stdio.h>
-#include <strings.h>
 
 #include "engine/cpu/denormals.h"
 #include "engine/cpu/kernels.h"
@@ -29,22 +28,11 @@ static struct {
     void (*set_threads)(int);
     const char *config;
     int build;
-    int vector_bytes; /* Of the kernels that it chose for this CPU; 0 if it is not there. */
+
     sem_t callers;
 } blas;
 
 /* ---- Loading ---- */
-
-static int core_vector_bytes(const char *core) {
-    static const struct {
-        const char *core;
-        int bytes;
-    } wide[] = {
-        {"Haswell", 32}, {"Zen", 32}, {"SkylakeX", 64}, {"Cooperlake", 64}, {"SapphireRapids", 64}};
-    for (int i = 0; i < TAPER_LENGTH(wide); i++)
-        if (!strcasecmp(core, wide[i].core)) return wide[i].bytes;
-    return 16;
-}
 
 /* The serial build is not thread-safe. */
 static void admit_callers(void) {
@@ -58,9 +46,9 @@ static void load(void) {
     if (!library) return;
 
     int (*get_build)(void) = dlsym(library, "openblas_get_parallel");
-    char *(*get_core)(void) = dlsym(library, "openblas_get_corename");
+
     char *(*get_config)(void) = dlsym(library, "openblas_get_config");
-    if (!get_build || !get_core || !get_config) return;
+    if (!get_build || !get_config) return;
     blas.build = get_build();
     bool is_openmp = blas.build == BUILD_OPENMP;
     blas.get_threads =
@@ -76,7 +64,6 @@ static void load(void) {
     pthread_atfork(NULL, NULL, admit_callers);
     blas.library = library;
     blas.config = get_config();
-    blas.vector_bytes = core_vector_bytes(get_core());
 }
 
 static bool is_there(void) {
@@ -87,11 +74,8 @@ static bool is_there(void) {
 
 void *blas_symbol(const char *name) { return is_there() ? dlsym(blas.library, name) : NULL; }
 
-/* With AVX-512, ours are measured faster. And an OpenBLAS that is older than the CPU falls back to
- * narrow kernels, which ours outrun. */
-static bool is_worth_calling(void) {
-    return 0 && is_there() && blas.vector_bytes >= isa_vector_bytes();
-}
+/* With AVX2 or AVX-512, ours are measured to be as fast or faster, and have an epilogue. */
+static bool is_worth_calling(void) { return isa_vector_bytes() < 32 && is_there(); }
 
 const char *taper_blas_description(void) {
     static _Thread_local char text[256];
@@ -100,7 +84,7 @@ const char *taper_blas_description(void) {
         return "none: libopenblas.so.0 was not found, so taper's kernels do all products";
     snprintf(text, sizeof text, "%s; %s", blas.config,
              is_used ? "used for factorisations and large products"
-                     : "used for factorisations; taper's products are faster on this CPU");
+                     : "used for factorisations; taper does its own products on this CPU");
     return text;
 }
 

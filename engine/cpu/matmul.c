@@ -1,4 +1,4 @@
-/* Matrix products: large ones by OpenBLAS, the others by our own kernel. */
+/* Matrix products, by our own kernel or, where that is slower, by OpenBLAS. */
 #include "engine/cpu/blas.h"
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/product.h"

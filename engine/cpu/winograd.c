@@ -10,7 +10,7 @@
 
 enum { FEWEST_CHANNELS = 16, FEWEST_TILES = 16, WIDEST_VECTOR = 16 };
 /* The tiles in a block. Each block reads all shared kernels, or transforms its own anew. */
-enum { WITH_SHARED_KERNELS = 48, WITH_OWN_KERNELS = 132, FOR_WEIGHT = 32 };
+enum { WITH_SHARED_KERNELS = 36, WITH_OWN_KERNELS = 132, FOR_WEIGHT = 64 };
 enum { MOST_BLOCKS = 32, SLICE_TILES = 192 };
 
 static int64_t count_tiles(const Shape *images) {
@@ -106,7 +106,7 @@ static bool convolve(const char *caller, Winograd *w, DType dtype) {
     int64_t depth = w->patches.channels, columns = min_i64(w->outputs.channels, WINOGRAD_CHANNELS);
     int64_t column_blocks = ceil_div(w->outputs.channels, WINOGRAD_CHANNELS);
     int64_t threads = taper_get_num_threads();
-    if (w->tiles > 2 * w->outputs.channels) {
+    if (w->tiles >= w->outputs.channels) {
         w->block_tiles = even_blocks(w->tiles, clamp_i64(w->tiles / threads, TILE_ROWS, WITH_SHARED_KERNELS));
         w->block_columns = WINOGRAD_CHANNELS;
         w->all_kernels = sized(depth, columns);
