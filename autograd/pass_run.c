@@ -47,8 +47,10 @@ bool pass_seed(const Pass *pass, Tensor *output, Tensor *grad) {
     return accumulate(pass, pass_find_step(pass, node_of(output)), grad);
 }
 
-/* Passes on what the derivative of `node` gave for one input, unless that is the `sum` it was lent. */
-static bool hand_back(const Pass *pass, const Node *node, int input, Step *earlier, Tensor *grad, const Tensor *sum) {
+/* Passes on what the derivative of `node` gave for one input, unless that is the `sum` it was lent.
+ */
+static bool hand_back(const Pass *pass, const Node *node, int input, Step *earlier, Tensor *grad,
+                      const Tensor *sum) {
     if (!grad) return false;
     const Node *like = earlier->node;
     if (grad != TENSOR_NONE && !shape_expands_to(&like->shape, &grad->shape))
@@ -94,7 +96,8 @@ static bool run_derivative(const Pass *pass, Node *node, Backward b) {
         if (!earlier) continue;
         b.shape = &earlier->node->shape;
         b.sum = is_tensor(earlier->grad) && pass_owns(pass, earlier->grad) ? earlier->grad : NULL;
-        if (!hand_back(pass, node, i, earlier, node->operation->derivative(&b, i), b.sum)) return false;
+        if (!hand_back(pass, node, i, earlier, node->operation->derivative(&b, i), b.sum))
+            return false;
     }
     return true;
 }

@@ -18,8 +18,8 @@ static Tensor *embedding_backward(const Backward *b, int input) {
         tensor_reshape(widened(b->grad), SHAPE(numel_of(b->input[1]), b->shape->size[1]));
     /* A weight that is tied to the output layer has a gradient already. */
     bool adds = rows && b->sum && b->sum->dtype == rows->dtype && padding_idx == PADDING_IDX_NONE;
-    Tensor *grad = scatter("tensor_backward", adds ? b->sum : tensor_new_zeros(rows, *b->shape), slices_along(0),
-                           ids, tensor_contiguous(rows), true);
+    Tensor *grad = scatter("tensor_backward", adds ? b->sum : tensor_new_zeros(rows, *b->shape),
+                           slices_along(0), ids, tensor_contiguous(rows), true);
     return padding_idx == PADDING_IDX_NONE || tensor_zero_(tensor_select(grad, 0, padding_idx))
                ? grad
                : NULL;

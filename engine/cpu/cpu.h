@@ -41,8 +41,9 @@ static inline int64_t grain_of(int64_t item_size) {
     return max_i64(GRAIN / max_i64(item_size, 1), 1);
 }
 
-/* A grain of at most `grain` that cuts `count` into a power of two of blocks, if they are few. Three
- * blocks would leave one of two threads idle, and move a tensor's middle from core to core. */
+/* A grain of at most `grain` that cuts `count` into a power of two of blocks, if they are few.
+ * Three blocks would leave one of two threads idle, and move a tensor's middle from core to core.
+ */
 static inline int64_t even_grain(int64_t count, int64_t grain) {
     enum { MANY_BLOCKS = 64 };
     int64_t blocks = 1;

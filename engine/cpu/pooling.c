@@ -18,8 +18,11 @@ static bool run_pooling(const char *caller, Tensor *out, const Tensor *values, c
                        size[1],         {size[2], size[3]}, {pooled->size[2], pooled->size[3]},
                        *window};
     const Kernels *kernels = kernels_for(staged->dtype);
-    if (reverse) parallel_for(size[0], grain_of(size[1] * size[2] * size[3]), kernels->max_unpool, &pooling);
-    else parallel_for(size[0] * pooled->size[2], grain_of(size[1] * size[3] * window->size[0]), kernels->max_pool, &pooling);
+    if (reverse)
+        parallel_for(size[0], grain_of(size[1] * size[2] * size[3]), kernels->max_unpool, &pooling);
+    else
+        parallel_for(size[0] * pooled->size[2], grain_of(size[1] * size[3] * window->size[0]),
+                     kernels->max_pool, &pooling);
     return unstage(caller, out, staged);
 }
 

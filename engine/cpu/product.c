@@ -9,7 +9,7 @@ enum {
     BLOCK_WORK = 1 << 19, /* Multiplications that are worth handing to another thread. */
     BLOCKS_PER_THREAD = 6,
     FEWEST_ROWS = 4 * TILE_ROWS,
- MAX_SLICES = 32,
+    MAX_SLICES = 32,
     SLICE_DEPTH = 1024,
 };
 

@@ -8,7 +8,7 @@
 #include "engine/pool.h"
 
 enum {
-    BLOCK_WORK = 1 << 19, /* Multiplications that are worth handing to another thread. */
+    BLOCK_WORK = 1 << 17, /* Multiplications that are worth handing to another thread. */
     FEW_ROWS = 4,         /* Reading a weight costs about as much as using it this often. */
 };
 

@@ -78,8 +78,8 @@ static bool run_blocks(const char *caller, const Winograd *w, DType dtype, Winog
                        int64_t blocks, WinogradScratch s) {
     TENSOR_SCOPE;
     int64_t copies = min_i64(blocks, taper_get_num_threads());
-    if (!allocate(caller, &s.patches, copies, dtype) || !allocate(caller, &s.second, copies, dtype) ||
-        !allocate(caller, &s.sums, copies, dtype))
+    if (!allocate(caller, &s.patches, copies, dtype) ||
+        !allocate(caller, &s.second, copies, dtype) || !allocate(caller, &s.sums, copies, dtype))
         return false;
     parallel_for(blocks, 1, run_block, &(Job){w, dtype, s, task, blocks, copies, {0}});
     return true;
@@ -107,7 +107,8 @@ static bool convolve(const char *caller, Winograd *w, DType dtype) {
     int64_t column_blocks = ceil_div(w->outputs.channels, WINOGRAD_CHANNELS);
     int64_t threads = taper_get_num_threads();
     if (w->tiles >= w->outputs.channels) {
-        w->block_tiles = even_blocks(w->tiles, clamp_i64(w->tiles / threads, TILE_ROWS, WITH_SHARED_KERNELS));
+        w->block_tiles = even_blocks(
+            w->tiles, clamp_i64(w->tiles / (2 * threads), TILE_ROWS, WITH_SHARED_KERNELS));
         w->block_columns = WINOGRAD_CHANNELS;
         w->all_kernels = sized(depth, columns);
         return allocate(caller, &w->all_kernels, column_blocks, dtype) &&
@@ -119,13 +120,13 @@ static bool convolve(const char *caller, Winograd *w, DType dtype) {
                                             .sums = sized(w->block_tiles, columns)});
     }
     int64_t tile_blocks = ceil_div(threads, ceil_div(w->outputs.channels, WIDEST_VECTOR));
-    w->block_tiles = even_blocks(w->tiles, clamp_i64(w->tiles / tile_blocks, FEWEST_TILES, WITH_OWN_KERNELS));
+    w->block_tiles =
+        even_blocks(w->tiles, clamp_i64(w->tiles / tile_blocks, FEWEST_TILES, WITH_OWN_KERNELS));
     int64_t blocks = cut_columns(w, ceil_div(w->tiles, w->block_tiles));
     w->all_patches = sized(w->tiles, depth);
     return allocate(caller, &w->all_patches, 1, dtype) &&
            run_blocks(caller, w, dtype, kernels->share_patches, w->tiles, (WinogradScratch){0}) &&
-           run_blocks(caller, w, dtype, kernels->convolve,
-                      blocks,
+           run_blocks(caller, w, dtype, kernels->convolve, blocks,
                       (WinogradScratch){.second = sized(WINOGRAD_CHANNELS, columns),
                                         .sums = sized(w->block_tiles, columns)});
 }

@@ -33,7 +33,7 @@ typedef struct {
     /* Patches come from the first, and tiles belong to the second. */
     TiledImages patches, outputs;
     int64_t tiles, tiles_down, tiles_across;
- int64_t block_tiles, block_columns; /* At most WINOGRAD_CHANNELS of the second. */
+    int64_t block_tiles, block_columns; /* At most WINOGRAD_CHANNELS of the second. */
     void *weight; /* Contiguous. For its gradient, there is one for each slice of the tiles. */
     int64_t slice_tiles;
     const void *bias;

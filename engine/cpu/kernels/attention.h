@@ -105,7 +105,8 @@ static void multiply_tile(const ScoreTile *t, TileRows kind, int64_t features, G
     p.bias = p.next_b = NULL;
     p.applies_relu = false;
     p.neighbours = a.column_stride == 1 ? NEIGHBOURS_IN_DEPTH : NEIGHBOURS_IN_ROWS;
-    for (int64_t i = 0; i < rows; i++) p.a_rows[i] = i * a.row_stride, p.c_rows[i] = i * c.row_stride;
+    for (int64_t i = 0; i < rows; i++)
+        p.a_rows[i] = i * a.row_stride, p.c_rows[i] = i * c.row_stride;
     for (int64_t k = 0; k < min_i64(depth, PANEL_DEPTH); k++)
         p.a_depth[k] = k * a.column_stride, b_rows[k] = k * b.row_stride;
 
@@ -116,7 +117,7 @@ static void multiply_tile(const ScoreTile *t, TileRows kind, int64_t features, G
             p.depth = min_i64(PANEL_DEPTH, depth - k);
             p.adds_to_c = adds || k > 0;
             pack_b(&p, buffer, b.data + k * b.row_stride + j * b.column_stride, b_rows,
-                 b.column_stride, true);
+                   b.column_stride, true);
             multiply_unmasked(&p, t, kind, c, a, j, k);
         }
 }
@@ -271,7 +272,8 @@ static void attend_in_tiles(const Attention *p, Queries q) {
     const Tensor *const *x = p->tensors;
     Grid out = head_rows(p, x[ATTENTION_OUTPUT], q, q.first);
     fetch_queries(p, q, x[ATTENTION_QUERY]);
- Scores scores; Vector largest[TILE_QUERIES / LANES], sum[TILE_QUERIES / LANES] = {{0}};
+    Scores scores;
+    Vector largest[TILE_QUERIES / LANES], sum[TILE_QUERIES / LANES] = {{0}};
     for (int v = 0; v < TILE_QUERIES / LANES; v++) largest[v] = vector_of(-INFINITY);
     for (int64_t key = 0, end = keys_seen(p, q); key < end; key += TILE_KEYS) {
         ScoreTile t = score_tile(p, q, key, end);
@@ -386,9 +388,9 @@ static void attention_backward(const Attention *p, Queries q, int64_t begin, int
     Grid grad = head_rows(p, d[ATTENTION_OUTPUT], q, q.first);
     const Element *log_sums = head_rows(p, p->log_sums, q, q.first).data;
     fetch_queries(p, q, x[ATTENTION_OUTPUT]);
-fetch_queries(p, q, d[ATTENTION_OUTPUT]);
-fetch_queries(p, q, x[ATTENTION_QUERY]);
-Element deltas[TILE_QUERIES];
+    fetch_queries(p, q, d[ATTENTION_OUTPUT]);
+    fetch_queries(p, q, x[ATTENTION_QUERY]);
+    Element deltas[TILE_QUERIES];
     for (int64_t i = 0; i < q.count; i++)
         deltas[i] = dot_product(out.data + i * out.row_stride, grad.data + i * grad.row_stride,
                                 x[ATTENTION_OUTPUT]->shape.size[3]);
@@ -396,8 +398,8 @@ Element deltas[TILE_QUERIES];
     for (int64_t key = begin; key < end; key += TILE_KEYS) {
         ScoreTile t = score_tile(p, q, key, end);
         fetch_keys(&t, x[ATTENTION_KEY]);
-fetch_keys(&t, x[ATTENTION_VALUE]);
-dot_rows(&weights, &t, x[ATTENTION_KEY], x[ATTENTION_QUERY]);
+        fetch_keys(&t, x[ATTENTION_VALUE]);
+        dot_rows(&weights, &t, x[ATTENTION_KEY], x[ATTENTION_QUERY]);
         dot_rows(&grads, &t, x[ATTENTION_VALUE], d[ATTENTION_OUTPUT]);
         for (int64_t i = 0; i < q.count; i += LANES)
             differentiate_lanes(&weights, &grads, &t, i, vector_load(log_sums + i, q.count - i),

@@ -113,7 +113,8 @@ static void pack_tiles(Panel *p, Element *packed) {
 /* Copies the rows of A, each of which is contiguous, side by side. */
 static void pack_rows(Panel *p, Element *packed) {
     for (int64_t i = 0; i < p->rows; i++) {
-        memcpy(packed + i * p->depth, p->a + p->a_rows[i] + p->a_depth[0], p->depth * sizeof *packed);
+        memcpy(packed + i * p->depth, p->a + p->a_rows[i] + p->a_depth[0],
+               p->depth * sizeof *packed);
         p->a_rows[i] = i * p->depth;
     }
     for (int64_t k = 0; k < p->depth; k++) p->a_depth[k] = k;
@@ -144,8 +145,7 @@ static ALWAYS_INLINE void multiply_wide_tile(const Panel *p, const Pass *pass, i
     }
     FOR_EACH_SUM(i, v)
     sums[i][v] = pass->bias ? vector_load(pass->bias + j + v * LANES, lanes) : vector_of(0);
-    for (int64_t k = 0; k < p->depth; k++)
-        FOR_EACH_SUM(i, v)
+    for (int64_t k = 0; k < p->depth; k++) FOR_EACH_SUM(i, v)
     sums[i][v] += vector_load(pass->b + pass->b_rows[k] + j + v * LANES, lanes) *
                   vector_load(a[i] + p->a_depth[k] + v * LANES, lanes);
     if (p->adds_to_c) FOR_EACH_SUM(i, v) sums[i][v] += vector_load(c[i] + v * LANES, lanes);
@@ -158,7 +158,8 @@ static void multiply_by_columns(const Panel *p, const Pass *pass) {
     enum { WIDTH = WIDE_VECTORS * LANES };
     for (int64_t row = 0; row < p->rows; row += WIDE_ROWS) {
         int64_t j = pass->block->columns[0], end = pass->block->columns[1];
-        for (; j + WIDTH <= end; j += WIDTH) multiply_wide_tile(p, pass, row, j, WIDE_VECTORS, LANES);
+        for (; j + WIDTH <= end; j += WIDTH)
+            multiply_wide_tile(p, pass, row, j, WIDE_VECTORS, LANES);
         for (; j < end; j += LANES) multiply_wide_tile(p, pass, row, j, 1, end - j);
     }
 }

@@ -32,7 +32,8 @@ typedef struct {
     int64_t a_rows[BLOCK_ROWS], c_rows[BLOCK_ROWS], a_depth[PANEL_DEPTH];
 } Panel;
 
-/* ---- A tile. Its height, its width in vectors and A's neighbours are known when compiling. ---- */
+/* ---- A tile. Its height, its width in vectors and A's neighbours are known when compiling. ----
+ */
 
 typedef Vector TileSums[TILE_ROWS][TILE_VECTORS];
 
@@ -50,8 +51,8 @@ static ALWAYS_INLINE void add_step(TileSums sums, int height, int vectors,
 static ALWAYS_INLINE void store_sums(const Panel *p, TileSums sums, int height, int vectors,
                                      Element *const c[TILE_ROWS], int64_t columns) {
     if (p->adds_to_c)
-        FOR_EACH_SUM(i, v) sums[i][v] +=
-            vector_load(c[i] + v * LANES, v + 1 < vectors ? LANES : columns - v * LANES);
+        FOR_EACH_SUM(i, v)
+        sums[i][v] += vector_load(c[i] + v * LANES, v + 1 < vectors ? LANES : columns - v * LANES);
     if (p->applies_relu)
         FOR_EACH_SUM(i, v) sums[i][v] = vector_select(sums[i][v] < 0, vector_of(0), sums[i][v]);
     FOR_EACH_SUM(i, v)
@@ -73,9 +74,9 @@ static ALWAYS_INLINE void multiply_rows(const Panel *p, int64_t first_row, const
                                                  : p->a_rows[tile_row(p, first_row, i, height)]);
     const int64_t *offset = p->a_depth, *end = offset + p->depth, b_stride = p->b_stride;
     for (; neighbours != NO_NEIGHBOURS && offset + STEPS <= end; offset += STEPS)
-            UNROLLED for (int k = 0; k < STEPS; k++, b += b_stride)
-                add_step(sums, height, vectors, a,
-                         neighbours == NEIGHBOURS_IN_DEPTH ? *offset + k : offset[k], b);
+        UNROLLED for (int k = 0; k < STEPS; k++, b += b_stride)
+            add_step(sums, height, vectors, a,
+                     neighbours == NEIGHBOURS_IN_DEPTH ? *offset + k : offset[k], b);
     for (; offset < end; offset++, b += b_stride) add_step(sums, height, vectors, a, *offset, b);
 
     Element *c[TILE_ROWS];

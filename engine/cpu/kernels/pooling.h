@@ -1,5 +1,5 @@
-/* Max pooling, a few vectors of channels at a time. Backward finds the largest element again, which is
- * cheaper than writing and reading its position. */
+/* Max pooling, a few vectors of channels at a time. Backward finds the largest element again, which
+ * is cheaper than writing and reading its position. */
 #ifndef TAPER_KERNELS_POOLING_H
 #define TAPER_KERNELS_POOLING_H
 
@@ -97,7 +97,8 @@ static ALWAYS_INLINE void pool_rows(const Pooling *pooling, PoolingPass pass, in
         for (int64_t x = 0; x < p.pooled[1]; x++, pixel += C) {
             Taps taps = taps_at(&p, image, y, x);
             int64_t c = 0;
-            for (; c + WIDTH <= C; c += WIDTH) pool_channels(&p, pass, taps, pixel, c, POOL_VECTORS, LANES);
+            for (; c + WIDTH <= C; c += WIDTH)
+                pool_channels(&p, pass, taps, pixel, c, POOL_VECTORS, LANES);
             for (; c < C; c += LANES) pool_channels(&p, pass, taps, pixel, c, 1, C - c);
         }
     }

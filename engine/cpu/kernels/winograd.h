@@ -54,7 +54,8 @@ static ALWAYS_INLINE Vector times_row(const Coefficients m, int row, int outs, i
 /* Where each element of a small square has its channels. */
 typedef Element *Square[POINTS];
 
-/* The pixels that a later tile will need: those `distance` elements after the middle of a square. */
+/* The pixels that a later tile will need: those `distance` elements after the middle of a square.
+ */
 typedef struct {
     Element *const *pixels;
     int side;
@@ -65,7 +66,9 @@ static ALWAYS_INLINE void fetch_pixels(Ahead ahead, int64_t channel) {
     int border = (ahead.side - TILE_SIDE) / 2;
     if (ahead.pixels && channel * ELEMENT_SIZE % CACHE_LINE == 0)
         UNROLLED for (int i = 0; i < TILE_SIDE * TILE_SIDE; i++) __builtin_prefetch(
-            ahead.pixels[(i / TILE_SIDE + 2 * border) * ahead.side + i % TILE_SIDE + border] + channel + ahead.distance, 0, 2);
+            ahead.pixels[(i / TILE_SIDE + 2 * border) * ahead.side + i % TILE_SIDE + border] +
+                channel + ahead.distance,
+            0, 2);
 }
 
 /* The tile below is a row of tiles away, however narrow the images. */
@@ -142,7 +145,8 @@ static ALWAYS_INLINE void transform_images(const Coefficients m, int side, const
             Square pixels, points;
             find_pixels(pixels, side, w, x, tiles.first + t, channels.first + c, zeros);
             find_points(points, to, t, c);
-            transform(m, PATCH_SIDE, side, points, pixels, min_i64(PANEL_DEPTH, channels.count - c), NULL, false, below(pixels, side, x));
+            transform(m, PATCH_SIDE, side, points, pixels, min_i64(PANEL_DEPTH, channels.count - c),
+                      NULL, false, below(pixels, side, x));
         }
     }
 }
@@ -240,7 +244,8 @@ static void multiply_points(const Transformed *c, const Transformed *a, bool tra
 /* ---- The tasks ---- */
 
 static int64_t column_blocks(const Winograd *w) {
-    return ceil_div(w->outputs.channels, w->block_columns); }
+    return ceil_div(w->outputs.channels, w->block_columns);
+}
 
 static Range columns_of(const Winograd *w, int64_t block) {
     return block_of(block % column_blocks(w), w->block_columns, w->outputs.channels);
