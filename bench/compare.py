@@ -37,6 +37,7 @@ OTHERS = [
         for n in (size // 2, 2 * size)
     ),
 ]
+BRIEFLY = "--steps 2"  # Off the main table, some steps take many seconds.
 PEER = Path(__file__).with_name("torch_steps.py")
 
 
@@ -125,14 +126,14 @@ class Bench:
     def others(self) -> None:
         heading("eager")
         for arguments in OTHERS:
-            compare(arguments, step, self.both(arguments), self.rounds)
+            compare(arguments, step, self.both(f"{arguments} {BRIEFLY}"), self.rounds)
             print()
 
     def threads(self) -> None:
         two = ["taskset", "-c", ",".join(map(str, self.cores[:2]))]
         print("\n           two threads over one   time beside a busy process")
         for name in WORKLOADS:
-            ours, gains, costs = [*two, *self.both(name)[0]], [], []
+            ours, gains, costs = [*two, *self.both(f"{name} {BRIEFLY}")[0]], [], []
             for _ in range(self.rounds):
                 alone = step(*ours).ms
                 gains.append(step("env", "TAPER_NUM_THREADS=1", *ours).ms / alone)

@@ -76,6 +76,23 @@ TEST(dropout2d_drops_whole_channels) {
 
 /* ---- Embeddings ---- */
 
+/* The later use's gradient comes first, and the embedding adds to that. */
+TEST(an_embedding_adds_to_the_gradient_of_a_tied_weight) {
+    for (int pads = 0; pads < 2; pads++) {
+        Tensor *weight = LEAF("[[1.], [2.], [3.]]");
+        Tensor *rows =
+            tensor_embedding(T("[2, 0, 2]"), weight, .padding_idx = pads ? 0 : PADDING_IDX_NONE);
+        EXPECT(tensor_backward(tensor_add(tensor_sum(rows), tensor_sum(tensor_square(weight)))));
+        EXPECT_VALUES(tensor_grad(weight), pads ? "[[2], [4], [8]]" : "[[3], [4], [8]]");
+    }
+    /* A gradient that the caller still has is not written to. */
+    Tensor *weight = LEAF("[[1.], [2.]]"), *given = T("[[10.], [20.]]");
+    EXPECT(tensor_backward(tensor_add(tensor_embedding(T("[1, 1]"), weight), weight),
+                           .gradient = given));
+    EXPECT_VALUES(tensor_grad(weight), "[[10], [50]]");
+    EXPECT_VALUES(given, "[[10], [20]]");
+}
+
 TEST(an_embedding_sums_repeats_and_spares_its_padding) {
     Module *layer = nn_embedding(4, 2, .padding_idx = -1);
     Tensor *weight = module_parameter(layer, "weight");

@@ -50,7 +50,18 @@ TEST_EACH(matmul_of_any_size, isa_count) {
     }
 }
 
-/* Any OpenBLAS is as wide as the portable kernels, so these go to it. */
+/* Rows or columns of A that lie 4 KiB apart are copied first. The last tile is short. */
+TEST_EACH(matmul_packs_a_crowded_operand, isa_count) {
+    EXPECT(isa_select(isa_supported(_i)));
+    Tensor *wide = tensor_randn(SHAPE(301, 1024));
+    Tensor *operands[] = {tensor_narrow(tensor_narrow(wide, 0, 0, 23), 1, 3, 530),
+                          tensor_t(tensor_narrow(wide, 1, 3, 47))};
+    for (int i = 0; i < TAPER_LENGTH(operands); i++) {
+        Tensor *b = tensor_randn(SHAPE(tensor_size(operands[i], 1), 131));
+        EXPECT_CLOSE(tensor_matmul(operands[i], b), plain_matmul(operands[i], b), 1e-5);
+    }
+}
+
 TEST(large_products_go_to_openblas) {
     EXPECT(isa_select("portable"));
     EXPECT_MENTIONS(taper_blas_description(), "OpenBLAS", "and large products");
@@ -162,6 +173,11 @@ TEST_EACH(convolution_of_any_geometry, isa_count) {
     /* Enough pixels for the weight's gradient to be summed in slices. */
     check_convolution(
         &(Geometry){SHAPE(3, 3), SHAPE(1, 1), SHAPE(1, 1), SHAPE(1, 1), SHAPE(28, 28)}, 5, 2, 3, 8);
+    /* Depthwise, with more groups than a tile has columns, and more pixels than a pass takes. */
+    Geometry strided = {SHAPE(3, 2), SHAPE(2, 2), SHAPE(1, 1), SHAPE(1, 2), SHAPE(9, 10)};
+    check_convolution(&strided, 2, 75, 1, 1);
+    /* The weight's gradient packs these patches, whose runs of channels end within tiles. */
+    check_convolution(&strided, 1, 1, 65, 128);
 }
 
 /* Both ways of sharing, ragged blocks and tiles, several passes over the depth, and slices. */
@@ -187,6 +203,24 @@ TEST_EACH(winograd_convolution, isa_count) {
                         tensor_relu(tensor_conv2d(x, w))));
 }
 
+TEST(many_threads_cut_a_convolution_finer_and_change_no_bit) {
+    Shape images[] = {SHAPE(3, 70, 11, 12), SHAPE(9, 70, 15, 12)};
+    for (int i = 0; i < TAPER_LENGTH(images); i++) {
+        Tensor *x = tensor_randn(images[i], .requires_grad = true), *results[2][3];
+        Tensor *w = tensor_randn(SHAPE(70, 70, 3, 3), .requires_grad = true);
+        for (int run = 0; run < 2; run++) {
+            taper_set_num_threads(run ? 64 : 1);
+            Tensor *y = tensor_conv2d(x, w, .padding = 1);
+            EXPECT(tensor_set_grad(x, TENSOR_NONE) && tensor_set_grad(w, TENSOR_NONE) &&
+                   tensor_backward(y, .gradient = tensor_detach(y)));
+            results[run][0] = y;
+            results[run][1] = tensor_clone(tensor_grad(x));
+            results[run][2] = tensor_clone(tensor_grad(w));
+        }
+        for (int j = 0; j < 3; j++) EXPECT(tensor_equal(results[0][j], results[1][j]));
+    }
+}
+
 TEST(convolution_is_channels_last) {
     Tensor *y = tensor_conv2d(tensor_randn(SHAPE(2, 3, 7, 6)), tensor_randn(SHAPE(8, 3, 3, 3)),
                               .stride = 2, .padding = 1);
@@ -200,9 +234,10 @@ TEST_EACH(max_pooling_of_any_geometry, isa_count) {
     for (int trial = 0; trial < 150; trial++) {
         TENSOR_SCOPE;
         Geometry g = random_geometry(true);
+        if (trial % 3 == 0) g.stride = g.kernel, g.dilation = SHAPE(1, 1); /* No overlap. */
         /* Few values, so that there are ties. */
         Tensor *x =
-            tensor_randint(-3, 3, SHAPE(2, between(1, 19), g.image.size[0], g.image.size[1]),
+            tensor_randint(-3, 3, SHAPE(2, between(1, 41), g.image.size[0], g.image.size[1]),
                            .dtype = DTYPE_F64, .requires_grad = true);
         Tensor *y = tensor_max_pool2d(x, 0, .kernel_hw = g.kernel, .stride_hw = g.stride,
                                       .padding_hw = g.padding, .dilation_hw = g.dilation,

@@ -4,11 +4,12 @@
 #include "train/options.h"
 #include "train/workloads.h"
 
-enum { WARM_UP_STEPS = 3, FEWEST_STEPS = 5 };
+enum { WARM_UP_STEPS = 3 };
 
 typedef struct {
     double seconds;
     Device device;
+    int64_t steps;          /* The fewest to time. */
     int64_t batch, context; /* 0 for each workload's own. */
     bool bf16, infers, profiles;
     const char *trace;
@@ -47,14 +48,14 @@ static bool print_profile(const char *name, size_t steps, const char *trace) {
 
 static bool time_steps(const Trial *trial, const char *name) {
     const Options *options = trial->options;
-    for (int i = 0; i < WARM_UP_STEPS; i++)
+    for (int i = 0; i < WARM_UP_STEPS && i < options->steps; i++)
         if (!step(trial)) return false;
     if (options->profiles) taper_profile_start();
 
     AUTO_FREE double *times = NULL;
     size_t count = 0, capacity = 0;
     for (double deadline = seconds_now() + options->seconds;
-         count < FEWEST_STEPS || seconds_now() < deadline;) {
+         count < (size_t)options->steps || seconds_now() < deadline;) {
         double *grown = count < capacity
                             ? times
                             : reallocarray(times, capacity = 2 * capacity + 1024, sizeof *times);
@@ -106,10 +107,11 @@ static bool measure(const Workload *workload, const Options *options) {
 
 int command_bench(const Arguments *given) {
     Arguments arguments = *given;
-    Options o = {.seconds = 3};
+    Options o = {.seconds = 3, .steps = 5};
     const char *device = "cpu";
     const Option known[] = {
         {"--seconds", .number = &o.seconds, .high = 3600},
+        {"--steps", .integer = &o.steps, .low = 1, .high = INT32_MAX},
         {"--device", .text = &device},
         {"--batch", .integer = &o.batch, .low = 1, .high = INT32_MAX},
         {"--context", .integer = &o.context, .low = 1, .high = INT32_MAX},

@@ -53,6 +53,7 @@ static const Command commands[] = {
      "line with its median step in milliseconds. These others run only when named: mlp-odd,\n"
      "gpt-odd, resnet-odd, resnet50, vit, llama and depthwise.\n\n"
      "  --seconds S   how long each runs; by default 3\n"
+     "  --steps N     and for how many steps at least; by default 5\n"
      "  --device D    cpu, the default, cuda or cuda:N\n"
      "  --bf16        autocast to bfloat16\n"
      "  --batch N     the batch size, in place of the workload's own\n"

@@ -50,9 +50,8 @@ static ALWAYS_INLINE void add_step(TileSums sums, int height, int vectors,
 
 static ALWAYS_INLINE void store_sums(const Panel *p, TileSums sums, int height, int vectors,
                                      Element *const c[TILE_ROWS], int64_t columns) {
-    if (p->adds_to_c)
-        FOR_EACH_SUM(i, v)
-        sums[i][v] += vector_load(c[i] + v * LANES, v + 1 < vectors ? LANES : columns - v * LANES);
+    if (p->adds_to_c) FOR_EACH_SUM(i, v)
+    sums[i][v] += vector_load(c[i] + v * LANES, v + 1 < vectors ? LANES : columns - v * LANES);
     if (p->applies_relu)
         FOR_EACH_SUM(i, v) sums[i][v] = vector_select(sums[i][v] < 0, vector_of(0), sums[i][v]);
     FOR_EACH_SUM(i, v)
