@@ -136,7 +136,7 @@ test:
 	@scripts/packages.sh install build data test
 	@$(MAKE) run-tests
 
-SANITIZE_FLAGS := -O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+SANITIZE_FLAGS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 sanitize:
 	@scripts/packages.sh install build data test
 	@$(MAKE) run-tests BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_FLAGS)' LOOP_FLAGS=

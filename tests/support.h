@@ -100,6 +100,9 @@ void write_idx(const char *path, Tensor *x);
 /* Writes the four files of a small dataset like Fashion-MNIST, which is easy to learn. */
 void write_small_mnist(const char *folder, const char *ending);
 
+extern void __asan_init(void) __attribute__((weak)); /* NOLINT(bugprone-reserved-identifier) */
+static inline bool is_sanitized(void) { return __asan_init; }
+
 /* Calls a function on a thread whose stack has no room for deep recursion. */
 void run_on_small_stack(void *(*function)(void *unused));
 

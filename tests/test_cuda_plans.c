@@ -6,8 +6,7 @@
 #include "tests/support.h"
 
 /* The real cuDNN leaks, so a sanitized build has none of these tests. */
-extern void __asan_init(void) __attribute__((weak)); /* NOLINT(bugprone-reserved-identifier) */
-static int unless_sanitized(void) { return !__asan_init; }
+static int unless_sanitized(void) { return !is_sanitized(); }
 
 /* From here on. No GPU may have been used yet. */
 static void use_real_cudnn(void) {

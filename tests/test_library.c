@@ -4,13 +4,22 @@
 
 #include "tests/support.h"
 
-static glob_t outputs;
+static glob_t found;
+static const char *outputs[64];
 
-/* Each example has a file of what it must print. */
+/* Each example has a file of what it must print. Epochs of a whole dataset would take the
+ * sanitizers many minutes. */
 static int example_count(void) {
-    glob(TAPER_ROOT "/examples/*.out", 0, NULL, &outputs);
-    glob(TAPER_ROOT "/examples/tutorials/*.out", GLOB_APPEND, NULL, &outputs);
-    return (int)outputs.gl_pathc;
+    glob(TAPER_ROOT "/examples/*.out", 0, NULL, &found);
+    glob(TAPER_ROOT "/examples/tutorials/*.out", GLOB_APPEND, NULL, &found);
+    if (found.gl_pathc > (size_t)TAPER_LENGTH(outputs)) abort();
+    int count = 0;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *name = strrchr(found.gl_pathv[i], '/');
+        bool is_long = !strcmp(name, "/train.out") || !strcmp(name, "/quickstart.out");
+        if (!is_long || !is_sanitized()) outputs[count++] = found.gl_pathv[i];
+    }
+    return count;
 }
 
 /* What ends a line may differ from one instruction set to another: a loss in its last digit, and an
@@ -39,7 +48,7 @@ static void expect_same_output(char *actual, char *expected) {
 
 /* Under `make sanitize`, a leak would fail them. */
 TEST_EACH(an_example_prints_pytorchs_numbers, example_count) {
-    const char *path = outputs.gl_pathv[_i], *name = path + strlen(TAPER_ROOT);
+    const char *path = outputs[_i], *name = path + strlen(TAPER_ROOT);
     Result result = run("\"$TAPER_BUILD%.*s\"", (int)(strlen(name) - strlen(".out")), name);
     if (result.status != 0) fail_at(HERE, "%s ended with %d: %s", name, result.status, result.err);
     expect_same_output(result.out, read_file(path, NULL));
