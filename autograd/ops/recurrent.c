@@ -138,13 +138,9 @@ static TensorList sweep_forward(AutogradContext *context, TensorList inputs) {
     return TENSORS(output, tensor_type(tensor_clone(last), dtype));
 }
 
-/* For y = x times the transpose of the weight. A product copies a transposed first operand, so with
- * many rows it is cheaper to transpose x and the result than the gradient of all gates. */
+/* For y = x times the transpose of the weight. */
 static Tensor *weight_gradient(Tensor *grad, Tensor *x) {
-    grad = tensor_flatten(grad, .end_dim = 1);
-    if (!(x = tensor_flatten(x, .end_dim = 1))) return NULL;
-    return x->shape.size[0] > x->shape.size[1] ? tensor_t(tensor_mm(tensor_t(x), grad))
-                                               : tensor_mm(tensor_t(grad), x);
+    return tensor_mm(tensor_t(tensor_flatten(grad, .end_dim = 1)), tensor_flatten(x, .end_dim = 1));
 }
 
 static Tensor *input_gradient(const Recurrence *r, Tensor *const *saved, int input) {

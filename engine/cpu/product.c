@@ -8,6 +8,7 @@
 enum {
     BLOCK_WORK = 1 << 19, /* Multiplications that are worth handing to another thread. */
     BLOCKS_PER_THREAD = 6,
+    PACKED_BLOCKS_PER_THREAD = 2, /* Where any cut means packing an operand again. */
     FEWEST_ROWS = 4 * TILE_ROWS,
     MAX_SLICES = 32,
     SLICE_DEPTH = 1024,
@@ -36,7 +37,8 @@ static int64_t count_slices(const Plan *plan) {
 static void choose_blocks(Plan *plan) {
     const Product *p = &plan->product;
     int64_t tile_columns = kernels_for(p->dtype)->tile_columns;
-    int64_t threads = taper_get_num_threads(), wanted = BLOCKS_PER_THREAD * threads;
+    int64_t threads = taper_get_num_threads();
+    int64_t wanted = threads * (packs_a(p) ? PACKED_BLOCKS_PER_THREAD : BLOCKS_PER_THREAD);
     bool is_vector = has_vector_operand(p);
     int64_t row_blocks = ceil_div(plan->rows, is_vector ? VECTOR_BLOCK : BLOCK_ROWS);
     if (row_blocks > threads) row_blocks = round_up(row_blocks, threads);

@@ -33,16 +33,14 @@ static void place_cells(CellBlock *block, const CellBlocks *blocks, int64_t inde
 static ALWAYS_INLINE void multiply_cell_rows(Vector (*out)[TILE_VECTORS], const Element *a,
                                              int64_t stride, const Element *panel, int64_t depth,
                                              int rows) {
-    Vector sums[TILE_ROWS][TILE_VECTORS] = {{{0}}};
-    for (int64_t k = 0; k < depth; k++) {
-        Vector row[TILE_VECTORS];
-        UNROLLED for (int64_t v = 0; v < TILE_VECTORS; v++) row[v] =
-            vector_load(panel + k * TILE_COLUMNS + v * LANES, LANES);
-        UNROLLED for (int i = 0; i < rows; i++) {
-            Vector factor = vector_of(a[i * stride + k]);
-            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) sums[i][v] += factor * row[v];
-        }
-    }
+    TileSums sums = {{{0}}};
+    const Element *from[TILE_ROWS];
+    UNROLLED for (int i = 0; i < rows; i++) from[i] = a + i * stride;
+    int64_t k = 0;
+    for (; k + STEPS <= depth; k += STEPS)
+        UNROLLED for (int j = 0; j < STEPS; j++)
+            add_step(sums, rows, TILE_VECTORS, from, k + j, panel + (k + j) * TILE_COLUMNS);
+    for (; k < depth; k++) add_step(sums, rows, TILE_VECTORS, from, k, panel + k * TILE_COLUMNS);
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int v = 0; v < TILE_VECTORS; v++) out[i][v] = sums[i][v];
     }
