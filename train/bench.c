@@ -55,7 +55,7 @@ static bool time_steps(const Trial *trial, const char *name) {
     AUTO_FREE double *times = NULL;
     size_t count = 0, capacity = 0;
     for (double deadline = seconds_now() + options->seconds;
-         count < (size_t)options->steps || seconds_now() < deadline;) {
+         count == 0 || count < (size_t)options->steps || seconds_now() < deadline;) {
         double *grown = count < capacity
                             ? times
                             : reallocarray(times, capacity = 2 * capacity + 1024, sizeof *times);

@@ -33,7 +33,8 @@ static int64_t count_slices(const Plan *plan) {
 }
 
 /* Large blocks reuse the most, so they are halved only while threads would lack work. Columns go
- * first, because each block of rows packs its columns of B anew. */
+ * first, because each block of rows packs its columns of B anew; where A is packed too, the
+ * longer side does. */
 static void choose_blocks(Plan *plan) {
     const Product *p = &plan->product;
     int64_t tile_columns = kernels_for(p->dtype)->tile_columns;
@@ -51,11 +52,10 @@ static void choose_blocks(Plan *plan) {
         if (blocks >= wanted ||
             plan->block_rows * plan->block_columns * plan->slice_depth < 2L * BLOCK_WORK)
             return;
-        if (packs_a(p) && plan->block_rows > plan->block_columns && plan->block_rows > FEWEST_ROWS)
-            plan->block_rows = round_up(plan->block_rows / 2, TILE_ROWS);
-        else if (plan->block_columns > tile_columns)
+        bool is_tall = plan->block_rows > max_i64(plan->block_columns, FEWEST_ROWS);
+        if (plan->block_columns > tile_columns && !(is_tall && packs_a(p)))
             plan->block_columns = round_up(ceil_div(plan->block_columns, 2), tile_columns);
-        else if (plan->block_rows > (blocks < threads ? FEWEST_ROWS : BLOCK_ROWS / 2))
+        else if (plan->block_rows > (blocks < threads || packs_a(p) ? FEWEST_ROWS : BLOCK_ROWS / 2))
             plan->block_rows = round_up(plan->block_rows / 2, TILE_ROWS);
         else return;
     }
