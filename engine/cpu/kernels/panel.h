@@ -104,8 +104,9 @@ static ALWAYS_INLINE void multiply_tiles(const Panel *p, int vectors) {
     Element bias[TILE_COLUMNS];
     UNROLLED for (int64_t j = 0; j < (int64_t)vectors * LANES; j += LANES) vector_store(
         bias + j, p->bias ? vector_load(p->bias + j, p->columns - j) : vector_of(0), LANES);
-    /* One vector waits for its additions, however few instructions there are. */
-    Neighbours neighbours = vectors > 1 ? p->neighbours : NO_NEIGHBOURS;
+    /* One vector waits for its additions anyway. With more than two there are fewer instructions to
+     * spare, and unrolling costs a sum its register. */
+    Neighbours neighbours = vectors == 2 ? p->neighbours : NO_NEIGHBOURS;
     int64_t row = 0;
     for (; row + TILE_ROWS <= p->rows; row += TILE_ROWS) {
         fetch_ahead(p, row, vectors);
