@@ -28,7 +28,6 @@ static struct {
     void (*set_threads)(int);
     const char *config;
     int build;
-
     sem_t callers;
 } blas;
 
@@ -46,7 +45,6 @@ static void load(void) {
     if (!library) return;
 
     int (*get_build)(void) = dlsym(library, "openblas_get_parallel");
-
     char *(*get_config)(void) = dlsym(library, "openblas_get_config");
     if (!get_build || !get_config) return;
     blas.build = get_build();
@@ -74,7 +72,7 @@ static bool is_there(void) {
 
 void *blas_symbol(const char *name) { return is_there() ? dlsym(blas.library, name) : NULL; }
 
-/* With AVX2 or AVX-512, ours are measured to be as fast or faster, and have an epilogue. */
+/* With AVX2 or AVX-512, ours are measured to be about as fast or faster, and have an epilogue. */
 static bool is_worth_calling(void) { return isa_vector_bytes() < 32 && is_there(); }
 
 const char *taper_blas_description(void) {

@@ -27,13 +27,6 @@ static Grid head_rows(const Attention *p, const Tensor *x, Queries q, int64_t fi
                   x->stride[2], 1};
 }
 
-/* A head's rows may lie too far apart for the processor to foresee them. */
-static ALWAYS_INLINE void fetch_rows(Grid x, int64_t first, int64_t count, int64_t width) {
-    for (int64_t row = first; row < first + count; row++)
-        for (int64_t k = 0; k < width; k += CACHE_LINE / ELEMENT_SIZE)
-            __builtin_prefetch(x.data + row * x.row_stride + k, 0, 2);
-}
-
 typedef struct {
     _Alignas(VECTOR_BYTES) Element at[TILE_KEYS][TILE_QUERIES];
 } Scores;
@@ -53,14 +46,6 @@ static int64_t keys_seen(const Attention *p, Queries q) {
 static ScoreTile score_tile(const Attention *p, Queries q, int64_t first_key, int64_t end) {
     return (ScoreTile){p, q, first_key, min_i64(TILE_KEYS, end - first_key),
                        p->is_causal ? min_i64(q.first - first_key, TILE_KEYS) : TILE_KEYS};
-}
-
-static void fetch_keys(const ScoreTile *t, const Tensor *x) {
-    fetch_rows(head_rows(t->problem, x, t->queries, t->first_key), 0, t->keys, x->shape.size[3]);
-}
-
-static void fetch_queries(const Attention *p, Queries q, const Tensor *x) {
-    fetch_rows(head_rows(p, x, q, q.first), 0, q.count, x->shape.size[3]);
 }
 
 /* ---- The products ---- */
@@ -271,15 +256,12 @@ static Vector weigh_lanes(Scores *scores, const ScoreTile *t, int64_t i, Vector 
 static void attend_in_tiles(const Attention *p, Queries q) {
     const Tensor *const *x = p->tensors;
     Grid out = head_rows(p, x[ATTENTION_OUTPUT], q, q.first);
-    fetch_queries(p, q, x[ATTENTION_QUERY]);
     Scores scores;
     Vector largest[TILE_QUERIES / LANES], sum[TILE_QUERIES / LANES] = {{0}};
     for (int v = 0; v < TILE_QUERIES / LANES; v++) largest[v] = vector_of(-INFINITY);
     for (int64_t key = 0, end = keys_seen(p, q); key < end; key += TILE_KEYS) {
         ScoreTile t = score_tile(p, q, key, end);
-        fetch_keys(&t, x[ATTENTION_KEY]);
         dot_rows(&scores, &t, x[ATTENTION_KEY], x[ATTENTION_QUERY]);
-        fetch_keys(&t, x[ATTENTION_VALUE]);
         for (int64_t i = 0; i < q.count; i += LANES) {
             Vector shrink = weigh_lanes(&scores, &t, i, &largest[i / LANES], &sum[i / LANES]);
             for (int64_t lane = 0; key > 0 && lane < min_i64(LANES, q.count - i); lane++)
@@ -312,6 +294,13 @@ static ALWAYS_INLINE Vector dot_lanes(const Element *x, Grid rows, int64_t first
                 VECTOR_ZIP(sums[j], sums[j + half], 0) + VECTOR_ZIP(sums[j], sums[j + half], 1);
     }
     return sums[0];
+}
+
+/* A cache's rows may lie too far apart for the processor to foresee them. */
+static ALWAYS_INLINE void fetch_rows(Grid x, int64_t first, int64_t count, int64_t width) {
+    for (int64_t row = first; row < first + count; row++)
+        for (int64_t k = 0; k < width; k += CACHE_LINE / ELEMENT_SIZE)
+            __builtin_prefetch(x.data + row * x.row_stride + k, 0, 2);
 }
 
 /* One query would leave a tile nearly empty, so its lanes are keys instead. */
@@ -387,9 +376,6 @@ static void attention_backward(const Attention *p, Queries q, int64_t begin, int
     Grid out = head_rows(p, x[ATTENTION_OUTPUT], q, q.first);
     Grid grad = head_rows(p, d[ATTENTION_OUTPUT], q, q.first);
     const Element *log_sums = head_rows(p, p->log_sums, q, q.first).data;
-    fetch_queries(p, q, x[ATTENTION_OUTPUT]);
-    fetch_queries(p, q, d[ATTENTION_OUTPUT]);
-    fetch_queries(p, q, x[ATTENTION_QUERY]);
     Element deltas[TILE_QUERIES];
     for (int64_t i = 0; i < q.count; i++)
         deltas[i] = dot_product(out.data + i * out.row_stride, grad.data + i * grad.row_stride,
@@ -397,8 +383,6 @@ static void attention_backward(const Attention *p, Queries q, int64_t begin, int
     Scores weights, grads;
     for (int64_t key = begin; key < end; key += TILE_KEYS) {
         ScoreTile t = score_tile(p, q, key, end);
-        fetch_keys(&t, x[ATTENTION_KEY]);
-        fetch_keys(&t, x[ATTENTION_VALUE]);
         dot_rows(&weights, &t, x[ATTENTION_KEY], x[ATTENTION_QUERY]);
         dot_rows(&grads, &t, x[ATTENTION_VALUE], d[ATTENTION_OUTPUT]);
         for (int64_t i = 0; i < q.count; i += LANES)
