@@ -39,7 +39,7 @@ DEFINE_MATH_2(pow)   DEFINE_MATH_2(atan2) DEFINE_MATH_2(hypot)
 /* clang-format on */
 
 #if ELEMENT_SIZE == 4
-    /* The commonest two are our own, and inline: exp is good to 1 ulp, and tanh to 2. */
+    /* The commonest two are our own, and inline: exp errs by 1.1 ulp, and tanh by 2.3. */
 
     /* exp(x) = 2^n (1 + rest) */
     typedef struct {
