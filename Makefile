@@ -1,5 +1,6 @@
 # make             build/taper, build/libtaper.so and build/libtaper.a; installs nothing
 #                  with nvcc, also the CUDA plug-in; cuda/cuda.mk has its settings
+#                  with Open MPI, those for several ranks; distributed/distributed.mk has theirs
 # make quickstart  installs what is missing, builds, and trains a CNN on Fashion-MNIST
 # make test        installs what is missing, and runs the tests
 # make sanitize    the tests again, under AddressSanitizer and UndefinedBehaviorSanitizer
@@ -30,7 +31,7 @@ show = $(if $(V),,@echo '  $(1) $@';) mkdir -p $(@D);
 
 # ---- Sources and flags ----
 
-LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,engine engine/cpu autograd autograd/ops nn optim data data/tokenizer models trainer))
+LIBRARY_SOURCES := $(wildcard $(addsuffix /*.c,engine engine/cpu autograd autograd/ops nn distributed optim data data/tokenizer models trainer))
 COMMAND_SOURCES := $(wildcard train/*.c)
 TEST_SOURCES := $(wildcard tests/*.c)
 EXAMPLE_SOURCES := $(wildcard examples/*.c examples/tutorials/*.c bench/*.c)
@@ -104,7 +105,7 @@ $(EXAMPLES): $(BUILD)/%: %.c $(BUILD)/libtaper.so
 
 -include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(COMMAND_OBJECTS) $(TEST_OBJECTS))
 
-include cuda/cuda.mk cuda/bundle.mk
+include cuda/cuda.mk distributed/distributed.mk cuda/bundle.mk
 
 quickstart:
 	@scripts/packages.sh install build data
@@ -145,10 +146,10 @@ sanitize:
 
 PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(EXAMPLE_SOURCES)
 C_FILES = $(PRODUCT_SOURCES) $(TEST_SOURCES) $(KERNEL_SOURCE) \
-    $(wildcard */*.h */*/*.h */*/*/*.h cuda/*.c cuda/kernels/*.cu* tests/*/*.c tests/*/*.c[pu]*)
+    $(wildcard */*.h */*/*.h */*/*/*.h cuda/*.c distributed/plugins/*.c cuda/kernels/*.cu* tests/*/*.c tests/*/*.c[pu]*)
 LINT_ENV := .env-lint
 PYTHON_FILES = $(wildcard bench/*.py python/*.py parity/*.py parity/models/*.py examples/tutorials/*.py)
-TIDY := $(addprefix tidy/,$(PRODUCT_SOURCES) $(TEST_SOURCES) $(if $(CUDA_INCLUDES),$(PLUGIN_SOURCES) $(wildcard tests/*/*.c)))
+TIDY := $(addprefix tidy/,$(PRODUCT_SOURCES) $(CARRIER_SOURCES) $(TEST_SOURCES) $(if $(CUDA_INCLUDES),$(PLUGIN_SOURCES) $(wildcard tests/*/*.c)))
 TIDY_CPP := $(addprefix tidy-cpp/,$(if $(CUDA_INCLUDES),$(PLUGIN_KERNELS) $(wildcard tests/*/*.cpp tests/*/*.cu)))
 TIDY_KERNELS := $(addprefix tidy-kernels/,$(filter %_f32 portable_%,$(KERNEL_BUILDS)))
 .PHONY: lint-nvcc lint-text lint-python lint-headers lint-gcc lint-clang $(TIDY) $(TIDY_CPP) $(TIDY_KERNELS)
@@ -180,7 +181,7 @@ lint-gcc lint-clang: lint-%:
 	    CFLAGS='$(if $(filter gcc,$*),-O2,-O0) -std=c11 -Wall -Wextra -Werror'
 
 $(TIDY): tidy/%: $(BUILD)/recipes.inc
-	@echo '  TIDY $*'; $(call tidy,$*,$(TEST_FLAGS) $(CUDA_INCLUDES))
+	@echo '  TIDY $*'; $(call tidy,$*,$(TEST_FLAGS) $(CUDA_INCLUDES) $(MPI_INCLUDES))
 # The emulator defines CUDA's reserved names, threadIdx is unsigned, three checks misread templates,
 # and the analyzer is too slow on them.
 NOT_FOR_CPP := -bugprone-reserved-identifier,-bugprone-narrowing-conversions,-bugprone-branch-clone, \

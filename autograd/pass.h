@@ -9,11 +9,13 @@
 #include "engine/memory.h"
 
 typedef struct {
-    Node *node;       /* Kept, since a callback may drop the tensors that hold it. */
-    Tensor *grad;     /* The sum so far, kept; TENSOR_NONE for zero, NULL if none has come. */
-    Arrival *results; /* For a joint node, that of each of its results instead. */
-    bool is_target;   /* Its gradient is a result of the pass. */
-    bool runs;        /* A target lies behind it. */
+    Node *node;            /* Kept, since a callback may drop the tensors that hold it. */
+    Tensor *grad;          /* The sum so far, kept; TENSOR_NONE for zero, NULL if none has come. */
+    Arrival *results;      /* For a joint node, that of each of its results instead. */
+    bool is_target;        /* Its gradient is a result of the pass. */
+    bool runs;             /* A target lies behind it. */
+    bool is_final;         /* The hooks have had its gradient. */
+    const Node *last_user; /* If it has hooks, the last node to hand it a gradient. */
 } Step;
 
 typedef struct {

@@ -85,8 +85,13 @@ static bool check_saved(const Pass *pass, const Node *node) {
 bool pass_choose_steps(Pass *pass) {
     for (size_t s = pass->steps.count; s-- > 0;) {
         Step *step = &pass->steps.items[s];
-        for (int i = 0; i < step->node->input_count && !step->runs; i++)
-            step->runs = pass_wanted_step(pass, step->node->inputs[i]);
+        for (int i = 0; i < step->node->input_count; i++) {
+            const Node *input = step->node->inputs[i];
+            Step *earlier =
+                !step->runs || (input && input->hooks) ? pass_wanted_step(pass, input) : NULL;
+            if (earlier && !earlier->last_user) earlier->last_user = step->node;
+            step->runs |= earlier != NULL;
+        }
         if (step->runs && !check_saved(pass, step->node)) return false;
     }
     return true;

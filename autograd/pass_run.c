@@ -168,6 +168,8 @@ static bool run_node(const Pass *pass, const Step *step) {
 
 /* Makes a complete gradient what a user sees: a tensor even if zero, and as the hooks leave it. */
 static bool finish_gradient(const Pass *pass, Step *step) {
+    if (step->is_final) return true;
+    step->is_final = true;
     TENSOR_SCOPE;
     const Node *node = step->node;
     Tensor *grad = step->grad;
@@ -175,6 +177,18 @@ static bool finish_gradient(const Pass *pass, Step *step) {
         grad = tensor_zeros(node->shape, .dtype = node->dtype, .device = node->device);
     if (grad && node->hooks) grad = hooks_apply(pass->caller, node->hooks, grad);
     return tensor_assign(&step->grad, grad);
+}
+
+/* Leaves are first on the tape, and so last in a pass. Their hooks need not wait that long. */
+static bool finish_leaves_of(const Pass *pass, const Node *user) {
+    for (int i = 0; i < user->input_count; i++) {
+        const Node *input = user->inputs[i];
+        Step *leaf =
+            input && input->hooks && !input->operation ? pass_wanted_step(pass, input) : NULL;
+        if (leaf && leaf->last_user == user && leaf->grad && !finish_gradient(pass, leaf))
+            return false;
+    }
+    return true;
 }
 
 bool pass_run(Pass *pass) {
@@ -187,6 +201,7 @@ bool pass_run(Pass *pass) {
         if (step->runs && !run_node(pass, step)) return false;
         if (step->runs && !pass->keeps_graph) node_spend(node);
         if (!step->is_target) step_drop_gradients(step);
+        if (step->runs && !finish_leaves_of(pass, node)) return false;
     }
     return true;
 }

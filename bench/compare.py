@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measure taper beside PyTorch: training steps, other shapes, threads, and whole processes.
+"""Measure taper beside PyTorch: training steps, other shapes, threads, ranks and whole processes.
 
 Times on a shared machine drift from minute to minute, so the two programs take turns, and the
 figure that counts is the median of the rounds' ratios. Run this with a Python that has PyTorch.
@@ -145,6 +145,18 @@ class Bench:
                         busy.kill()
             print(f"{name:<9}{statistics.median(gains):>21.2f}x{statistics.median(costs):>28.2f}x")
 
+    def ranks(self) -> None:
+        launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "core", "-n"]
+        print("\n           two one-thread ranks over one: sharing its batch   each with that batch")
+        for name in ("cnn", "gpt-mini"):
+            ours = ["env", "TAPER_NUM_THREADS=1", *self.both(name)[0]]
+            doubled, shared, added = str(2 * WORKLOADS[name][1]), [], []
+            for _ in range(self.rounds):
+                alone = step(*launcher, "1", *ours).ms
+                shared.append(alone / step(*launcher, "2", *ours).ms)
+                added.append(2 * alone / step(*launcher, "2", *ours, "--batch", doubled).ms)
+            print(f"{name:<9}{statistics.median(shared):>49.2f}x{statistics.median(added):>22.2f}x")
+
     def processes(self) -> None:
         heading("eager")
         starts = [[self.taper, "--version"], [sys.executable, "-c", "import torch"]]
@@ -159,7 +171,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["steps", "processes", "threads", "others"]
+    parts = ["steps", "processes", "threads", "ranks", "others"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("taper", help="the taper program")
     parser.add_argument("parts", nargs="*", default=parts, help=f"some of {', '.join(parts)}")

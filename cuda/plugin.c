@@ -49,6 +49,7 @@ static Gpus table = {
     .transfer = cuda_transfer,
     .join = cuda_join,
     .synchronize = cuda_synchronize,
+    .queue = cuda_queue,
     .capture_begin = cuda_capture_begin,
     .capture_end = cuda_capture_end,
     .capture_replay = cuda_capture_replay,

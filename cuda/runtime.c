@@ -144,3 +144,8 @@ bool cuda_synchronize(const char *caller, Device device) {
     Gpu *gpu = gpu_for(caller, device);
     return gpu && cuda_join(caller, device) && wait_for(caller, gpu);
 }
+
+void *cuda_queue(const char *caller, Device device) {
+    Gpu *gpu = gpu_for(caller, device);
+    return gpu && check_not_capturing(caller, gpu) ? gpu->queue.stream : NULL;
+}

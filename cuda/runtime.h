@@ -40,6 +40,7 @@ void cuda_release_pinned(void *data);
 bool cuda_memory(const char *caller, Device device, size_t *free, size_t *total);
 const char *cuda_describe(Device device);
 bool cuda_synchronize(const char *caller, Device device);
+void *cuda_queue(const char *caller, Device device);
 
 bool cuda_transfer(const char *caller, const Transfer *transfer);
 bool cuda_join(const char *caller, Device device);

@@ -5,6 +5,7 @@
 
 #include <taper/autograd.h>
 #include <taper/creation.h>
+#include <taper/distributed.h>
 
 #include "data/dataset.h"
 #include "data/prefetch.h"
@@ -19,6 +20,7 @@ DEFINE_DEFAULTS(DataLoaderOptions, taper_data_loader_options)
 struct DataLoader {
     Dataset *dataset;
     DataLoaderOptions options;
+    int rank, ranks;       /* 0 of 1, unless it is distributed. */
     Parcel current, ahead; /* The second is on its way to a GPU. */
     bool has_failed;
     double waited;
@@ -84,7 +86,8 @@ static TensorList collate_samples(const DataLoader *loader, const int64_t *indic
 static TensorList fetch(const DataLoader *loader, Tensor *indices, int64_t number) {
     const Dataset *dataset = loader->dataset;
     if (!indices) return LIST_FAILED;
-    uint64_t seed = loader->seed + (uint64_t)dataset->length + (uint64_t)number;
+    uint64_t seed =
+        loader->seed + (uint64_t)dataset->length + (uint64_t)number * loader->ranks + loader->rank;
     Generator generator = GENERATOR_INITIALIZER, *previous = generator_set_default(&generator);
     generator_manual_seed(&generator, seed);
     TensorList fields =
@@ -95,25 +98,37 @@ static TensorList fetch(const DataLoader *loader, Tensor *indices, int64_t numbe
     return fields;
 }
 
+/* A short batch goes to fewer ranks rather than leave one a single sample, on which batch norm
+ * cannot train. A rank without any still fetches one, for the shapes of its empty fields. */
+static Tensor *own_indices(const DataLoader *loader, int64_t number, bool *is_idle) {
+    int64_t size = loader->options.batch_size, first = number * size,
+            count = min_i64(size, loader->dataset->length - first);
+    int64_t busy = clamp_i64(count / clamp_i64(size / loader->ranks, 1, 2), 1, loader->ranks);
+    *is_idle = loader->rank >= busy;
+    int64_t begin = first + (*is_idle ? 0 : ceil_div(count * loader->rank, busy)),
+            end = first + (*is_idle ? 1 : ceil_div(count * (loader->rank + 1), busy));
+    return loader->order ? tensor_narrow(loader->order, 0, begin, end - begin)
+                         : tensor_arange(begin, end, 1);
+}
+
 static TensorList make_batch(void *context, int64_t number) {
     NO_GRAD;
     AUTOCAST(DTYPE_AUTO);
     const DataLoader *loader = context;
     number += loader->skipped;
-    int64_t first = number * loader->options.batch_size,
-            count = min_i64(loader->options.batch_size, loader->dataset->length - first);
-    TensorList fields = fetch(loader,
-                              loader->order ? tensor_narrow(loader->order, 0, first, count)
-                                            : tensor_arange(first, first + count, 1),
-                              number);
+    bool is_idle;
+    TensorList fields = fetch(loader, own_indices(loader, number, &is_idle), number);
     if (!list_present("the batch", fields)) return LIST_FAILED;
     if (fields.count == 0) return taper_set_error("the batch has no fields"), LIST_FAILED;
 
     Tensor **moved = scope_allocate(fields.count, sizeof(Tensor *));
-    for (int i = 0; moved && i < fields.count; i++)
-        moved[i] = goes_to_gpu(loader) && !tensor_is_cuda(fields.items[i])
-                       ? tensor_pin_memory(fields.items[i])
-                       : tensor_to(fields.items[i], .device = loader->options.device);
+    for (int i = 0; moved && i < fields.count; i++) {
+        Tensor *field = fields.items[i];
+        if (is_idle && field->shape.ndim > 0) field = tensor_narrow(field, 0, 0, 0);
+        moved[i] = goes_to_gpu(loader) && !tensor_is_cuda(field)
+                       ? tensor_pin_memory(field)
+                       : tensor_to(field, .device = loader->options.device);
+    }
     return tensor_list(moved, fields.count);
 }
 
@@ -168,10 +183,26 @@ static bool enter_epoch(DataLoader *loader, uint64_t seed, uint64_t order_seed, 
     return loader->prefetcher;
 }
 
+static const char *describe(DataLoaderState state) {
+    return taper_format("%" PRId64 " samples in %sbatches of %" PRId64 "%s", state.samples,
+                        state.shuffle ? "shuffled " : "", state.batch_size,
+                        state.drop_last ? " without a short one" : "");
+}
+
 /* It draws the two seeds that PyTorch draws, in that order, and so shuffles alike. */
 static bool begin_epoch(DataLoader *loader) {
-    uint64_t seed = generator_draw_seed(NULL);
-    return enter_epoch(loader, seed, loader->options.shuffle ? generator_draw_seed(NULL) : 0, 0);
+    TENSOR_SCOPE;
+    uint64_t seeds[2] = {generator_draw_seed(NULL)};
+    if (loader->options.shuffle) seeds[1] = generator_draw_seed(NULL);
+    if (loader->ranks > 1) {
+        if (!distributed_check_same("their data", describe(dataloader_get_state(loader))))
+            return false;
+        const Tensor *shared =
+            distributed_broadcast(tensor_from_data(seeds, DTYPE_U64, SHAPE(2)), 0);
+        if (!shared) return false;
+        memcpy(seeds, data_of(shared), sizeof seeds);
+    }
+    return enter_epoch(loader, seeds[0], seeds[1], 0);
 }
 
 static void end_epoch(DataLoader *loader) {
@@ -233,12 +264,6 @@ DataLoaderState dataloader_get_state(const DataLoader *loader) {
     return state;
 }
 
-static const char *describe(DataLoaderState state) {
-    return taper_format("%" PRId64 " samples in %sbatches of %" PRId64 "%s", state.samples,
-                        state.shuffle ? "shuffled " : "", state.batch_size,
-                        state.drop_last ? " without a short one" : "");
-}
-
 bool dataloader_set_state(DataLoader *loader, DataLoaderState state) {
     if (!PRESENT(loader)) return false;
     TENSOR_SCOPE;
@@ -255,6 +280,10 @@ bool dataloader_set_state(DataLoader *loader, DataLoaderState state) {
 
 bool dataloader_failed(const DataLoader *loader) { return !PRESENT(loader) || loader->has_failed; }
 
+bool dataloader_is_distributed(const DataLoader *loader) {
+    return PRESENT(loader) && loader->options.distributed;
+}
+
 int64_t dataloader_length(const DataLoader *loader) {
     if (!PRESENT(loader)) return -1;
     int64_t samples = loader->dataset->length, size = loader->options.batch_size;
@@ -270,10 +299,12 @@ DataLoader *(dataloader_new)(Dataset *dataset, DataLoaderOptions options) {
     if (options.num_workers < 0 || options.num_workers > MAX_THREADS)
         return FAIL(".num_workers must be from 0 to %d, but is %d", MAX_THREADS,
                     options.num_workers);
-    DataLoader *loader = memory_allocate(sizeof *loader);
+    int rank = options.distributed ? distributed_get_rank() : 0;
+    DataLoader *loader = rank < 0 ? NULL : memory_allocate(sizeof *loader);
     if (!loader) return NULL;
     references_add(&dataset->references);
-    *loader = (DataLoader){.dataset = dataset, .options = options};
+    *loader = (DataLoader){dataset, options, rank,
+                           .ranks = options.distributed ? distributed_get_world_size() : 1};
     return loader;
 }
 

@@ -66,6 +66,13 @@ static int64_t requested(const char *variable) {
     return value ? strtoll(value, NULL, 10) : 0;
 }
 
+static _Atomic int64_t own_cores, sharers = 1;
+
+void cpu_count_share(int64_t cores, int ranks) {
+    own_cores = cores;
+    sharers = ranks;
+}
+
 int64_t default_thread_count(void) {
     int64_t count = requested("TAPER_NUM_THREADS");
     if (count <= 0) count = requested("OMP_NUM_THREADS");
@@ -74,5 +81,6 @@ int64_t default_thread_count(void) {
     cpu_set_t allowed;
     bool has_mask = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
     count = has_mask ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
-    return clamp_i64(count, 1, cgroup_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup"));
+    count = own_cores > 0 ? min_i64(count, own_cores) : count / sharers;
+    return clamp_i64(count, 1, cgroup_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup") / sharers);
 }

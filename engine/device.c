@@ -11,6 +11,15 @@ static const char *const gpu_names[MAX_GPUS] = {
     "cuda:8", "cuda:9", "cuda:10", "cuda:11", "cuda:12", "cuda:13", "cuda:14", "cuda:15",
 };
 
+static _Atomic int local_rank;
+
+void device_set_local_rank(int rank) { local_rank = rank; }
+
+/* A launcher may show each rank all of the machine's GPUs, or its own alone. */
+static Device own_gpu(void) {
+    return DEVICE_CUDA(local_rank > 0 && gpus()->count > 0 ? local_rank % gpus()->count : 0);
+}
+
 const char *device_name(Device device) {
     if (device.type == DEVICE_TYPE_CUDA && device.index >= 0 && device.index < MAX_GPUS)
         return gpu_names[device.index];
@@ -25,7 +34,7 @@ Device device_parse(const char *name) {
     if (!strcmp(name, "auto")) return device_best();
     if (!strcmp(name, "cpu") || !strcmp(name, "cpu:0")) return DEVICE_CPU;
     if (!strcmp(name, "mps") || !strcmp(name, "mps:0")) return (Device){DEVICE_TYPE_MPS, 0};
-    if (!strcmp(name, "cuda")) return DEVICE_CUDA(0);
+    if (!strcmp(name, "cuda")) return own_gpu();
     for (int index = 0; index < MAX_GPUS; index++)
         if (!strcmp(name, gpu_names[index])) return DEVICE_CUDA(index);
     error_raise(__func__,
@@ -47,9 +56,7 @@ const char *device_unavailable_reason(Device device) {
 
 bool device_is_available(Device device) { return !device_unavailable_reason(device); }
 
-Device device_best(void) {
-    return device_is_available(DEVICE_CUDA(0)) ? DEVICE_CUDA(0) : DEVICE_CPU;
-}
+Device device_best(void) { return device_is_available(own_gpu()) ? own_gpu() : DEVICE_CPU; }
 
 bool device_resolve(const char *caller, Device *device, Device fallback) {
     if (device_equal(*device, DEVICE_FAILED)) return error_propagate(caller), false;

@@ -21,6 +21,8 @@ static inline bool device_equal(Device a, Device b) {
 
 /* Replaces a device that was left out with `fallback`, and checks that it is available. */
 bool device_resolve(const char *caller, Device *device, Device fallback);
+/* Has "cuda" and device_best() mean the GPU of this one among a machine's ranks. */
+void device_set_local_rank(int rank);
 /* The back end of an available device. */
 const Backend *device_backend(Device device);
 

@@ -1,15 +1,12 @@
 #include "engine/gpus.h"
 
 #include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 #include "engine/compute.h"
 #include "engine/error.h"
 #include "engine/generator.h"
+#include "engine/plugin_files.h"
 #include "engine/scope.h"
 
 static const Host host = {
@@ -30,43 +27,12 @@ static const Host host = {
 static Gpus loaded;
 static Backend pinned;
 
-/* ---- Finding the plug-in ---- */
-
-static bool is_in_folder(char path[PATH_MAX], const char *folder, size_t length) {
-    return length > 0 &&
-           snprintf(path, PATH_MAX, "%.*s/%s", (int)length, folder, PLUGIN_FILE) < PATH_MAX &&
-           access(path, F_OK) == 0;
-}
-
-static bool find_on(char path[PATH_MAX], const char *folders) {
-    for (const char *at = folders; *at; at += *at == ':') {
-        size_t length = strcspn(at, ":");
-        if (is_in_folder(path, at, length)) return true;
-        at += length;
-    }
-    return false;
-}
-
-/* Beside the shared library, or the program that has this code in it. */
-static bool find_beside(char path[PATH_MAX]) {
-    Dl_info info;
-    struct link_map *map = NULL;
-    char own[PATH_MAX];
-    if (!dladdr1(&host, &info, (void **)&map, RTLD_DL_LINKMAP) ||
-        !realpath(*map->l_name ? map->l_name : "/proc/self/exe", own))
-        return false;
-    return is_in_folder(path, own, strrchr(own, '/') - own);
-}
-
-/* ---- Loading it ---- */
-
 /* Returns why it failed, or NULL. */
 static const char *open_plugin(void) {
     static char reason[ERROR_CAPACITY / 2];
     char path[PATH_MAX];
-    const char *folders = secure_getenv("TAPER_PLUGIN_PATH");
-    if (!folders || !find_on(path, folders)) {
-        if (!find_beside(path))
+    if (!plugin_find_chosen(path, PLUGIN_FILE)) {
+        if (!plugin_find_beside(path, PLUGIN_FILE))
             return "this build has no CUDA back end, which make builds where it finds nvcc";
         /* First, since the plug-in's libraries take long to load. */
         if (!dlopen("libcuda.so.1", RTLD_LAZY)) return "this machine has no NVIDIA driver";

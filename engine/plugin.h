@@ -6,7 +6,7 @@
 #include "engine/backend.h"
 
 /* Raised with any change to these tables, to Backend, or to the structs that they pass. */
-#define PLUGIN_VERSION 2
+#define PLUGIN_VERSION 3
 #define PLUGIN_FILE "libtaper_cuda.so"
 #define PLUGIN_ENTRY "taper_cuda_plugin"
 
@@ -59,6 +59,8 @@ typedef struct {
     bool (*join)(const char *caller, Device device);
     /* Waits for all work, and reports what went wrong in it. */
     bool (*synchronize)(const char *caller, Device device);
+    /* The stream of its work, for NCCL to join. It fails while that is being recorded. */
+    void *(*queue)(const char *caller, Device device);
 
     /* Between these two, the device's work is recorded instead of done. The second fails, quietly,
      * if the recording is not wanted. */

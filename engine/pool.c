@@ -21,9 +21,10 @@ typedef struct {
 } Share;
 
 static struct {
-    pthread_mutex_t busy; /* Held by the thread whose job is running. */
-    _Atomic int wanted;   /* The thread count; 0 until it is first needed. */
-    _Atomic int started;  /* Workers. Worker i has share i + 1, and the caller share 0. */
+    pthread_mutex_t busy;   /* Held by the thread whose job is running. */
+    _Atomic int wanted;     /* The thread count; 0 until it is first needed. */
+    _Atomic bool is_chosen; /* The program has set it. */
+    _Atomic int started;    /* Workers. Worker i has share i + 1, and the caller share 0. */
 
     /* The job. A thread may read it only while it has a block claimed. */
     RangeTask task;
@@ -173,7 +174,12 @@ void taper_set_num_threads(int count) {
     pthread_mutex_lock(&pool.busy);
     if (count != pool.wanted) stop_workers();
     pool.wanted = count;
+    pool.is_chosen = count > 0;
     pthread_mutex_unlock(&pool.busy);
+}
+
+void pool_renew_default(void) {
+    if (!pool.is_chosen) taper_set_num_threads(0);
 }
 
 void pool_opt_out(void) { opted_out = true; }

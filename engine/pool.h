@@ -17,6 +17,8 @@ void parallel_for(int64_t count, int64_t grain, RangeTask task, void *context);
 
 /* Makes this thread do its own ops from now on, leaving the pool to the training thread. */
 void pool_opt_out(void);
+/* Has the thread count follow a default that has changed, unless the program has set one. */
+void pool_renew_default(void);
 
 /* Starts a thread that leaves signals to the program's own. Returns whether it could. */
 bool thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument);

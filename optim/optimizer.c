@@ -142,6 +142,7 @@ static bool add_group(const char *caller, Optimizer *optimizer, TensorList param
 
 bool(optim_add_param_group)(Optimizer *optimizer, TensorList parameters, GroupOptions options) {
     if (!PRESENT(optimizer)) return false;
+    if (optimizer->is_sharded) return FAIL("the optimizer is sharded; add its groups before that");
     Group settings = optimizer->defaults;
     for (int i = 0; i < TAPER_LENGTH(all_settings); i++) {
         const Setting *setting = all_settings[i];
@@ -253,6 +254,10 @@ Optimizer *(optim_muon)(TensorList parameters, MuonOptions o) {
 void slot_release_state(const Slot *slot) {
     for (int i = 0; i < UPDATE_STATES; i++) tensor_release(slot->state[i]);
     tensor_release(slot->skipped);
+}
+
+double slot_steps_taken(const Slot *slot) {
+    return (double)slot->steps - (slot->skipped ? tensor_item(slot->skipped) : 0);
 }
 
 void optim_free(Optimizer *optimizer) {

@@ -32,6 +32,7 @@ typedef struct {
     int64_t steps;                            /* That the state has seen, */
     Tensor *skipped; /* with those that only the device knows were skipped, or NULL. */
     size_t group;
+    int owner; /* The rank that updates it, if the optimizer is sharded. */
 } Slot;
 
 struct Optimizer {
@@ -41,7 +42,14 @@ struct Optimizer {
     NewtonSchulz ns_coefficients;
     ARRAY_OF(Group) groups;
     ARRAY_OF(Slot) slots;
+    bool is_sharded;
+    bool is_consolidated; /* It has the other ranks' state too, as of the last step. */
+    int rank;
 };
+
+static inline bool owns_slot(const Optimizer *optimizer, const Slot *slot) {
+    return slot->owner == optimizer->rank;
+}
 
 #define BELOW_ONE (1 - 0x1p-53)
 
@@ -56,6 +64,8 @@ bool check_setting(const char *caller, const char *name, double value, double hi
 /* A group's momentum or beta1; NULL if its kind has neither. */
 double *momentum_in(const Kind *kind, Group *group);
 void slot_release_state(const Slot *slot);
+/* Without those that were skipped. It may wait for the device, and is NaN on failure. */
+double slot_steps_taken(const Slot *slot);
 
 /* ---- step.c ---- */
 
@@ -65,6 +75,11 @@ bool needs_state(const Kind *kind, const Group *group, int state);
 bool run_updates(const char *caller, Updates updates);
 /* optim_step, unless the 0-d bool `overflowed` is true. It may be NULL. */
 bool step_unless(const char *caller, Optimizer *optimizer, Tensor *overflowed);
+
+/* ---- sharding.c ---- */
+
+/* Gives all ranks the parameters that their owners have just updated. */
+bool share_updates(const char *caller, Optimizer *optimizer);
 
 /* ---- muon.c ---- */
 

@@ -26,7 +26,7 @@ static size_t group_size(const Optimizer *optimizer, size_t group) {
 static void put_slot(EntryWriter *writer, const Optimizer *optimizer, size_t i) {
     const Slot *slot = &optimizer->slots.items[i];
     const Kind *kind = optimizer->kind;
-    double steps = (double)slot->steps - (slot->skipped ? tensor_item(slot->skipped) : 0);
+    double steps = slot_steps_taken(slot);
     writer->failed |= isnan(steps);
     put_number(writer, SLOT(i, "step"), steps);
     for (int s = 0; steps > 0 && s < UPDATE_STATES; s++) {
@@ -38,6 +38,12 @@ static void put_slot(EntryWriter *writer, const Optimizer *optimizer, size_t i) 
 }
 
 void put_optimizer(EntryWriter *writer, const Optimizer *optimizer) {
+    if (optimizer->is_sharded && !optimizer->is_consolidated) {
+        writer->failed = true;
+        error_raise(NULL, "the optimizer is sharded; its state is whole only on rank 0, once all "
+                          "ranks have called optim_consolidate_state_dict");
+        return;
+    }
     put_word(writer, "kind", optimizer->kind->name);
     put_number(writer, "param_groups.count", (double)optimizer->groups.count);
     for (size_t i = 0; i < optimizer->groups.count; i++) {
@@ -72,7 +78,9 @@ static bool get_slot(const EntryReader *reader, const Optimizer *optimizer, cons
                      size_t i, Slot *slot) {
     const Kind *kind = optimizer->kind;
     Tensor *x = optimizer->slots.items[i].parameter;
-    *slot = (Slot){x, .group = optimizer->slots.items[i].group};
+    *slot = (Slot){x, .group = optimizer->slots.items[i].group,
+                   .owner = optimizer->slots.items[i].owner};
+    if (!owns_slot(optimizer, slot)) return true;
     if (!get_count(reader, SLOT(i, "step"), &slot->steps)) return false;
     Layout layout = layout_dense(&x->layout);
     for (int s = 0; slot->steps > 0 && s < UPDATE_STATES && kind->states[s]; s++) {
@@ -108,6 +116,7 @@ bool get_optimizer(const EntryReader *reader, const Optimizer *optimizer, SavedO
 void restore_optimizer(Optimizer *optimizer, SavedOptimizer saved) {
     memcpy(optimizer->groups.items, saved.groups, optimizer->groups.count * sizeof(Group));
     optimizer->ns_coefficients = saved.ns_coefficients;
+    optimizer->is_consolidated = false;
     for (size_t i = 0; i < optimizer->slots.count; i++) {
         for (int s = 0; s < UPDATE_STATES; s++)
             if (saved.slots[i].state[s]) tensor_keep(saved.slots[i].state[s]);

@@ -92,7 +92,7 @@ bool step_unless(const char *caller, Optimizer *optimizer, Tensor *overflowed) {
 
     size_t count = 0;
     for (size_t i = 0; i < optimizer->slots.count; i++) {
-        if (!grad_of(slots[i].parameter)) continue;
+        if (!grad_of(slots[i].parameter) || !owns_slot(optimizer, &slots[i])) continue;
         if (!prepare_update(caller, optimizer, &slots[i], overflowed, &updates[count]))
             return false;
         updates[count++].settings = &settings[slots[i].group];
@@ -106,7 +106,7 @@ bool step_unless(const char *caller, Optimizer *optimizer, Tensor *overflowed) {
     }
     for (size_t i = 0; i < optimizer->slots.count; i++)
         slots[i].steps += grad_of(slots[i].parameter) && slots[i].state[0];
-    return true;
+    return !optimizer->is_sharded || share_updates(caller, optimizer);
 }
 
 bool optim_step(Optimizer *optimizer) {

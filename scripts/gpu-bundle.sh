@@ -34,6 +34,8 @@ slice() {
 rm -rf "$bundle" "$bundle.tar.gz"
 mkdir -p "$bundle"/{bench,data,lib}
 for file in taper tests libtaper_cuda.so emulated/libtaper_cuda.so; do carry "$build/$file" "build/$file"; done
+for file in libtaper_mpi.so libtaper_nccl.so; do [ ! -e "$build/$file" ] || carry "$build/$file" "build/$file"; done
+ln -s libtaper_cuda.so "$bundle/build/emulated/libtaper_nccl.so"
 carry "$build/relocatable/libtaper.so" lib/libtaper.so
 carry "$build/relocatable/to_device" build/examples/tutorials/to_device
 # The CPU's factorisations, with which the GPU's are compared, need it.
@@ -46,7 +48,7 @@ for split in train:$TRAIN_IMAGES t10k:$TEST_IMAGES; do
 done
 cp bench/torch_steps.py "$bundle/bench"
 cp scripts/gpu-check.sh "$bundle/check.sh"
-grep -l '^TEST.*_ON_GPU(' tests/test_*.c | sed 's/.*test_\(.*\)\.c/\1/' | grep -vx cuda_ops >"$bundle/cases"
+grep -lE '^TEST.*_ON_GPU\(|NEEDS_GPU' tests/test_*.c | sed 's/.*test_\(.*\)\.c/\1/' | grep -vx cuda_ops >"$bundle/cases"
 echo "$(git describe --always --dirty 2>/dev/null || echo 'no commit'), built with $(getconf GNU_LIBC_VERSION)" >"$bundle/version"
 
 tar -C "$build" --owner=0 --group=0 -czf "$bundle.tar.gz" gpu-bundle

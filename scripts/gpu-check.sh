@@ -85,17 +85,25 @@ train() {
 
 losses_of() { sed -n 's/.*"split": "train".*"loss": \([^,}]*\).*/\1/p' "$BUNDLE_LOGS/run-$1/metrics.jsonl"; }
 
-# A run in one precision, whose loss at each step must be within a share of the CPU's in float32.
+# group_training NAME PRECISION LAUNCHER...
+# A run whose loss at each step must be within a share of the CPU's in float32.
 group_training() {
-    local precision=$1 share=0.01 steps=20
-    train cpu cpu f32 $steps with_libraries && train "$precision" cuda "$precision" $steps with_libraries || return
-    paste <(losses_of cpu) <(losses_of "$precision") | awk -v steps=$steps -v share=$share '
+    local name=$1 share=0.01 steps=20
+    train cpu cpu f32 $steps with_libraries "${@:3}" && train "$name" cuda "$2" $steps with_libraries "${@:3}" || return
+    paste <(losses_of cpu) <(losses_of "$name") | awk -v steps=$steps -v share=$share '
         { print "step " NR ": CPU " $1 ", GPU " $2; gap = $2 ~ /^[0-9]/ ? ($2 - $1) / $1 : 1 }
         gap * gap > worst * worst { worst = gap < 0 ? -gap : gap }
         END {
             printf "%d losses, at most %.3f%% from those of the CPU; %g%% is allowed\n", NR, 100 * worst, 100 * share
             exit !(NR == steps && worst <= share)
         }'
+}
+
+group_ranks() {
+    { command -v mpirun >/dev/null && [ -e "$bundle/build/libtaper_mpi.so" ]; } || skip "there is no Open MPI"
+    taper info | grep 'cuda:1' >/dev/null || skip "there is only one GPU"
+    group_training ranks f32 mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 \
+        --mca btl self,vader --mca oob_tcp_if_include lo -n 2
 }
 
 times_of() { sed -n 's/.*"workload": "\([^"]*\)", "ms": \([^,}]*\).*/\1 \2/p'; }
@@ -210,11 +218,12 @@ run() {
     { grep ':[FE]:' "$log" || cat "$log"; } | tail -n 8 | cut -c1-300 | sed 's/^/    /'
 }
 
-# The limits add up to 570 seconds.
+# The limits add up to 590 seconds.
 mapfile -t cases <"$bundle/cases"
 run versions 30 versions
-run training-f32 25 training f32
-run training-bf16 15 training bf16
+run training-f32 25 training f32 f32
+run training-bf16 15 training bf16 bf16
+run training-ranks 20 ranks
 for case in "${cases[@]}"; do run "$case" $((120 / ${#cases[@]})) tests "$case"; done
 run op-table 130 op_table
 run memcheck 60 memcheck

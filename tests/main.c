@@ -92,8 +92,11 @@ static bool is_chosen(const char *name, const char *case_name, char **names) {
 }
 
 static bool can_meet(Needs needs) {
-    if (needs == NEEDS_NO_GPU) return true;
-    return TAPER_WITH_CUDA && (needs == NEEDS_GPU || !uses_real_gpus());
+    Needs met = !TAPER_WITH_CUDA ? 0 : uses_real_gpus() ? NEEDS_GPU : NEEDS_EMULATOR;
+    /* The GPU bundle has no mpirun. */
+    if (TAPER_WITH_MPI && !getenv("TAPER_TEST_ONLY_GPU")) met |= NEEDS_MPI;
+    if (TAPER_WITH_NCCL) met |= NEEDS_NCCL;
+    return (needs & met) == needs;
 }
 
 /* With TAPER_TEST_SHARD=2/16, a test has only the third sixteenth of its runs. */
@@ -112,14 +115,14 @@ static Suite *build_suite(char **names, int *left_out) {
     for (int i = 0; i < test_count; i++) {
         if (!is_chosen(tests[i].test->name, tests[i].case_name, names)) continue;
         /* The GPU bundle lacks the examples, sources and locale that the others read. */
-        if (tests[i].needs == NEEDS_NO_GPU && getenv("TAPER_TEST_ONLY_GPU")) continue;
+        if (!(tests[i].needs & NEEDS_GPU) && getenv("TAPER_TEST_ONLY_GPU")) continue;
         int runs = tests[i].repeats ? tests[i].repeats() : 1;
         if (!can_meet(tests[i].needs)) {
             *left_out += runs;
             continue;
         }
         TCase *added = tcase_create(tests[i].case_name);
-        SFun fixture = tests[i].needs == NEEDS_NO_GPU ? set_up_without_gpus : set_up_with_gpus;
+        SFun fixture = tests[i].needs & NEEDS_GPU ? set_up_with_gpus : set_up_without_gpus;
         tcase_add_checked_fixture(added, fixture, tear_down);
         tcase_set_timeout(added, SECONDS_PER_TEST);
         add_runs(added, tests[i].test, runs);
@@ -143,7 +146,7 @@ int main(int count, char **arguments) {
 
     if (left_out)
         printf("%d left out, since they need %s\n", left_out,
-               TAPER_WITH_CUDA ? "the emulated GPUs" : "the CUDA toolkit");
+               !TAPER_WITH_CUDA ? "the CUDA toolkit or MPI" : "the emulated GPUs, MPI or NCCL");
     printf("%d passed, %d failed\n", total - failed, failed);
     /* Check itself is content if a mistyped CK_RUN_CASE selects nothing. */
     return total > 0 && failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -13,7 +13,9 @@
 
 #include "tests/emulator/controls.h"
 
-typedef enum { NEEDS_NO_GPU, NEEDS_GPU, NEEDS_EMULATOR } Needs;
+/* Bits. To need the emulator is to need a GPU too. */
+enum { NEEDS_NO_GPU, NEEDS_GPU = 1, NEEDS_EMULATOR = 3, NEEDS_MPI = 4, NEEDS_NCCL = 8 };
+typedef unsigned Needs;
 
 /* `repeats`, if not NULL, says how often to run it; `_i` then counts the runs. */
 void register_test(const TTest *test, int (*repeats)(void), Needs needs);

@@ -89,6 +89,19 @@ TEST(a_hook_belongs_to_the_values_it_was_registered_on) {
     EXPECT(old.seen == 5 && new.seen == 1);
 }
 
+static Tensor *note_turn(Tensor *grad, void *turns) {
+    return tensor_add_(tensor_mul_(turns, 100), grad) ? TENSOR_NONE : NULL;
+}
+
+TEST(a_leafs_hook_runs_as_soon_as_its_gradient_is_whole) {
+    Tensor *twice = LEAF("2."), *late = LEAF("3."), *x = LEAF("5."), *turns = T("0.");
+    Tensor *early = tensor_mul(x, twice), *y = tensor_mul(tensor_add(early, twice), late);
+    EXPECT(tensor_register_hook(twice, note_turn, .user = turns) &&
+           tensor_register_hook(late, note_turn, .user = turns) &&
+           tensor_register_hook(early, note_turn, .user = turns) && tensor_backward(y));
+    EXPECT_VALUES(turns, "120318");
+}
+
 TEST(a_leaf_keeps_its_hooks_while_frozen) {
     static Probe probe;
     Tensor *x = LEAF("1.");

@@ -1,7 +1,8 @@
 /* taper bench: the workloads of bench/torch_steps.py, timed in the same way. A step is zero_grad,
  * forward, loss, backward and the optimizer's update, on a fixed random batch, as the trainer
- * takes it, and then a wait for the device. */
+ * takes it, and then a wait for the device. Ranks share the batch. */
 #include "train/options.h"
+#include "train/ranks.h"
 #include "train/workloads.h"
 
 enum { WARM_UP_STEPS = 3 };
@@ -11,7 +12,7 @@ typedef struct {
     Device device;
     int64_t steps;          /* The fewest to time. */
     int64_t batch, context; /* 0 for each workload's own. */
-    bool bf16, infers, profiles;
+    bool bf16, infers, shards, profiles;
     const char *trace;
 } Options;
 
@@ -46,6 +47,15 @@ static bool print_profile(const char *name, size_t steps, const char *trace) {
     return table;
 }
 
+/* By the first rank's clock. */
+static bool is_before(double deadline) {
+    TENSOR_SCOPE;
+    bool is_early = seconds_now() < deadline;
+    return ranks_count() == 1
+               ? is_early
+               : tensor_item(distributed_broadcast(tensor_full(SHAPE(), is_early), 0)) == 1;
+}
+
 static bool time_steps(const Trial *trial, const char *name) {
     const Options *options = trial->options;
     for (int i = 0; i < WARM_UP_STEPS && i < options->steps; i++)
@@ -55,7 +65,7 @@ static bool time_steps(const Trial *trial, const char *name) {
     AUTO_FREE double *times = NULL;
     size_t count = 0, capacity = 0;
     for (double deadline = seconds_now() + options->seconds;
-         count == 0 || count < (size_t)options->steps || seconds_now() < deadline;) {
+         count == 0 || count < (size_t)options->steps || is_before(deadline);) {
         double *grown = count < capacity
                             ? times
                             : reallocarray(times, capacity = 2 * capacity + 1024, sizeof *times);
@@ -65,7 +75,9 @@ static bool time_steps(const Trial *trial, const char *name) {
         if (!step(trial)) return false;
         times[count++] = seconds_now() - start;
     }
-    if (options->profiles && !print_profile(name, count, options->trace)) return false;
+    if (options->profiles && !print_profile(name, count, ranks_is_first() ? options->trace : NULL))
+        return false;
+    if (!ranks_is_first()) return true;
     qsort(times, count, sizeof *times, by_value);
     printf("{\"workload\": \"%s\", \"ms\": %.5g}\n", name,
            1e3 * (times[(count - 1) / 2] + times[count / 2]) / 2);
@@ -76,6 +88,7 @@ static bool time_steps(const Trial *trial, const char *name) {
 static bool draw_batch(Trial *t, const Workload *workload) {
     Shape shape = workload->input;
     if (t->options->batch) shape.size[0] = t->options->batch;
+    shape.size[0] = (shape.size[0] + ranks_count() - 1 - distributed_get_rank()) / ranks_count();
     if (t->options->context && workload->takes_tokens) shape.size[1] = t->options->context;
     Tensor *inputs =
         workload->takes_tokens ? tensor_randint(0, workload->classes, shape) : tensor_randn(shape);
@@ -94,11 +107,12 @@ static bool measure(const Workload *workload, const Options *options) {
     Optimizer *optimizer = workload->uses_sgd
                                ? optim_sgd(module_parameters(model), .lr = 1e-6, .momentum = 0.9)
                                : optim_adamw(module_parameters(model), .lr = 1e-6);
-    Trial trial = {options, model,
-                   .stepper = stepper_new(model, optimizer,
-                                          .autocast = options->bf16 ? DTYPE_BF16 : DTYPE_AUTO)};
-    bool done = trial.stepper && module_to(model, options->device) &&
-                draw_batch(&trial, workload) && time_steps(&trial, workload->name);
+    Trial trial = {.options = options, model};
+    bool done =
+        module_to(model, options->device) && (!options->shards || optim_shard(optimizer)) &&
+        (trial.stepper = stepper_new(model, optimizer, .distributed = true,
+                                     .autocast = options->bf16 ? DTYPE_BF16 : DTYPE_AUTO)) &&
+        draw_batch(&trial, workload) && time_steps(&trial, workload->name);
     stepper_free(trial.stepper);
     optim_free(optimizer);
     module_free(model);
@@ -106,6 +120,7 @@ static bool measure(const Workload *workload, const Options *options) {
 }
 
 int command_bench(const Arguments *given) {
+    if (!ranks_join()) return EXIT_FAILURE;
     Arguments arguments = *given;
     Options o = {.seconds = 3, .steps = 5};
     const char *device = "cpu";
@@ -117,6 +132,7 @@ int command_bench(const Arguments *given) {
         {"--context", .integer = &o.context, .low = 1, .high = INT32_MAX},
         {"--bf16", .flag = &o.bf16},
         {"--inference", .flag = &o.infers},
+        {"--shard", .flag = &o.shards},
         {"--profile", .flag = &o.profiles},
         {"--trace", .text = &o.trace},
         {0},

@@ -24,15 +24,20 @@ static int add_integer(yaml_document_t *tree, int64_t integer) {
     return add_word(tree, text);
 }
 
-/* In the fewest digits that read back exactly. YAML 1.1 needs a point before an exponent. */
-static int add_number(yaml_document_t *tree, double number) {
+typedef struct {
     char text[32];
+} Digits;
+
+/* In the fewest digits that read back exactly. YAML 1.1 needs a point before an exponent. */
+static Digits shortest(double number) {
+    Digits d;
     for (int digits = 1; digits <= 17; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, number);
-        if (strtod(text, NULL) == number) break;
+        snprintf(d.text, sizeof d.text, "%.*g", digits, number);
+        if (strtod(d.text, NULL) == number) break;
     }
-    if (strchr(text, 'e') && !strchr(text, '.')) snprintf(text, sizeof text, "%.1e", number);
-    return add_word(tree, text);
+    if (strchr(d.text, 'e') && !strchr(d.text, '.'))
+        snprintf(d.text, sizeof d.text, "%.1e", number);
+    return d;
 }
 
 static int add_list(yaml_document_t *tree, const Key *key, const Value *value) {
@@ -53,7 +58,7 @@ static int add_value(yaml_document_t *tree, const Key *key, const Value *value) 
             : NULL;
     switch (key->type) {
     case TYPE_INTEGER: return add_integer(tree, value->integer);
-    case TYPE_NUMBER: return add_number(tree, value->number);
+    case TYPE_NUMBER: return add_word(tree, shortest(value->number).text);
     case TYPE_BOOLEAN: return add_word(tree, value->boolean ? "true" : "false");
     case TYPE_CHOICE: return add_word(tree, value->text);
     case TYPE_TEXT:
@@ -102,6 +107,34 @@ static bool write_yaml(FILE *file, void *config) {
 
 bool config_save(const Config *config, const char *path) {
     return taper_replace_file(path, write_yaml, (void *)config);
+}
+
+/* ---- Plain lines, to compare ---- */
+
+static void print_value(FILE *file, const Key *key, const Value *value) {
+    if (key->type == TYPE_INTEGER) fprintf(file, "%" PRId64, value->integer);
+    else if (key->type == TYPE_NUMBER) fputs(shortest(value->number).text, file);
+    else if (key->type == TYPE_BOOLEAN) fputs(value->boolean ? "true" : "false", file);
+    else if (key->type == TYPE_SIZES) fputs(shape_repr(value->sizes) ?: "", file);
+    else if (!is_list(key)) print_shell_word(file, value->text);
+    else
+        for (int i = 0; i < value->name_count; i++)
+            fputs(i ? "," : "", file), print_shell_word(file, value->names[i]);
+}
+
+char *config_as_lines(const Config *config, const char *ignored) {
+    TENSOR_SCOPE;
+    char *text = NULL;
+    size_t size;
+    FILE *file = open_memstream(&text, &size);
+    for (const Key *key = config_keys; file && key < config_keys + config_key_count; key++) {
+        if (is_among(key->full_name, ignored)) continue;
+        const Value *value = value_of(config, key);
+        fprintf(file, value->is_set ? "%s=" : "no %s", key->full_name);
+        if (value->is_set) print_value(file, key, value);
+        fputc('\n', file);
+    }
+    return file && fclose(file) == 0 ? text : (free(text), FAIL("out of memory"));
 }
 
 /* ---- Help ---- */

@@ -3,6 +3,7 @@
 
 #include "train/config_read.h"
 #include "train/options.h"
+#include "train/ranks.h"
 #include "train/task.h"
 
 /* These say which data is scored, and how. Another split would score samples that were trained on.
@@ -31,6 +32,7 @@ static bool check_overrides(const Config *config, const char *folder) {
 }
 
 int command_eval(const Arguments *given) {
+    if (!ranks_join()) return EXIT_FAILURE;
     Arguments arguments = *given;
     bool takes_best = false;
     if (!take_options(&arguments, (Option[]){{"--best", .flag = &takes_best}, {0}}))
@@ -42,7 +44,7 @@ int command_eval(const Arguments *given) {
     MODEL_SOURCE(source);
     if (!source_open(&source, folder)) return EXIT_FAILURE;
     if (!config_override(&source.config, arguments.words + 1, arguments.count - 1) ||
-        !check_overrides(&source.config, folder))
+        !check_overrides(&source.config, folder) || !ranks_check_config(&source.config, false))
         return EXIT_USAGE;
 
     TASK(task);
@@ -50,6 +52,7 @@ int command_eval(const Arguments *given) {
         return EXIT_FAILURE;
     Metrics m = (trainer_evaluate)(task.model, task.val, task_objective(&task));
     if (m.samples == 0) return EXIT_FAILURE;
+    if (!ranks_is_first()) return EXIT_SUCCESS;
     printf("{\"split\": \"val\", \"samples\": %" PRId64 ", \"loss\": %.6g", m.samples, m.loss);
     if (!isnan(m.accuracy)) printf(", \"accuracy\": %.6g", m.accuracy);
     if (!isnan(m.rmse)) printf(", \"rmse\": %.6g", m.rmse);

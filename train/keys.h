@@ -54,7 +54,7 @@
     IMAGE_KEYS(X)                                                                                  \
     TABLE_KEYS(X)                                                                                  \
     TEXT_KEYS(X)                                                                                   \
-    X(data, batch_size, INTEGER, "64", "the samples in one batch",                                 \
+    X(data, batch_size, INTEGER, "64", "the samples in one batch, over all ranks",                 \
       .low = 1, .high = 1e9, .aliases = "batch, bs")                                               \
     X(data, shuffle, BOOLEAN, "true", "whether each epoch has a new order",                        \
       .aliases = "randomize")                                                                      \
@@ -114,7 +114,9 @@
     X(optimizer, momentum, NUMBER, "0", "the decay of the velocity",                               \
       .high = 1, .only_for = "sgd, rmsprop")                                                       \
     X(optimizer, nesterov, BOOLEAN, "false", "whether the momentum is Nesterov's",                 \
-      .only_for = "sgd")
+      .only_for = "sgd")                                                                           \
+    X(optimizer, shard, BOOLEAN, "false", "whether each rank keeps only its part of the optimizer's state", \
+      .aliases = "zero, fsdp")
 
 #define SCHEDULE_KEYS(X)                                                                           \
     X(schedule, name, CHOICE, "constant", "how the learning rate changes from step to step",       \
@@ -151,11 +153,11 @@
       .low = 1, .high = 1e9, .aliases = "early_stopping")                                          \
     X(train, seed, INTEGER, "0", "the seed of the split, initialisation, shuffling and dropout",   \
       .high = INFINITY)                                                                            \
-    X(train, device, TEXT, "auto", "auto, cpu, cuda or cuda:N",                                    \
+    X(train, device, TEXT, "auto", "auto, cpu, cuda or cuda:N; cuda is a rank's own GPU",          \
       .aliases = "gpu")                                                                            \
     X(train, precision, CHOICE, "f32", "the dtype of products and convolutions; weights stay f32", \
       .choices = "f32, bf16, f16", .aliases = "dtype, amp, mixed_precision")                       \
-    X(train, threads, INTEGER, "0", "the CPU threads; 0 for all that the process may use",         \
+    X(train, threads, INTEGER, "0", "a rank's CPU threads; 0 for its share of the cores",          \
       .high = 256, .aliases = "num_threads")                                                       \
     X(train, log_every, INTEGER, "100", "the steps between training lines in metrics.jsonl",       \
       .low = 1, .high = 1e15)                                                                      \

@@ -4,6 +4,7 @@
 
 #include "train/commands.h"
 #include "train/config_write.h"
+#include "train/ranks.h"
 
 typedef struct {
     const char *name, *usage, *summary, *details;
@@ -19,7 +20,8 @@ typedef struct {
 static const Command commands[] = {
     {"train", "CONFIG [key=value ...] [--resume]", "train a model, and write a run folder",
      "CONFIG is a YAML or JSON file, or the name of a recipe. Each key=value overrides it.\n"
-     "SIGINT and SIGTERM save and stop; SIGUSR1 saves and goes on.\n\n"
+     "SIGINT and SIGTERM save and stop; SIGUSR1 saves and goes on.\n"
+     "Under mpirun or srun, the ranks train one model together.\n\n"
      "  --resume      go on from the checkpoint in train.out; start afresh if there is none\n",
      command_train, 1, INT_MAX, true},
     {"check", "CONFIG [key=value ...]", "show data, shapes, memory and time; write nothing",
@@ -59,6 +61,7 @@ static const Command commands[] = {
      "  --batch N     the batch size, in place of the workload's own\n"
      "  --context N   likewise, the length of a language model's texts\n"
      "  --inference   time the forward pass alone, in evaluation mode\n"
+     "  --shard       under mpirun, where the ranks share the batch, also shard the optimizer\n"
      "  --profile     print the CPU's time and GFLOP/s by op\n"
      "  --trace FILE  also write a Chrome trace\n",
      command_bench, 0, INT_MAX, false},
@@ -134,6 +137,7 @@ int main(int argc, char **argv) {
         taper_set_error("cannot write to standard output: %s", strerror(errno));
         status = EXIT_FAILURE;
     }
+    if (status != EXIT_SUCCESS) ranks_prepare_failure();
     if (status != EXIT_SUCCESS && taper_error()) print_error(taper_error());
     return status == EXIT_FAILURE && was_misused ? EXIT_USAGE : status;
 }

@@ -1,5 +1,7 @@
 #include "train/plan.h"
 
+#include "train/ranks.h"
+
 /* The trained parameters that decay, or the others. */
 static TensorList group_of(const Config *c, Module *model, bool decays) {
     TensorList all = module_parameters(model);
@@ -98,6 +100,7 @@ bool plan_init(TrainingPlan *plan, Task *task, const Config *c) {
     o->save_every = c->train_save_every.integer;
     return (plan->steps = (trainer_total_steps)(task->train, *o)) > 0 &&
            (plan->optimizer = build_optimizer(c, task->model)) &&
+           (!c->optimizer_shard.boolean || ranks_count() == 1 || optim_shard(plan->optimizer)) &&
            (o->schedule = build_schedule(c, plan->optimizer, plan->steps));
 }
 

@@ -1,6 +1,7 @@
 #include "train/task.h"
 
 #include "train/model.h"
+#include "train/ranks.h"
 
 /* ---- The machine ---- */
 
@@ -19,6 +20,9 @@ static bool choose_device(Task *task, Config *config) {
                      : !strcmp(precision, "f16") ? DTYPE_F16
                                                  : DTYPE_AUTO;
     taper_set_num_threads((int)config->train_threads.integer);
+    /* Without a number, so that the run's config suits any number of ranks. */
+    if (task->device.type == DEVICE_TYPE_CUDA && !strchr(config->train_device.text, ':'))
+        name = "cuda";
     return config_resolve(config, "train.device", &name, 1);
 }
 
@@ -33,12 +37,14 @@ static const DataKind *kind_of(const Config *config) {
                                       : &table_data;
 }
 
-static bool open_validation(Task *task, const Config *config) {
+static bool open_validation(Task *task, const Config *config, bool is_shared) {
     const Data *data = &task->data;
+    dataloader_free(task->val);
     return !data->val || dataset_length(data->val) == 0 ||
-           (task->val = dataloader_new(
-                data->val, .batch_size = config->data_batch_size.integer, .device = task->device,
-                .num_workers = (int)config->data_workers.integer, .collate = data->val_collate));
+           (task->val = dataloader_new(data->val, .batch_size = config->data_batch_size.integer,
+                                       .device = task->device,
+                                       .num_workers = (int)config->data_workers.integer,
+                                       .collate = data->val_collate, .distributed = is_shared));
 }
 
 /* Batch norm cannot train on a batch of one. */
@@ -55,7 +61,8 @@ static bool open_training(Task *task, const Config *config) {
     return (task->train = dataloader_new(
                 task->data.train, .batch_size = batch, .shuffle = config->data_shuffle.boolean,
                 .drop_last = drops_last, .device = task->device,
-                .num_workers = (int)config->data_workers.integer, .collate = task->data.collate));
+                .num_workers = (int)config->data_workers.integer, .collate = task->data.collate,
+                .distributed = ranks_count() > 1));
 }
 
 /* ---- The model ---- */
@@ -107,7 +114,9 @@ static bool try_model(const Task *task, const Config *config) {
 
 /* Batch norm trains on batches of one only where each channel still has several values. */
 static bool try_lone_samples(const Task *task, const Config *config) {
-    if (config->data_batch_size.integer > 1 && dataset_length(task->data.train) != 1) return true;
+    int64_t fewest = 2 * (int64_t)ranks_count();
+    if (config->data_batch_size.integer >= fewest && dataset_length(task->data.train) != 1)
+        return true;
     TENSOR_SCOPE;
     NO_GRAD;
     TensorList buffers = module_named_buffers(task->model).tensors;
@@ -115,9 +124,9 @@ static bool try_lone_samples(const Task *task, const Config *config) {
     if (!kept) return false;
     for (int i = 0; i < buffers.count; i++) kept[i] = tensor_clone(buffers.items[i]);
     if (!task_forward(task, tensor_to(blank_input(&task->data.problem), .device = task->device)))
-        return MISUSE(
-            "%s: this model needs a data.batch_size of 2 or more, and as many samples: %s",
-            config->data_batch_size.where, taper_error());
+        return MISUSE("%s: this model needs a data.batch_size of %" PRId64
+                      " or more, and two samples: %s",
+                      config->data_batch_size.where, fewest, taper_error());
     for (int i = 0; i < buffers.count; i++)
         if (!tensor_copy_(buffers.items[i], kept[i])) return false;
     return true;
@@ -165,7 +174,7 @@ bool task_start(Task *task, Config *config) {
         return false;
     return freeze(task->model, &config->model_freeze) && try_model(task, config) &&
            try_lone_samples(task, config) && open_training(task, config) &&
-           open_validation(task, config);
+           open_validation(task, config, ranks_count() > 1);
 }
 
 bool task_save(const Task *task, const char *folder) {
@@ -193,8 +202,13 @@ bool task_load(Task *task, ModelSource *source, bool takes_best) {
 }
 
 bool task_open_validation(Task *task, Config *config) {
-    return task->data.kind->open(&task->data, config, false) && open_validation(task, config) &&
+    return task->data.kind->open(&task->data, config, false) &&
+           open_validation(task, config, ranks_count() > 1) &&
            (task->val || FAIL("the run has no validation set; give one as data.val_path=PATH"));
+}
+
+bool task_validate_alone(Task *task, const Config *config) {
+    return ranks_count() == 1 || open_validation(task, config, false);
 }
 
 void task_free(Task *task) {
@@ -230,4 +244,5 @@ void task_describe(const Task *task, const Config *config, FILE *file) {
     else fputs(device_description(task->device), file);
     if (task->autocast) fprintf(file, ", mixed precision in %s", dtype_name(task->autocast));
     fputc('\n', file);
+    ranks_describe(config, task->device, file);
 }

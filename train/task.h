@@ -25,6 +25,8 @@ bool task_save(const Task *task, const char *folder);
 bool task_load(Task *task, ModelSource *source, bool takes_best);
 /* After task_load of a run: opens its validation set. */
 bool task_open_validation(Task *task, Config *config);
+/* Has `val` give this rank all samples, and not its part. */
+bool task_validate_alone(Task *task, const Config *config);
 /* Prints what the model, the data and the device are. */
 void task_describe(const Task *task, const Config *config, FILE *file);
 void task_free(Task *task);

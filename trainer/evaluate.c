@@ -1,6 +1,7 @@
 #include "trainer/evaluate.h"
 
 #include "trainer/options.h"
+#include "trainer/ranks.h"
 
 static bool add_up(ScoreLog *log, Score *total) {
     int count = score_log_read(log);
@@ -16,14 +17,14 @@ static bool score_epoch(Module *model, DataLoader *loader, const TrainerOptions 
     for (Batch batch; dataloader_next(loader, &batch);) {
         TENSOR_SCOPE;
         Tensor *row = NULL;
-        bool is_scored =
-            score_batch(o, model, batch.fields, &row) && score_log_add(&log, row, &batch, 0);
+        bool is_scored = ranks_is_idle(o, batch.fields) ||
+                         (score_batch(o, model, batch.fields, &row) && score_log_add(&log, row, 0));
         tensor_release(row);
         if (!is_scored || (score_log_is_full(&log) && !add_up(&log, total)) ||
             (watcher && !watcher(user, ++done / batches)))
             return false;
     }
-    return !dataloader_failed(loader) && add_up(&log, total) &&
+    return !dataloader_failed(loader) && add_up(&log, total) && ranks_add_scores(o, total) &&
            (total->targets > 0 || FAIL("there is no target to score the model on"));
 }
 
@@ -48,6 +49,7 @@ bool evaluate_epoch(Module *model, DataLoader *loader, TrainerOptions o, Watcher
 Metrics(trainer_evaluate)(Module *model, DataLoader *loader, TrainerOptions o) {
     Metrics none = score_metrics((Score){0}, &o), metrics;
     if (!are_present(__func__, model && loader) || !trainer_check_options(__func__, &o) ||
+        !ranks_resolve(__func__, &o, loader) ||
         !evaluate_epoch(model, loader, o, NULL, NULL, &metrics))
         return none;
     return isfinite(metrics.loss) ? metrics : (taper_set_error("the loss is not finite"), none);

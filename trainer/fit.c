@@ -63,13 +63,15 @@ static bool read_scores(Run *run) {
 /* Whatever the callback draws, training's random numbers stay as they were. */
 static bool report(Run *run, const char *split, const Metrics *metrics,
                    bool (*callback)(void *user, const Metrics *metrics)) {
-    if (run->options.out && !logs_write(&run->logs, split, metrics)) return false;
+    if (run->writes && !logs_write(&run->logs, split, metrics)) return false;
     if (!callback) return true;
     TENSOR_SCOPE;
     Tensor *random = generator_get_state(taper_default_generator());
     progress_clear(&run->progress);
-    if (random && !callback(run->options.user, metrics)) run->state.was_ended = true;
+    int64_t ends = random && !callback(run->options.user, metrics);
     module_train(run->model);
+    if (!ranks_take_largest(&run->options, &ends, 1)) return false;
+    run->state.was_ended |= ends;
     return generator_set_state(taper_default_generator(), random);
 }
 
@@ -88,14 +90,22 @@ static bool save(Run *run) {
     return read_scores(run) && run_save(run);
 }
 
-static bool is_save_asked(const Run *run) { return run->saves_asked != signals_saves(); }
+/* Signals and clocks are each rank's own, so the ranks heed what any of them has had. */
+static bool heed_signals(Run *run, bool *saves) {
+    int64_t heard[] = {signals_stop(), *saves || run->saves_asked != signals_saves()};
+    if (!ranks_take_largest(&run->options, heard, TAPER_LENGTH(heard))) return false;
+    run->stop = (int)heard[0];
+    *saves = heard[1] && run->options.out;
+    return true;
+}
 
-static bool save_what_is_due(Run *run) {
+static bool is_time_to_save(const Run *run) {
     int64_t every = run->options.save_every;
-    double now = seconds_now();
-    bool is_time = is_due(run, every) && (every || now - run->last_saved >= SECONDS_PER_SAVE);
-    if (run->options.out && (is_time || is_save_asked(run))) return save(run);
-    return now - run->last_best_saved < SECONDS_PER_SAVE || run_save_best(run);
+    return is_due(run, every) && (every || seconds_now() - run->last_saved >= SECONDS_PER_SAVE);
+}
+
+static bool save_best_in_time(Run *run) {
+    return seconds_now() - run->last_best_saved < SECONDS_PER_SAVE || run_save_best(run);
 }
 
 /* ---- Validation ---- */
@@ -104,14 +114,16 @@ static bool watch_validation(void *user, double done) {
     Run *run = user;
     if (progress_is_due(&run->progress))
         progress_show_validation(&run->progress, run->state.step, done);
-    if (is_save_asked(run)) {
+    bool saves = false;
+    if (!heed_signals(run, &saves)) return false;
+    if (saves) {
         Generator *generator = taper_default_generator();
         Tensor *own = generator_get_state(generator);
         if (!generator_set_state(generator, run->random) || !save(run) ||
             !generator_set_state(generator, own))
             return false;
     }
-    return !(run->has_given_up = signals_stop());
+    return !(run->has_given_up = run->stop);
 }
 
 /* One that a signal cuts short stays owed. */
@@ -137,6 +149,8 @@ static bool validate(Run *run) {
 static bool take_stock(Run *run) {
     RunState *s = &run->state;
     const TrainerOptions *o = &run->options;
+    DataParallel *parallel = run->stepper->parallel;
+    if (parallel && !data_parallel_broadcast_buffers(parallel)) return false;
     if (o->val && !validate(run)) return false;
     if (run->has_given_up) return true;
     s->owes_validation = false;
@@ -149,13 +163,23 @@ static bool take_stock(Run *run) {
 
 /* ---- Steps ---- */
 
+/* Dropout must differ between ranks, but a checkpoint has only the first one's generator. So those
+ * of the others follow from the place in the epoch. */
+static void seed_own_rank(const Run *run) {
+    if (ranks_is_first(&run->options)) return;
+    DataLoaderState at = dataloader_get_state(run->train);
+    uint64_t part = (uint64_t)at.position * distributed_get_world_size() + distributed_get_rank();
+    taper_manual_seed(at.seed - part); /* The loader's own seeds count upward. */
+}
+
 static bool learn_from_batch(Run *run) {
     TENSOR_SCOPE;
     Batch batch;
     if (!dataloader_next(run->train, &batch))
         return dataloader_failed(run->train) ? false : FAIL("the loader's epoch ended too soon");
+    seed_own_rank(run);
     if (!stepper_backward(run->stepper, batch.fields) ||
-        !score_log_add(&run->unread, run->stepper->row, &batch, run->state.step + 1))
+        !score_log_add(&run->unread, run->stepper->row, run->state.step + 1))
         return false;
     bool shows = progress_is_due(&run->progress), is_free = !tensor_is_cuda(run->stepper->row);
     if ((shows || is_free || score_log_is_full(&run->unread)) && !read_scores(run)) return false;
@@ -186,8 +210,10 @@ static bool train(Run *run) {
         if (!run->state.owes_validation && !take_step(run)) return false;
         double start = seconds_now();
         if (run->state.owes_validation && !take_stock(run)) return false;
-        is_over = is_finished(run) || signals_stop();
-        if (!(is_over ? save(run) : save_what_is_due(run))) return false;
+        bool saves = is_time_to_save(run);
+        if (!heed_signals(run, &saves)) return false;
+        is_over = is_finished(run) || run->stop;
+        if (!(is_over || saves ? save(run) : save_best_in_time(run))) return false;
         run->progress.paused += seconds_now() - start;
     }
     return true;
@@ -218,7 +244,7 @@ static void conduct(Run *run, TrainingResult *result) {
     progress_clear(&run->progress);
     if (!done) run_save_best(run);
     signals_restore();
-    result->signal = signals_stop();
+    result->signal = run->stop ? run->stop : signals_stop();
     if (!done) return;
 
     result->status = !is_finished(run)                          ? TRAINING_INTERRUPTED
@@ -233,17 +259,37 @@ static void conduct(Run *run, TrainingResult *result) {
                                   100 * result->loader_share));
 }
 
+/* Ranks that differ in any of this would wait for each other in vain. */
+static bool check_ranks(const char *caller, const TrainerOptions *o, int64_t steps) {
+    if (!o->distributed) return true;
+    if (o->val && !dataloader_is_distributed(o->val))
+        return FAIL("%s: the training loader is .distributed, and so must .val be", caller);
+    TENSOR_SCOPE;
+#define NUMBER(name) "." #name " = %.17g\n"
+    return distributed_check_same(
+        "their training",
+        taper_format(
+            NUMBER(steps) NUMBER(accumulate) NUMBER(patience) NUMBER(clip_norm) NUMBER(log_every)
+                NUMBER(eval_every) NUMBER(
+                    save_every) ".autocast = %s\n%s.val\n%s.out\n%s.on_log\n%s.on_validation\n",
+            (double)steps, (double)o->accumulate, (double)o->patience, o->clip_norm,
+            (double)o->log_every, (double)o->eval_every, (double)o->save_every,
+            dtype_name(o->autocast), o->val ? "" : "no ", o->out ? "" : "no ",
+            o->on_log ? "" : "no ", o->on_validation ? "" : "no "));
+}
+
 TrainingResult(trainer_fit)(Module *model, Optimizer *optimizer, DataLoader *loader,
                             TrainerOptions o) {
     Metrics none = score_metrics((Score){0}, &o);
     TrainingResult result = {TRAINING_FAILED, .val = none, .best = none};
     if (!are_present(__func__, model && optimizer && loader) ||
-        !trainer_check_options(__func__, &o))
+        !trainer_check_options(__func__, &o) || !ranks_resolve(__func__, &o, loader))
         return result;
     if (o.val == loader)
         return taper_set_error("%s: .val needs a loader of its own", __func__), result;
     int64_t steps = (trainer_total_steps)(loader, o);
-    Stepper *stepper = steps < 0 ? NULL : (stepper_new)(model, optimizer, o);
+    Stepper *stepper =
+        steps < 0 || !check_ranks(__func__, &o, steps) ? NULL : (stepper_new)(model, optimizer, o);
     if (!stepper) return result;
     stepper->scores = true;
 
@@ -253,6 +299,7 @@ TrainingResult(trainer_fit)(Module *model, Optimizer *optimizer, DataLoader *loa
         loader,
         o,
         trainer_epoch_steps(loader, &o),
+        .writes = o.out && ranks_is_first(&o),
         .state = {.total_steps = steps, .accumulate = o.accumulate, .val = none, .best = none},
         .stepper = stepper,
         .logs = {.folder = o.out},
@@ -261,7 +308,8 @@ TrainingResult(trainer_fit)(Module *model, Optimizer *optimizer, DataLoader *loa
     dataloader_reset(loader);
     if (run_restore(&run)) {
         if (is_finished(&run)) result.status = TRAINING_WAS_FINISHED;
-        else if (!o.out || logs_rewind(&run.logs, run.state.log_sizes)) conduct(&run, &result);
+        else if (ranks_all_succeed(&o, !run.writes || logs_rewind(&run.logs, run.state.log_sizes)))
+            conduct(&run, &result);
     }
     result.steps = run.state.step;
     result.val = run.state.val;

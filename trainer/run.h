@@ -4,6 +4,7 @@
 
 #include "trainer/logs.h"
 #include "trainer/progress.h"
+#include "trainer/ranks.h"
 #include "trainer/step.h"
 
 /* What a checkpoint holds beside the model, the optimizer, the schedule and the generator. */
@@ -24,6 +25,7 @@ typedef struct {
     DataLoader *train;
     TrainerOptions options;
     int64_t epoch_steps;
+    bool writes; /* There is a folder, and this is the first rank. */
     RunState state;
 
     Stepper *stepper;
@@ -35,6 +37,7 @@ typedef struct {
     int64_t saved_step;         /* Of the checkpoint; 0 without one. */
     double last_saved, last_best_saved;
     unsigned saves_asked; /* By signals that have been served. */
+    int stop;             /* The SIGINT or SIGTERM that a rank has had, or 0. */
     Tensor *random;       /* During a validation, where training's generator stands. */
     bool has_given_up;    /* A validation, for a signal. */
 } Run;
@@ -43,7 +46,7 @@ static inline int64_t run_epoch(const Run *run) {
     return (run->state.step - 1) / run->epoch_steps + 1;
 }
 
-/* These do nothing without `.out`. */
+/* These do nothing without `.out`. All ranks call them, and the first writes. */
 
 /* Takes the folder and, if it resumes, loads its checkpoint. Nothing is written yet. */
 bool run_restore(Run *run);

@@ -85,7 +85,7 @@ static Tensor *copy_to_cpu(Tensor *x) {
 }
 
 bool run_hold_best(Run *run) {
-    if (!run->options.out) return true;
+    if (!run->writes) return true;
     TENSOR_SCOPE;
     if (!check_weights(run)) return false;
     slots_free(&run->best);
@@ -107,8 +107,7 @@ bool run_save_best(Run *run) {
     .schedule = (run)->options.schedule ? (run)->options.schedule : (Schedule *)TENSOR_NONE,       \
     .generator = taper_default_generator()
 
-bool run_save(Run *run) {
-    if (!run->options.out) return true;
+static bool write_files(Run *run) {
     TENSOR_SCOPE;
     RunState *state = &run->state;
     state->version = STATE_VERSION;
@@ -125,10 +124,21 @@ bool run_save(Run *run) {
     }
     NamedTensors extra = {{ENTRY_COUNT, values}, names};
     int64_t epoch = run_epoch(run);
-    if (!checkpoint_save(logs_path(&run->logs, CHECKPOINT_FILE), PARTS(run), .step = &state->step,
-                         .epoch = &epoch, .extra = &extra))
+    return checkpoint_save(logs_path(&run->logs, CHECKPOINT_FILE), PARTS(run), .step = &state->step,
+                           .epoch = &epoch, .extra = &extra);
+}
+
+/* The ranks agree first too, since a GPU whose peer is lost goes on with wrong numbers. */
+bool run_save(Run *run) {
+    const TrainerOptions *o = &run->options;
+    if (!o->out) return true;
+    TENSOR_SCOPE;
+    Device device = tensor_device(run->stepper->parameters.items[0]);
+    if (!optim_consolidate_state_dict(run->optimizer) ||
+        !ranks_all_succeed(o, device_synchronize(device)) ||
+        !ranks_all_succeed(o, !run->writes || write_files(run)))
         return false;
-    run->saved_step = state->step;
+    run->saved_step = run->state.step;
     run->last_saved = seconds_now();
     return true;
 }
@@ -179,13 +189,22 @@ static bool load(Run *run, const char *path) {
 }
 
 bool run_restore(Run *run) {
-    if (!run->options.out) return true;
+    const TrainerOptions *o = &run->options;
+    if (!o->out) return true;
     TENSOR_SCOPE;
-    bool has_checkpoint;
+    bool has_checkpoint = false;
     const char *path = logs_path(&run->logs, CHECKPOINT_FILE);
     run->infinite_constants = count_not_finite(module_named_buffers(run->model).tensors);
-    return path && run->infinite_constants >= 0 &&
-           logs_open(&run->logs, run->options.resume, &has_checkpoint) &&
-           (!has_checkpoint || load(run, path) ||
-            FAIL("cannot resume from %s: %s", path, taper_error()));
+    if (!ranks_all_succeed(o,
+                           path && run->infinite_constants >= 0 &&
+                               (!run->writes || logs_open(&run->logs, o->resume, &has_checkpoint))))
+        return false;
+    int64_t loads = has_checkpoint;
+    if (!ranks_take_largest(o, &loads, 1)) return false;
+    if (!loads) return true;
+    return ranks_all_succeed(o, load(run, path) ||
+                                    FAIL("cannot resume from %s: %s", path, taper_error())) &&
+           (!o->distributed ||
+            distributed_check_same("the checkpoints that they see",
+                                   taper_format("step %" PRId64, run->state.step)));
 }

@@ -79,8 +79,10 @@ Tensor *score_batch(const TrainerOptions *o, Module *model, TensorList fields, T
 
     NO_GRAD;
     Tensor *targets = tensor_to(batch.targets, .device = tensor_device(loss));
-    TensorList cells = TENSORS(tensor_double(loss), count_targets(o, targets),
-                               tensor_double(measure(o, outputs, targets)));
+    double samples = tensor_ndim(targets) > 0 ? (double)tensor_size(targets, 0) : 1;
+    TensorList cells =
+        TENSORS(tensor_double(loss), count_targets(o, targets),
+                tensor_double(measure(o, outputs, targets)), number_beside(targets, samples));
     return tensor_assign(row, tensor_stack(cells, 0)) ? tensor_escape(loss) : NULL;
 }
 
@@ -100,15 +102,13 @@ Metrics score_metrics(Score score, const TrainerOptions *o) {
                      .lr = NAN};
 }
 
-bool score_log_add(ScoreLog *log, Tensor *row, const Batch *batch, int64_t step) {
+bool score_log_add(ScoreLog *log, Tensor *row, int64_t step) {
     TENSOR_SCOPE;
     if ((!log->rows &&
          !tensor_assign(&log->rows, tensor_new_empty(row, SHAPE(SCORE_LOG_LENGTH, ROW_LENGTH)))) ||
         !tensor_copy_(tensor_select(log->rows, 0, log->count), row))
         return false;
-    log->steps[log->count] = step;
-    log->scores[log->count++].samples =
-        tensor_ndim(batch->targets) > 0 ? tensor_size(batch->targets, 0) : 1;
+    log->steps[log->count++] = step;
     return true;
 }
 
@@ -122,7 +122,7 @@ int score_log_read(ScoreLog *log) {
     for (int i = 0; i < count; i++) {
         double targets = rows[i][ROW_TARGETS]; /* The mean of none is NaN, and harmless. */
         log->scores[i] = (Score){targets > 0 ? rows[i][ROW_LOSS] * targets : 0, targets,
-                                 rows[i][ROW_MEASURE], log->scores[i].samples};
+                                 rows[i][ROW_MEASURE], (int64_t)rows[i][ROW_SAMPLES]};
     }
     log->count = 0;
     return count;

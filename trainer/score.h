@@ -5,9 +5,9 @@
 
 #include "trainer/common.h"
 
-/* A batch's row of float64: its mean loss, the targets that count, and its right answers or sum of
- * squared errors, which is NaN where neither applies. */
-enum { ROW_LOSS, ROW_TARGETS, ROW_MEASURE, ROW_LENGTH };
+/* A batch's row of float64: its mean loss, the targets that count, its right answers or sum of
+ * squared errors, which is NaN where neither applies, and its samples. */
+enum { ROW_LOSS, ROW_TARGETS, ROW_MEASURE, ROW_SAMPLES, ROW_LENGTH };
 
 /* Runs the model on a batch, and returns the loss. `row` is a slot, or NULL if none is wanted. */
 Tensor *score_batch(const TrainerOptions *options, Module *model, TensorList fields, Tensor **row);
@@ -33,7 +33,7 @@ typedef struct {
 } ScoreLog;
 
 /* The log must not be full. */
-bool score_log_add(ScoreLog *log, Tensor *row, const Batch *batch, int64_t step);
+bool score_log_add(ScoreLog *log, Tensor *row, int64_t step);
 static inline bool score_log_is_full(const ScoreLog *log) { return log->count == SCORE_LOG_LENGTH; }
 /* Waits for the device, moves the rows to `scores`, and returns their number; -1 on failure. */
 int score_log_read(ScoreLog *log);

@@ -1,6 +1,7 @@
 #include "trainer/step.h"
 
 #include "trainer/options.h"
+#include "trainer/ranks.h"
 
 /* Steps that run as usual before a capture, so that the libraries have built their plans. */
 enum { WARM_UPS = 2 };
@@ -17,7 +18,8 @@ static bool graphs_are_disabled(void) {
 static Tensor *itself(Tensor *x) { return x; }
 
 Stepper *(stepper_new)(Module *model, Optimizer *optimizer, TrainerOptions o) {
-    if (!are_present(__func__, model && optimizer) || !trainer_check_options(__func__, &o))
+    if (!are_present(__func__, model && optimizer) || !trainer_check_options(__func__, &o) ||
+        !ranks_resolve(__func__, &o, NULL))
         return NULL;
     int64_t trainable = module_parameter_count(model, .only_trainable = true);
     if (trainable <= 0)
@@ -26,10 +28,11 @@ Stepper *(stepper_new)(Module *model, Optimizer *optimizer, TrainerOptions o) {
     Stepper *s = malloc(sizeof *s);
     if (!s) return FAIL("out of memory");
     *s = (Stepper){model, optimizer, o, .may_use_graph = !graphs_are_disabled(),
-                   .scores = o.accumulate > 1};
+                   .scores = o.accumulate > 1 || o.distributed};
     s->scaler = grad_scaler_new(.enabled = o.autocast == DTYPE_F16);
     if (s->scaler && slots_fill(&s->parameters, module_parameters(model), itself) &&
-        slots_init(&s->means, s->parameters.count))
+        slots_init(&s->means, s->parameters.count) &&
+        (!o.distributed || (s->parallel = data_parallel_new(model, .broadcast_buffers = false))))
         return s;
     return stepper_free(s), NULL;
 }
@@ -45,6 +48,7 @@ void stepper_free(Stepper *s) {
     slots_free(&s->means);
     slots_free(&s->parameters);
     grad_scaler_free(s->scaler);
+    data_parallel_free(s->parallel);
     free(s);
 }
 
@@ -110,6 +114,35 @@ static bool find_gradients_by_graph(Stepper *s, TensorList fields) {
     return find_gradients(s, fields);
 }
 
+/* ---- The same on several ranks. Sending overlaps backward, which therefore is no graph. ---- */
+
+/* Makes this rank's row that of the whole batch. */
+static bool pool_row(Stepper *s) {
+    NO_GRAD;
+    Tensor *loss = tensor_select(s->row, 0, ROW_LOSS),
+           *targets = tensor_select(s->row, 0, ROW_TARGETS);
+    return tensor_copy_(loss, tensor_where(tensor_gt(targets, 0), tensor_mul(loss, targets), 0)) &&
+           distributed_all_reduce(s->row) && tensor_div_(loss, targets) &&
+           tensor_assign(&s->loss, tensor_float(loss));
+}
+
+static bool find_gradients_together(Stepper *s, TensorList fields) {
+    TENSOR_SCOPE;
+    ENABLE_GRAD;
+    bool is_idle = ranks_is_idle(&s->options, fields);
+    Tensor *loss;
+    if (!is_idle) loss = score_batch(&s->options, s->model, fields, &s->row);
+    else if (!tensor_assign(&s->row, tensor_new_zeros(s->parameters.items[0], SHAPE(ROW_LENGTH),
+                                                      .dtype = DTYPE_F64)))
+        return false;
+    else loss = tensor_select(s->row, 0, ROW_LOSS); /* The scaler must have seen one. */
+    if (!(loss = grad_scaler_scale(s->scaler, loss))) return false;
+    return data_parallel_backward(s->parallel, is_idle ? TENSOR_NONE : loss,
+                                  tensor_select(s->row, 0, ROW_TARGETS),
+                                  .sync = s->batches + 1 == s->options.accumulate) &&
+           pool_row(s);
+}
+
 /* ---- Steps ---- */
 
 /* A running mean, weighed by the targets that count. Only the device knows how many those are. */
@@ -139,8 +172,9 @@ Tensor *stepper_backward(Stepper *s, TensorList fields) {
         return FAIL("%s: the step has its %" PRId64 " batches (.accumulate); call stepper_update",
                     __func__, s->batches);
     bool uses_graph = s->may_use_graph && fields.count > 0 && tensor_is_cuda(fields.items[0]);
-    if (!(uses_graph ? find_gradients_by_graph : find_gradients)(s, fields) ||
-        (s->options.accumulate > 1 && !accumulate(s)))
+    if (s->parallel ? !find_gradients_together(s, fields)
+                    : !(uses_graph ? find_gradients_by_graph : find_gradients)(s, fields) ||
+                          (s->options.accumulate > 1 && !accumulate(s)))
         return NULL;
     s->batches++;
     return tensor_detach(s->loss);
@@ -152,15 +186,24 @@ static bool clip(Stepper *s) {
            optim_clip_grad_norm_(slots_list(s->parameters), s->options.clip_norm);
 }
 
+/* Leaves each parameter the mean gradient of the step's batches, which may be fewer than usual. */
+static bool end_accumulation(Stepper *s, int64_t batches) {
+    TENSOR_SCOPE;
+    if (s->parallel)
+        return batches == s->options.accumulate ||
+               data_parallel_backward(s->parallel, TENSOR_NONE, 0);
+    if (!set_gradients(s, s->means)) return false;
+    for (int i = 0; i < s->means.count; i++) tensor_assign(&s->means.items[i], TENSOR_NONE);
+    return true;
+}
+
 /* The optimizer stays out of the graph, since its rate and its count of steps are arguments. */
 bool stepper_update(Stepper *s) {
     if (!are_present(__func__, s)) return false;
     if (s->batches == 0) return FAIL("%s: there has been no stepper_backward", __func__);
+    int64_t batches = s->batches;
     s->batches = 0;
-    if (s->options.accumulate > 1) {
-        if (!set_gradients(s, s->means)) return false;
-        for (int i = 0; i < s->means.count; i++) tensor_assign(&s->means.items[i], TENSOR_NONE);
-    }
+    if (s->options.accumulate > 1 && !end_accumulation(s, batches)) return false;
     return (s->options.clip_norm == 0 || clip(s)) && grad_scaler_step(s->scaler, s->optimizer) &&
            grad_scaler_update(s->scaler);
 }

@@ -19,6 +19,7 @@ struct Stepper {
     TrainerOptions options;
     Slots parameters;
     GradScaler *scaler;
+    DataParallel *parallel; /* NULL unless there are several ranks. It then accumulates. */
     bool may_use_graph, scores;
     Replay replay;
     Tensor *loss, *row; /* Of the latest batch. There is a row only if it `scores`. */

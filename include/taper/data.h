@@ -85,13 +85,18 @@ typedef struct DataLoader DataLoader;
 
 /* With `.num_workers`, that many threads prepare batches ahead; the batches are the same with any
  * number. `collate` makes one batch of samples; by default each field is stacked. Its random
- * numbers follow from the seed, epoch and batch alone. */
+ * numbers follow from the seed, epoch and batch alone.
+ *
+ * With `.distributed`, the ranks go through one order together, that of rank 0, and each gets its
+ * part of each batch of `.batch_size`. A rank that the samples do not reach gets fields of no rows.
+ */
 typedef struct {
     int64_t batch_size;
     bool shuffle, drop_last;
     Device device;
     int num_workers;
     TensorList (*collate)(const TensorList *samples, int count);
+    bool distributed;
     char end;
 } DataLoaderOptions;
 #define DataLoaderOptions_DEFAULTS .batch_size = 1
@@ -107,6 +112,8 @@ typedef struct {
 DataLoader *dataloader_new(Dataset *dataset, DataLoaderOptions options);
 /* The number of batches in an epoch; -1 on failure. */
 int64_t dataloader_length(const DataLoader *loader);
+/* Whether it was made `.distributed`. */
+bool dataloader_is_distributed(const DataLoader *loader);
 /* Gives the next batch. False at each epoch's end, or on failure; the call after that starts a
  * new epoch. */
 bool dataloader_next(DataLoader *loader, Batch *batch);

@@ -127,6 +127,16 @@ bool optim_load_state_dict(Optimizer *optimizer, NamedTensors state);
 /* Frees an optimizer. */
 void optim_free(Optimizer *optimizer);
 
+/* ---- Sharding: PyTorch's ZeroRedundancyOptimizer. All ranks must call these. ---- */
+
+/* Deals the parameters out to the ranks. Each then keeps the state of its own alone, and a step
+ * updates those and sends them to the others. All ranks must have the same gradients, as
+ * data_parallel_backward leaves them. A load keeps each rank's part of a whole state. */
+bool optim_shard(Optimizer *optimizer);
+/* Gives rank 0 the whole state until the next step, for optim_state_dict and checkpoint_save. It
+ * does nothing to an optimizer that is not sharded. */
+bool optim_consolidate_state_dict(Optimizer *optimizer);
+
 /* ---- Clipping. It never waits for the device. ---- */
 
 /* Scales the gradients so that their joint L2 norm is at most max_norm. Returns the norm that

@@ -13,6 +13,7 @@
 #include "creation.h"
 #include "data.h"
 #include "devices.h"
+#include "distributed.h"
 #include "generate.h"
 #include "hub.h"
 #include "interop.h"

@@ -26,13 +26,18 @@ typedef struct {
  * A step is `.accumulate` batches. `.steps` replaces `.epochs`. `.patience` counts validations
  * without a lower loss. `.eval_every` and `.save_every` count steps, and by default are each epoch.
  * `.out` is the folder for logs and checkpoints. `on_log` and `on_validation` return false to end
- * the run. Where 0 or NULL is the default, it means none. */
+ * the run. Where 0 or NULL is the default, it means none.
+ *
+ * With loaders that are `.distributed`, the ranks train and score one model together. Each gets the
+ * metrics of all and calls the callbacks, but only rank 0 writes and prints. A stepper, which has
+ * no loader to tell it so, needs `.distributed` here. */
 typedef struct {
     bool regression;
     double target_std, label_smoothing;
     Tensor *(*forward)(void *user, Module *model, const Batch *batch);
     Tensor *(*loss)(void *user, Tensor *outputs, const Batch *batch);
     DType autocast;
+    bool distributed;
     void *user;
 
     /* The rest is for training only. */
@@ -84,7 +89,7 @@ typedef struct Stepper Stepper;
  * and `.user` must outlive it. */
 Stepper *stepper_new(Module *model, Optimizer *optimizer, TrainerOptions options);
 /* Forward and backward on a batch's fields, up to `.accumulate` times for each update. Returns the
- * batch's loss, which the next call may overwrite. */
+ * batch's loss, over all ranks, which the next call may overwrite. */
 Tensor *stepper_backward(Stepper *stepper, TensorList fields);
 /* Clips the gradients of those batches, and takes the optimizer's step. */
 bool stepper_update(Stepper *stepper);

@@ -51,7 +51,8 @@ typedef struct {
 /* Reads "cpu", "cuda", "cuda:1", "mps", or "auto" for device_best(). On failure the index is -1,
  * and calls given that device fail too. */
 Device device_parse(const char *name);
-/* The fastest device that is available. */
+/* The fastest device that is available. After distributed_init, this and "cuda" are a rank's own.
+ */
 Device device_best(void);
 /* Whether tensors can be put on a device. */
 bool device_is_available(Device device);

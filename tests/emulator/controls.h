@@ -22,6 +22,7 @@ typedef struct {
     int64_t library_calls; /* Products by cuBLASLt and convolutions by cuDNN, */
     int64_t nondeterministic_calls; /* and those of them whose sums have no fixed order. */
     int64_t cudnn_handles;
+    int64_t collectives; /* Of NCCL, on all ranks. */
 } Counters;
 
 typedef struct {

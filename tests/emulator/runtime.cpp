@@ -61,6 +61,14 @@ cudaError_t check(const Launch &launch) {
 
 std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex); }
 
+std::atomic<bool> is_stalled;
+
+std::unique_lock<std::recursive_mutex> lock_unless_stalled() {
+    std::unique_lock held(mutex, std::defer_lock);
+    while (!held.try_lock() && !is_stalled) usleep(50);
+    return held;
+}
+
 int current_gpu() { return current; }
 
 cudaError_t raise(cudaError_t error) { return error ? last_error = error : error; }

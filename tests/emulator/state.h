@@ -2,6 +2,7 @@
 #ifndef TAPER_TESTS_EMULATOR_STATE_H
 #define TAPER_TESTS_EMULATOR_STATE_H
 
+#include <atomic>
 #include <mutex>
 
 #include "tests/emulator/device.h"
@@ -20,6 +21,10 @@ template <class T> T &immortal() { return *new T; }
 /* ---- runtime.cpp ---- */
 
 std::unique_lock<std::recursive_mutex> lock();
+/* Set by work that keeps the lock while it waits for another process. */
+extern std::atomic<bool> is_stalled;
+/* The lock or, once that is set, none. */
+std::unique_lock<std::recursive_mutex> lock_unless_stalled();
 int current_gpu();
 /* Makes an error this thread's last one, and gives it back. */
 cudaError_t raise(cudaError_t error);
@@ -44,6 +49,8 @@ int gpu_of(const char *caller, cudaStream_t stream);
 /* Like enqueue, but for a stream of any GPU, and with access to that GPU's memory or ANY_GPU's. */
 cudaError_t enqueue_on(const char *name, cudaStream_t stream, int gpu, std::function<void()> work);
 void finish_gpu(int gpu);
+/* Runs a stream up to an event, as a GPU would have by itself. */
+void reach(cudaEvent_t event);
 /* An error, which ruins the capture, if one is open that is not relaxed. */
 cudaError_t check_unsafe_call();
 

@@ -187,6 +187,8 @@ void finish_gpu(int gpu) {
         if (stream->gpu == gpu) run_until(end_of(stream));
 }
 
+void reach(cudaEvent_t event) { run_until(checked(__func__, event).point); }
+
 cudaError_t check_unsafe_call() {
     for (cudaStream_t stream : live<CUstream_st>)
         if (stream->capture && !stream->capture->is_relaxed)
@@ -226,7 +228,11 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) {
     return create(event, {current_gpu()});
 }
 
-cudaError_t cudaEventDestroy(cudaEvent_t event) { return destroy(__func__, event); }
+/* The real one never waits, so this would rather leak. */
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+    auto held = lock_unless_stalled();
+    return held ? destroy(__func__, event) : cudaSuccess;
+}
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     auto held = lock();
@@ -239,7 +245,8 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
-    auto held = lock();
+    auto held = lock_unless_stalled();
+    if (!held) return raise(cudaErrorNotReady);
     if (cudaError_t error = check_host_can_see(__func__, event)) return error;
     if (++event->polls > MOST_POLLS) run_until(event->point);
     return has_passed(event->point) ? cudaSuccess : raise(cudaErrorNotReady);

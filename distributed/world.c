@@ -1,0 +1,167 @@
+#include "distributed/world.h"
+
+#include <dlfcn.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <taper/creation.h>
+
+#include "engine/compute.h"
+#include "engine/cpu_count.h"
+#include "engine/error.h"
+#include "engine/gpus.h"
+#include "engine/plugin_files.h"
+#include "engine/pool.h"
+#include "engine/text.h"
+
+#define DEFAULT_TIMEOUT 1800
+
+static World world = {CARRIER_VERSION, DEFAULT_TIMEOUT, .size = 1, .local_size = 1};
+static const Carrier *on_cpu, *on_gpu;
+static Device carried_gpu;
+static pid_t member; /* A child of it is no rank. */
+
+/* Once a carrier has failed the ranks are out of step, and so it is for good. */
+static char failure[ERROR_CAPACITY / 2];
+#define GIVE_UP(...) (snprintf(failure, sizeof failure, __VA_ARGS__), false)
+
+static bool goes_on(const char *reason) { return !reason || GIVE_UP("%s", reason); }
+
+static bool is_sound(const char *caller) { return !*failure || FAIL_IN(caller, "%s", failure); }
+
+static void leave(int status, void *carrier) {
+    if (getpid() == member) ((const Carrier *)carrier)->leave(status != 0 || *failure);
+}
+
+static void *load_entry(const char *file, const char *entry, const char *package) {
+    char path[PATH_MAX];
+    if (!plugin_find_chosen(path, file) && !plugin_find_beside(path, file))
+        return (void)GIVE_UP("this is one of %d ranks, but %s is missing; install %s, and build "
+                             "taper again",
+                             world.size, file, package),
+               NULL;
+    void *plugin = dlopen(path, RTLD_LAZY | RTLD_GLOBAL); /* Open MPI's own plug-ins need that. */
+    void *found = plugin ? dlsym(plugin, entry) : NULL;
+    if (!found) (void)GIVE_UP("this is one of %d ranks, but %s", world.size, dlerror());
+    return found;
+}
+
+/* ---- Joining ---- */
+
+/* SLURM_NTASKS would not do: a batch script has it too, and may run taper alone. */
+static int launched_ranks(void) {
+    const char *variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
+    for (int i = 0; i < TAPER_LENGTH(variables); i++) {
+        const char *value = getenv(variables[i]);
+        if (value) return (int)clamp_i64(strtol(value, NULL, 10), 1, INT_MAX);
+    }
+    return 1;
+}
+
+static bool read_timeout(void) {
+    C_LOCALE;
+    char *text = getenv(TIMEOUT_VARIABLE), *end = NULL;
+    if (!text || !*text) return true;
+    world.timeout = strtod(text, &end);
+    return (world.timeout > 0 && !*end) ||
+           GIVE_UP(TIMEOUT_VARIABLE " must be a positive number of seconds, but is \"%s\"", text);
+}
+
+static void join(void) {
+    int launched = world.size = launched_ranks();
+    if (launched == 1 || !read_timeout()) return;
+    MpiEntry entry = load_entry(MPI_PLUGIN_FILE, MPI_PLUGIN_ENTRY, "Open MPI (libopenmpi-dev)");
+    if (!entry || !goes_on(entry(&world, &on_cpu))) return;
+    member = getpid();
+    on_exit(leave, (void *)on_cpu);
+    if (world.size != launched) {
+        (void)GIVE_UP("%d ranks were launched, but MPI connects %d; use Open MPI's mpirun, or srun "
+                      "--mpi=pmix",
+                      launched, world.size);
+        return;
+    }
+    device_set_local_rank(world.local_rank);
+    cpu_count_share(lround(floor(world.cores + 1e-6)), world.local_size);
+    pool_renew_default();
+}
+
+const World *world_join(const char *caller) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, join);
+    if (on_gpu && !*failure) goes_on(on_gpu->advance());
+    return is_sound(caller) ? &world : NULL;
+}
+
+bool distributed_init(void) { return world_join(__func__); }
+
+int distributed_get_rank(void) { return world_join(__func__) ? world.rank : -1; }
+
+int distributed_get_world_size(void) { return world_join(__func__) ? world.size : -1; }
+
+int distributed_get_local_rank(void) { return world_join(__func__) ? world.local_rank : -1; }
+
+static bool broadcast_bytes(void *bytes, size_t size) {
+    void *request;
+    Collective collective = {BROADCAST, DTYPE_U8, bytes, bytes, .count = (int64_t)size};
+    return !on_cpu->start(&collective, &request) && !on_cpu->finish(request);
+}
+
+static const Carrier *carrier_for(const char *caller, Device device) {
+    if (device.type == DEVICE_TYPE_CPU) return on_cpu;
+    if (on_gpu && !device_equal(device, carried_gpu))
+        return FAIL_IN(caller, "a rank has one GPU, which is %s, but the tensor is on %s",
+                       device_name(carried_gpu), device_name(device));
+    void *queue = gpus()->queue(caller, device);
+    if (!queue || on_gpu) return queue ? on_gpu : NULL;
+    const Carrier *carrier;
+    NcclEntry entry = load_entry(NCCL_PLUGIN_FILE, NCCL_PLUGIN_ENTRY, "NCCL");
+    if (!entry || !goes_on(entry(&world, broadcast_bytes, device.index, queue, &carrier)))
+        return is_sound(caller), NULL;
+    carried_gpu = device;
+    on_exit(leave, (void *)carrier);
+    return on_gpu = carrier;
+}
+
+/* ---- Sending ---- */
+
+bool transit_start(const char *caller, Transit *transit, Collective c, Tensor *from, Tensor *to) {
+    if (!PRESENT_IN(caller, from, to) || !world_join(caller)) return false;
+    int64_t bytes = min_i64(numel_of(from), numel_of(to)) * dtype_size(to->dtype);
+    if (bytes == 0) return true;
+    tensor_mark_written(to);
+    if (world.size == 1) return from == to || compute_copy(caller, to, from);
+
+    if (!c.dtype) c.dtype = to->dtype;
+    c.from = data_of(from), c.to = data_of(to), c.count = bytes / dtype_size(c.dtype);
+    const Carrier *carrier = carrier_for(caller, device_of(to));
+    void *request;
+    if (!carrier) return false;
+    if (!goes_on(carrier->start(&c, &request))) return is_sound(caller);
+    *transit = (Transit){carrier, request, tensor_keep(from), tensor_keep(to)};
+    return true;
+}
+
+bool transit_advance(const char *caller) {
+    if (on_cpu && !*failure) goes_on(on_cpu->advance());
+    return is_sound(caller);
+}
+
+/* After a failure MPI may still write to the memory, so it is never reused. */
+bool transit_finish(const char *caller, Transit *transit) {
+    Transit ended = *transit;
+    *transit = (Transit){0};
+    if (!ended.carrier) return true;
+    if (*failure || !goes_on(ended.carrier->finish(ended.request))) return is_sound(caller);
+    tensor_release(ended.from);
+    tensor_release(ended.to);
+    return true;
+}
+
+bool world_exchange(const char *caller, Collective collective, Tensor *from, Tensor *to) {
+    Transit transit = {0};
+    return transit_start(caller, &transit, collective, from, to) &&
+           transit_finish(caller, &transit);
+}

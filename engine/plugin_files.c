@@ -1,0 +1,34 @@
+#include "engine/plugin_files.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool is_in_folder(char path[PATH_MAX], const char *file, const char *folder, size_t length) {
+    return length > 0 &&
+           snprintf(path, PATH_MAX, "%.*s/%s", (int)length, folder, file) < PATH_MAX &&
+           access(path, F_OK) == 0;
+}
+
+bool plugin_find_chosen(char path[PATH_MAX], const char *file) {
+    for (const char *at = secure_getenv("TAPER_PLUGIN_PATH"); at && *at; at += *at == ':') {
+        size_t length = strcspn(at, ":");
+        if (is_in_folder(path, file, at, length)) return true;
+        at += length;
+    }
+    return false;
+}
+
+bool plugin_find_beside(char path[PATH_MAX], const char *file) {
+    static const char landmark = 1;
+    Dl_info info;
+    struct link_map *map = NULL;
+    char own[PATH_MAX];
+    if (!dladdr1(&landmark, &info, (void **)&map, RTLD_DL_LINKMAP) ||
+        !realpath(*map->l_name ? map->l_name : "/proc/self/exe", own))
+        return false;
+    return is_in_folder(path, file, own, strrchr(own, '/') - own);
+}

@@ -1,0 +1,141 @@
+/* The command under mpirun. */
+#include <time.h>
+
+#include "tests/ranks.h"
+
+#define TEST_WITH_MPI(name) DEFINE_TEST(name, NULL, NEEDS_MPI)
+#define TEST_WITH_NCCL(name) DEFINE_TEST(name, NULL, NEEDS_MPI | NEEDS_NCCL | NEEDS_EMULATOR)
+
+/* 300 samples, so that each epoch ends with a batch of one. */
+#define MLP                                                                                        \
+    "taper train fashion-mlp data.path=data data.batch_size=23 model.hidden=32 optimizer.lr=1e-3 " \
+    "schedule.name=constant train.log_every=1 "
+#define CNN "taper train fashion-cnn " SMALL "train.threads=1 "
+
+static int occurrences(const char *whole, const char *part) {
+    int count = 0;
+    for (const char *at = whole; (at = strstr(at, part)); at++) count++;
+    return count;
+}
+
+static void expect_same_metrics(const char *folder, const char *reference, int lines) {
+    char *ours = read_file(text("%s/metrics.jsonl", folder), NULL),
+         *theirs = read_file(text("%s/metrics.jsonl", reference), NULL);
+    EXPECT(occurrences(ours, "\n") == lines && occurrences(theirs, "\n") == lines);
+    for (int i = 0; i < lines; i++) {
+        const char *line = strsep(&ours, "\n"), *expected = strsep(&theirs, "\n");
+        EXPECT(number_in(line, "step") == number_in(expected, "step"));
+        EXPECT_NEAR(number_in(line, "loss"), number_in(expected, "loss"), 1e-4);
+        EXPECT(number_in(line, "accuracy") == number_in(expected, "accuracy"));
+    }
+}
+
+TEST_WITH_MPI(ranks_follow_the_losses_of_one_process) {
+    write_small_mnist("data", "");
+    succeeded(run(MLP "train.steps=50 train.out=1"));
+    for (int ranks = 2; ranks <= 3; ranks++) {
+        Result result =
+            succeeded(run(MPIRUN "-n %d " MLP "train.steps=50 train.out=%d", ranks, ranks));
+        expect_same_metrics(text("%d", ranks), "1", 50 + 4);
+        EXPECT(occurrences(result.out, "Validation") == 1 &&
+               occurrences(result.err, "model   ") == 1);
+        EXPECT_MENTIONS(result.err, text("ranks   %d, which share each batch of 23\n", ranks));
+        EXPECT(run("cmp 1/config.yaml %d/config.yaml && test -s %d/report.html", ranks, ranks)
+                   .status == 0);
+    }
+    const char *alone = succeeded(run("taper eval 1")).out,
+               *together = succeeded(run(MPIRUN "-n 3 taper eval 1")).out;
+    EXPECT(number_in(together, "samples") == 50 &&
+           number_in(together, "accuracy") == number_in(alone, "accuracy"));
+    EXPECT(number_in(succeeded(run(MPIRUN "-n 3 taper bench tiny --seconds 0.05 --shard")).out,
+                     "ms") > 0);
+}
+
+TEST_WITH_NCCL(ranks_on_gpus_follow_the_losses_of_one_process) {
+    write_small_mnist("data", "");
+    setenv("TAPER_CUDA_DISABLE", "tf32", true);
+    succeeded(run(MLP "train.steps=20 train.device=cpu train.out=cpu"));
+    Result result =
+        succeeded(run(MPIRUN "-n 2 " MLP "train.steps=20 optimizer.shard=true train.out=gpus"));
+    expect_same_metrics("gpus", "cpu", 20 + 2);
+    EXPECT(emulator->counted.collectives > 2L * 20 && strstr(result.err, "device  cuda:0"));
+    EXPECT_MENTIONS(read_file("gpus/config.yaml", NULL), "device: \"cuda\"");
+
+    result = run(MPIRUN "-n 2 " MLP "train.device=cuda:1");
+    EXPECT(result.status == 1);
+    EXPECT_MENTIONS(result.err, "does each rank have a GPU of its own?");
+}
+
+TEST_WITH_MPI(a_run_resumes_at_other_rank_counts) {
+    write_small_mnist("data", "");
+    succeeded(run(MLP "train.steps=42 train.eval_every=7 train.accumulate=2 train.out=unbroken"));
+    const char *stage = MLP "train.eval_every=7 train.accumulate=2 train.out=staged --resume";
+    succeeded(run(MPIRUN "-n 3 %s train.steps=7 optimizer.shard=true", stage));
+    succeeded(run("%s train.steps=14", stage));
+    EXPECT_MENTIONS(succeeded(run(MPIRUN "-n 2 %s train.steps=42 optimizer.shard=true", stage)).err,
+                    "resuming after step 14");
+    expect_same_metrics("staged", "unbroken", 42 + 6);
+}
+
+/* Starts two ranks, waits for a checkpoint, and signals the second rank alone. */
+static Result signalled(const char *command, const char *signal) {
+    return run(
+        MPIRUN
+        "-n 2 sh -c 'echo $$ > pid$OMPI_COMM_WORLD_RANK; exec %s train.out=broken' & "
+        "until test -e broken/checkpoint.safetensors; do kill -0 $! || exit 99; sleep 0.01; done; "
+        "kill -%s $(cat pid1); wait $!",
+        command, signal);
+}
+
+TEST_WITH_MPI(a_stopped_or_killed_rank_ends_all_and_the_run_resumes_exactly) {
+    write_small_mnist("data", "");
+    const char *command =
+        "taper train fashion-mlp " SMALL "model.name=sequential "
+        "\"model.layers=[flatten, linear 32, batch_norm1d, dropout 0.3, linear]\" train.epochs=40 "
+        "train.save_every=7";
+    succeeded(run(MPIRUN "-n 2 %s train.out=unbroken", command));
+    for (int kills = 0; kills < 2; kills++) {
+        time_t start = time(NULL);
+        Result result = signalled(command, kills ? "KILL" : "TERM");
+        EXPECT(result.status == (kills ? 137 : 143) && time(NULL) - start < 30);
+        EXPECT_MENTIONS(result.err, kills ? "rank 1 with PID" : "taper: stopped after step");
+        EXPECT(run("kill -0 $(cat pid0) && ! grep -q ') Z' /proc/$(cat pid0)/stat").status != 0);
+        EXPECT_MENTIONS(succeeded(run(MPIRUN "-n 2 %s train.out=broken --resume", command)).err,
+                        "resuming after");
+        EXPECT(run("cd broken && for file in model.safetensors metrics.jsonl; do cmp $file "
+                   "../unbroken/$file || exit; done; rm -r ../broken")
+                   .status == 0);
+    }
+}
+
+static void expect_one_error(Result result, int status, const char *message) {
+    EXPECT_MENTIONS(result.err, message);
+    EXPECT(result.status == status && occurrences(result.err, "taper: ") == 1 &&
+           !file_exists("runs"));
+}
+
+TEST_WITH_MPI(ranks_with_different_configs_are_refused) {
+    write_small_mnist("data", "");
+    expect_one_error(run(MPIRUN "-n 2 " CNN ": -n 1 " CNN "optimizer.lr=0.5"), 2,
+                     "the ranks differ in their configs: rank 0 has \"optimizer.lr=0.003\", but "
+                     "rank 2 has \"optimizer.lr=0.5\"");
+    expect_one_error(run(MPIRUN "-n 2 " CNN "optimizer.rate=1"), 2, "optimizer.rate");
+    EXPECT(run("mkdir elsewhere").status == 0);
+    expect_one_error(run(MPIRUN "-n 1 " CNN ": -n 1 --wdir elsewhere " CNN), 1, "taper: rank 1: ");
+}
+
+TEST(several_ranks_without_the_plug_in_stop) {
+    write_small_mnist("data", "");
+    EXPECT(run("cp \"$TAPER_BUILD/taper\" alone").status == 0);
+    const char *launchers[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
+    for (int i = 0; i < TAPER_LENGTH(launchers); i++)
+        EXPECT_STOPS(text("%s=4 ./alone train fashion-mlp " SMALL, launchers[i]), 1,
+                     "one of 4 ranks", "libtaper_mpi.so is missing", "libopenmpi-dev");
+    EXPECT(!file_exists("runs"));
+    succeeded(run("OMPI_COMM_WORLD_SIZE=1 ./alone train fashion-mlp " SMALL "train.steps=1"));
+}
+
+TEST_WITH_MPI(the_distributed_example_gives_the_same_at_any_rank_count) {
+    const char *alone = succeeded(run("\"$TAPER_BUILD/examples/distributed\"")).out;
+    EXPECT_TEXT(succeeded(run(MPIRUN "-n 3 \"$TAPER_BUILD/examples/distributed\"")).out, alone);
+}

@@ -1,0 +1,46 @@
+#include "trainer/ranks.h"
+
+bool ranks_resolve(const char *caller, TrainerOptions *o, const DataLoader *loader) {
+    if (loader && o->distributed && !dataloader_is_distributed(loader))
+        return FAIL("%s: .distributed needs a loader that is .distributed too", caller);
+    if (loader) o->distributed = dataloader_is_distributed(loader);
+    int size = o->distributed ? distributed_get_world_size() : 1;
+    o->distributed = size > 1;
+    o->quiet |= !ranks_is_first(o);
+    return size > 0;
+}
+
+bool ranks_is_first(const TrainerOptions *o) {
+    return !o->distributed || distributed_get_rank() == 0;
+}
+
+bool ranks_all_succeed(const TrainerOptions *o, bool succeeded) {
+    return o->distributed ? distributed_agree(succeeded) : succeeded;
+}
+
+static bool reduce(void *numbers, DType dtype, int count, DistributedOp op) {
+    TENSOR_SCOPE;
+    Tensor *all = distributed_all_reduce(tensor_from_data(numbers, dtype, SHAPE(count)), .op = op);
+    if (all) memcpy(numbers, tensor_data(all), count * dtype_itemsize(dtype));
+    return all;
+}
+
+bool ranks_take_largest(const TrainerOptions *o, int64_t *numbers, int count) {
+    return !o->distributed || reduce(numbers, DTYPE_I64, count, DISTRIBUTED_MAX);
+}
+
+bool ranks_add_scores(const TrainerOptions *o, Score *score) {
+    double sums[] = {score->loss, score->targets, score->measure, (double)score->samples};
+    if (o->distributed && !reduce(sums, DTYPE_F64, TAPER_LENGTH(sums), DISTRIBUTED_SUM))
+        return false;
+    *score = (Score){sums[0], sums[1], sums[2], (int64_t)sums[3]};
+    return true;
+}
+
+bool ranks_is_idle(const TrainerOptions *o, TensorList fields) {
+    int empty = 0, filled = 0;
+    for (int i = 0; o->distributed && i < fields.count; i++)
+        if (tensor_ndim(fields.items[i]) > 0)
+            ++*(tensor_size(fields.items[i], 0) ? &filled : &empty);
+    return empty > 0 && filled == 0;
+}
