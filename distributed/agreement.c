@@ -14,7 +14,7 @@
 static int64_t *exchange_numbers(const char *caller, Collective collective, const int64_t *numbers,
                                  int count) {
     Tensor *x = tensor_from_data(numbers, DTYPE_I64, SHAPE(count));
-    return world_exchange(caller, collective, x, x) ? data_of(x) : NULL;
+    return x && world_exchange(caller, collective, x, x) ? data_of(x) : NULL;
 }
 
 static const int64_t *least_of_all(const char *caller, const int64_t *numbers, int count) {
@@ -27,7 +27,8 @@ static const char *text_of_rank(const char *caller, const World *world, const ch
     const int64_t *size =
         exchange_numbers(caller, broadcast, &(int64_t){(int64_t)strlen(own) + 1}, 1);
     Tensor *bytes = size ? tensor_new(caller, SHAPE(*size), DTYPE_U8, DEVICE_CPU) : NULL;
-    if (bytes && world->rank == rank) memcpy(data_of(bytes), own, *size);
+    if (!bytes) return NULL;
+    if (world->rank == rank) memcpy(data_of(bytes), own, *size);
     return world_exchange(caller, broadcast, bytes, bytes) ? data_of(bytes) : NULL;
 }
 

@@ -25,7 +25,7 @@ static Tensor *sample(int rank, DType dtype, Device device) {
     Tensor *x =
         tensor_remainder(tensor_add(tensor_reshape(tensor_arange(0, 12, 1), SHAPE(6, 2)), rank), 4);
     if (rank % 2) x = tensor_t(tensor_contiguous(tensor_t(x)));
-    if (dtype_is_complex(dtype)) x = tensor_mul(x, CMPLX(1, 2));
+    if (dtype_is_complex(dtype)) x = tensor_mul(x, 1 + 2 * I);
     return tensor_to(x, .dtype = dtype, .device = device);
 }
 

@@ -216,8 +216,9 @@ ncclResult_t ncclCommInitRank(ncclComm_t *made, int size, ncclUniqueId id, int r
         fail("%s: the id is not rank 0's", __func__);
     close(file);
 
-    static auto &all = immortal<std::deque<ncclComm>>();
-    ncclComm &comm = all.emplace_back(size, rank, current_gpu(), static_cast<Member *>(shared));
+    static auto &all = immortal<std::vector<ncclComm *>>();
+    ncclComm &comm =
+        *all.emplace_back(new ncclComm{size, rank, current_gpu(), static_cast<Member *>(shared)});
     if (comm.own().process.exchange(getpid())) fail("%s: rank %d has joined twice", __func__, rank);
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     snprintf(comm.own().gpu, sizeof comm.own().gpu, "%d of %s", comm.gpu,
