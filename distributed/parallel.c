@@ -113,11 +113,16 @@ void data_parallel_free(DataParallel *p) {
 
 /* ---- Backward ---- */
 
+#define NESTED_PASS                                                                                \
+    "a backward pass within this one reached a parameter; use autograd_checkpoint instead"
+
 typedef struct {
     const char *caller;
     Buckets *buckets;
     Tensor *weight;
-    bool is_empty; /* The mean of no samples is NaN, and so may its gradients be. */
+    /* The mean of no samples is NaN, and so may its gradients be. This says whether there are any,
+     * and is NULL if the host knows that there are. */
+    Tensor *counts;
     bool syncs;
     int sent; /* Buckets. */
 } Round;
@@ -141,8 +146,9 @@ static Tensor *take_gradient(Tensor *grad, void *listener) {
     Round *round = ((Listener *)listener)->round;
     Place *place = ((Listener *)listener)->place;
     if (place->bucket < round->buckets->items + round->sent)
-        return FAIL_IN(round->caller, "a backward pass within this one reached a parameter again");
-    grad = round->is_empty ? tensor_zeros_like(place->sum) : tensor_type(grad, place->sum->dtype);
+        return FAIL_IN(round->caller, NESTED_PASS);
+    grad =
+        tensor_type(round->counts ? tensor_where(round->counts, grad, 0) : grad, place->sum->dtype);
     if (!(place->is_used ? tensor_addcmul_(place->sum, grad, round->weight)
                          : tensor_mul(grad, round->weight, .out = place->sum)))
         return NULL;
@@ -175,6 +181,10 @@ static bool run_backward(Round *round, Tensor *loss) {
     }
     ok = ok && tensor_backward(loss);
     while (count > 0) autograd_remove_hook(listeners[--count].handle);
+    for (const Place *place = buckets->places; ok && place < buckets->places + buckets->place_count;
+         place++)
+        if (grad_of(place->parameter) && !pass_find_step(&reached, node_of(place->parameter)))
+            return FAIL_IN(round->caller, NESTED_PASS);
     return ok;
 }
 
@@ -196,7 +206,9 @@ static bool add_batch(Round *round, DataParallel *p, Tensor *loss, Tensor *weigh
     if (!check_weight(round->caller, weight)) return false;
     if (loss == TENSOR_NONE) return true;
     if (!PRESENT_IN(round->caller, loss)) return false;
-    round->is_empty = device_of(weight).type == DEVICE_TYPE_CPU && tensor_item(weight) == 0;
+    if ((tensor_is_cuda(weight) || tensor_item(weight) == 0) &&
+        !(round->counts = tensor_gt(weight, 0)))
+        return false;
     round->weight = weight;
     return run_backward(round, loss) && tensor_add_(p->total, weight);
 }

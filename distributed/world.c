@@ -53,6 +53,8 @@ static void *load_entry(const char *file, const char *entry, const char *package
 
 /* SLURM_NTASKS would not do: a batch script has it too, and may run taper alone. */
 static int launched_ranks(void) {
+    const char *wish = getenv("TAPER_DISTRIBUTED");
+    if (wish && !strcmp(wish, "0")) return 1;
     const char *variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
     for (int i = 0; i < TAPER_LENGTH(variables); i++) {
         const char *value = getenv(variables[i]);
@@ -79,7 +81,7 @@ static void join(void) {
     on_exit(leave, (void *)on_cpu);
     if (world.size != launched) {
         (void)GIVE_UP("%d ranks were launched, but MPI connects %d; use Open MPI's mpirun, or srun "
-                      "--mpi=pmix",
+                      "--mpi=pmix, or keep each alone with TAPER_DISTRIBUTED=0",
                       launched, world.size);
         return;
     }

@@ -155,6 +155,15 @@ bool(optim_add_param_group)(Optimizer *optimizer, TensorList parameters, GroupOp
     return add_group(__func__, optimizer, parameters, settings);
 }
 
+TensorList optim_parameters(const Optimizer *optimizer) {
+    TENSOR_SCOPE;
+    Tensor **all =
+        PRESENT(optimizer) ? scope_allocate(optimizer->slots.count, sizeof(Tensor *)) : NULL;
+    for (size_t i = 0; all && i < optimizer->slots.count; i++)
+        all[i] = optimizer->slots.items[i].parameter;
+    return all ? tensor_list_escape((TensorList){(int)optimizer->slots.count, all}) : LIST_FAILED;
+}
+
 static Group *group_at(const char *caller, const Optimizer *optimizer, int group) {
     if (!PRESENT_IN(caller, optimizer)) return NULL;
     if (group >= 0 && (size_t)group < optimizer->groups.count)

@@ -132,7 +132,8 @@ TEST(several_ranks_without_the_plug_in_stop) {
         EXPECT_STOPS(text("%s=4 ./alone train fashion-mlp " SMALL, launchers[i]), 1,
                      "one of 4 ranks", "libtaper_mpi.so is missing", "libopenmpi-dev");
     EXPECT(!file_exists("runs"));
-    succeeded(run("OMPI_COMM_WORLD_SIZE=1 ./alone train fashion-mlp " SMALL "train.steps=1"));
+    succeeded(run("TAPER_DISTRIBUTED=0 SLURM_STEP_NUM_TASKS=4 ./alone train fashion-mlp " SMALL
+                  "train.steps=1"));
 }
 
 TEST_WITH_MPI(the_distributed_example_gives_the_same_at_any_rank_count) {

@@ -68,7 +68,9 @@ TEST_ON_RANKS_AND_DEVICES(gradients_are_those_of_one_process, 3) {
 
         /* Rank 0 has no samples, and so a loss of NaN. */
         EXPECT(tensor_add_(module_buffer(model, "mark"), rank));
-        EXPECT(data_parallel_backward(parallel, loss_of_part(model, rank, device), rank));
+        Tensor *loss = tensor_mul(loss_of_part(model, rank ? rank : 1, device), rank ? 1 : NAN);
+        EXPECT(
+            data_parallel_backward(parallel, loss, tensor_full(SHAPE(), rank, .device = device)));
         backward_alone(reference, size);
         expect_same_gradients(model, reference);
         expect_alike_on_ranks(module_buffer(model, "mark"));
@@ -276,7 +278,7 @@ static Tensor *trained(TrainerOptions o, Device device, TrainingResult *result) 
     taper_manual_seed(0);
     DataLoader *train = sequences(17, 4, device, o.distributed);
     o.val = sequences(5, 2, device, o.distributed);
-    o.user = tensor_zeros(SHAPE(20));
+    o.user = tensor_zeros(SHAPE(50));
     Module *model = nn_linear(5, 4);
     Optimizer *optimizer = optim_sgd(module_parameters(model), .lr = 0.5, .momentum = 0.9);
     EXPECT(module_to(model, device));
@@ -288,11 +290,11 @@ static Tensor *trained(TrainerOptions o, Device device, TrainingResult *result) 
     return tensor_cat(TENSORS(weight, o.user), 0);
 }
 
-TEST_ON_RANKS_AND_DEVICES(uneven_batches_are_weighed_and_each_sample_counts_once, 2) {
+static void expect_trained_as_alone(Device device) {
     setenv("TAPER_CUDA_DISABLE", "tf32", true);
     for (int kind = 0; kind < 3; kind++) {
         TrainerOptions o = taper_trainer_options();
-        o.epochs = 4, o.log_every = 1, o.on_log = note_loss, o.clip_norm = 0.5, o.quiet = true;
+        o.epochs = 10, o.log_every = 1, o.on_log = note_loss, o.clip_norm = 0.5, o.quiet = true;
         o.accumulate = kind == 1 ? 3 : 1, o.autocast = kind == 2 ? DTYPE_F16 : DTYPE_AUTO;
 
         TrainingResult alone, together;
@@ -305,6 +307,49 @@ TEST_ON_RANKS_AND_DEVICES(uneven_batches_are_weighed_and_each_sample_counts_once
         EXPECT_NEAR(together.val.loss, alone.val.loss, 1e-5);
         EXPECT(together.val.accuracy == alone.val.accuracy);
     }
+}
+
+TEST_ON_RANKS(two_ranks_weigh_uneven_batches_and_count_each_sample_once, 2) {
+    expect_trained_as_alone(DEVICE_CPU);
+}
+
+TEST_ON_RANKS_AND_DEVICES(three_ranks_do_so_too, 3) { expect_trained_as_alone(device); }
+
+static int calls_left;
+
+static Tensor *fail_in_time(void *user, Module *model, const Batch *batch) {
+    (void)user;
+    return --calls_left ? module_forward(model, batch->inputs)
+                        : (taper_set_error("its time is up"), NULL);
+}
+
+static TensorList fail_on_last(void *user, int64_t index) {
+    (void)user;
+    return index == 3 ? (taper_set_error("no such sample"), (TensorList){0})
+                      : tensor_list(TENSORS(tensor_ones(SHAPE(5)), T("1")).items, 2);
+}
+
+TEST_ON_RANKS(a_failure_of_one_rank_is_returned_on_all, 2) {
+    DataLoader *train = sequences(8, 4, DEVICE_CPU, true), *val = sequences(4, 2, DEVICE_CPU, true);
+    Module *model = nn_linear(5, 4);
+    Optimizer *optimizer = optim_sgd(module_parameters(model));
+    /* In a batch that is accumulated, in one that is sent, and in each of the validation. */
+    for (int call = 1; call <= 4; call++) {
+        calls_left = rank ? call : 100;
+        EXPECT_REFUSED(trainer_fit(model, optimizer, train, .val = val, .accumulate = 2,
+                                   .forward = fail_in_time, .quiet = true)
+                           .status,
+                       "its time is up");
+        EXPECT(distributed_barrier());
+    }
+    Dataset *dataset = dataset_new(4, fail_on_last, NULL);
+    DataLoader *failing = dataloader_new(dataset, .batch_size = 2, .distributed = true);
+    EXPECT_REFUSED(trainer_fit(model, optimizer, failing, .quiet = true).status, "no such sample");
+    EXPECT_REFUSED(trainer_evaluate(model, failing).samples, "no such sample");
+    EXPECT(optim_add_param_group(optimizer, TENSORS(LEAF("1."))));
+    EXPECT_REFUSED(trainer_fit(model, optimizer, train).status, "parameter 2 is not the model's");
+    dataloader_free(train), dataloader_free(val), dataloader_free(failing), dataset_free(dataset);
+    optim_free(optimizer), module_free(model);
 }
 
 static Tensor *note_draw(void *draws, Module *model, const Batch *batch) {

@@ -9,22 +9,27 @@ static bool add_up(ScoreLog *log, Score *total) {
     return count >= 0;
 }
 
+static bool score_next(Module *model, DataLoader *loader, const TrainerOptions *o, ScoreLog *log,
+                       Score *total) {
+    TENSOR_SCOPE;
+    Batch batch;
+    if (!dataloader_next(loader, &batch)) return false;
+    if (ranks_is_idle(o, batch.fields)) return true;
+    Tensor *row = NULL;
+    bool is_scored = score_batch(o, model, batch.fields, &row) && score_log_add(log, row, 0);
+    tensor_release(row);
+    return is_scored && (!score_log_is_full(log) || add_up(log, total));
+}
+
 static bool score_epoch(Module *model, DataLoader *loader, const TrainerOptions *o, Watcher watcher,
                         void *user, Score *total) {
     NO_GRAD;
     __attribute__((cleanup(score_log_free))) ScoreLog log = {0};
-    double done = 0, batches = (double)dataloader_length(loader);
-    for (Batch batch; dataloader_next(loader, &batch);) {
-        TENSOR_SCOPE;
-        Tensor *row = NULL;
-        bool is_scored = ranks_is_idle(o, batch.fields) ||
-                         (score_batch(o, model, batch.fields, &row) && score_log_add(&log, row, 0));
-        tensor_release(row);
-        if (!is_scored || (score_log_is_full(&log) && !add_up(&log, total)) ||
-            (watcher && !watcher(user, ++done / batches)))
+    for (int64_t done = 1, batches = dataloader_length(loader); done <= batches; done++)
+        if (!ranks_all_succeed(o, score_next(model, loader, o, &log, total)) ||
+            (watcher && !watcher(user, (double)done / (double)batches)))
             return false;
-    }
-    return !dataloader_failed(loader) && add_up(&log, total) && ranks_add_scores(o, total) &&
+    return ranks_all_succeed(o, add_up(&log, total)) && ranks_add_scores(o, total) &&
            (total->targets > 0 || FAIL("there is no target to score the model on"));
 }
 

@@ -63,7 +63,8 @@ static bool read_scores(Run *run) {
 /* Whatever the callback draws, training's random numbers stay as they were. */
 static bool report(Run *run, const char *split, const Metrics *metrics,
                    bool (*callback)(void *user, const Metrics *metrics)) {
-    if (run->writes && !logs_write(&run->logs, split, metrics)) return false;
+    if (!ranks_all_succeed(&run->options, !run->writes || logs_write(&run->logs, split, metrics)))
+        return false;
     if (!callback) return true;
     TENSOR_SCOPE;
     Tensor *random = generator_get_state(taper_default_generator());
@@ -90,22 +91,24 @@ static bool save(Run *run) {
     return read_scores(run) && run_save(run);
 }
 
+/* From the least to the most. */
+typedef enum { SAVE_NOTHING, SAVE_BEST, SAVE_ALL } Saving;
+
+static Saving saving_that_is_due(const Run *run) {
+    int64_t every = run->options.save_every;
+    double now = seconds_now();
+    if (is_due(run, every) && (every || now - run->last_saved >= SECONDS_PER_SAVE)) return SAVE_ALL;
+    return run->best.items && now - run->last_best_saved >= SECONDS_PER_SAVE ? SAVE_BEST
+                                                                             : SAVE_NOTHING;
+}
+
 /* Signals and clocks are each rank's own, so the ranks heed what any of them has had. */
-static bool heed_signals(Run *run, bool *saves) {
-    int64_t heard[] = {signals_stop(), *saves || run->saves_asked != signals_saves()};
+static bool heed_signals(Run *run, Saving *saving) {
+    int64_t heard[] = {signals_stop(), run->saves_asked != signals_saves() ? SAVE_ALL : *saving};
     if (!ranks_take_largest(&run->options, heard, TAPER_LENGTH(heard))) return false;
     run->stop = (int)heard[0];
-    *saves = heard[1] && run->options.out;
+    *saving = run->options.out ? (Saving)heard[1] : SAVE_NOTHING;
     return true;
-}
-
-static bool is_time_to_save(const Run *run) {
-    int64_t every = run->options.save_every;
-    return is_due(run, every) && (every || seconds_now() - run->last_saved >= SECONDS_PER_SAVE);
-}
-
-static bool save_best_in_time(Run *run) {
-    return seconds_now() - run->last_best_saved < SECONDS_PER_SAVE || run_save_best(run);
 }
 
 /* ---- Validation ---- */
@@ -114,9 +117,9 @@ static bool watch_validation(void *user, double done) {
     Run *run = user;
     if (progress_is_due(&run->progress))
         progress_show_validation(&run->progress, run->state.step, done);
-    bool saves = false;
-    if (!heed_signals(run, &saves)) return false;
-    if (saves) {
+    Saving saving = SAVE_NOTHING;
+    if (!heed_signals(run, &saving)) return false;
+    if (saving == SAVE_ALL) {
         Generator *generator = taper_default_generator();
         Tensor *own = generator_get_state(generator);
         if (!generator_set_state(generator, run->random) || !save(run) ||
@@ -138,7 +141,7 @@ static bool validate(Run *run) {
     s->val = at_this_step(run, val);
     s->validations_since_best++;
     if (s->best.samples == 0 || val.loss < s->best.loss) {
-        if (!run_hold_best(run)) return false;
+        if (!ranks_all_succeed(&run->options, run_hold_best(run))) return false;
         s->best = s->val;
         s->validations_since_best = 0;
     }
@@ -172,19 +175,26 @@ static void seed_own_rank(const Run *run) {
     taper_manual_seed(at.seed - part); /* The loader's own seeds count upward. */
 }
 
+/* A GPU is waited for only when the scores are wanted, and then by all ranks. */
+static bool show_progress(Run *run) {
+    bool shows = progress_is_due(&run->progress), is_free = !tensor_is_cuda(run->stepper->row);
+    int64_t reads = shows || is_free || score_log_is_full(&run->unread);
+    if ((!is_free && !ranks_take_largest(&run->options, &reads, 1)) || (reads && !read_scores(run)))
+        return false;
+    if (shows) progress_show(&run->progress, run->state.step);
+    return true;
+}
+
+/* The stepper passes a loader's failure on to the other ranks. */
 static bool learn_from_batch(Run *run) {
     TENSOR_SCOPE;
     Batch batch;
-    if (!dataloader_next(run->train, &batch))
-        return dataloader_failed(run->train) ? false : FAIL("the loader's epoch ended too soon");
+    if (!dataloader_next(run->train, &batch) && !dataloader_failed(run->train))
+        return FAIL("the loader's epoch ended too soon");
     seed_own_rank(run);
-    if (!stepper_backward(run->stepper, batch.fields) ||
-        !score_log_add(&run->unread, run->stepper->row, run->state.step + 1))
-        return false;
-    bool shows = progress_is_due(&run->progress), is_free = !tensor_is_cuda(run->stepper->row);
-    if ((shows || is_free || score_log_is_full(&run->unread)) && !read_scores(run)) return false;
-    if (shows) progress_show(&run->progress, run->state.step);
-    return true;
+    return stepper_backward(run->stepper, batch.fields) &&
+           score_log_add(&run->unread, run->stepper->row, run->state.step + 1) &&
+           show_progress(run);
 }
 
 static bool take_step(Run *run) {
@@ -210,10 +220,13 @@ static bool train(Run *run) {
         if (!run->state.owes_validation && !take_step(run)) return false;
         double start = seconds_now();
         if (run->state.owes_validation && !take_stock(run)) return false;
-        bool saves = is_time_to_save(run);
-        if (!heed_signals(run, &saves)) return false;
+        Saving saving = saving_that_is_due(run);
+        if (!heed_signals(run, &saving)) return false;
         is_over = is_finished(run) || run->stop;
-        if (!(is_over || saves ? save(run) : save_best_in_time(run))) return false;
+        if (is_over || saving == SAVE_ALL
+                ? !save(run)
+                : saving == SAVE_BEST && !ranks_all_succeed(&run->options, run_save_best(run)))
+            return false;
         run->progress.paused += seconds_now() - start;
     }
     return true;
@@ -260,22 +273,35 @@ static void conduct(Run *run, TrainingResult *result) {
 }
 
 /* Ranks that differ in any of this would wait for each other in vain. */
-static bool check_ranks(const char *caller, const TrainerOptions *o, int64_t steps) {
+static bool check_ranks(const char *caller, const TrainerOptions *o, const DataLoader *train,
+                        int64_t steps) {
     if (!o->distributed) return true;
     if (o->val && !dataloader_is_distributed(o->val))
         return FAIL("%s: the training loader is .distributed, and so must .val be", caller);
     TENSOR_SCOPE;
-#define NUMBER(name) "." #name " = %.17g\n"
-    return distributed_check_same(
-        "their training",
-        taper_format(
-            NUMBER(steps) NUMBER(accumulate) NUMBER(patience) NUMBER(clip_norm) NUMBER(log_every)
-                NUMBER(eval_every) NUMBER(
-                    save_every) ".autocast = %s\n%s.val\n%s.out\n%s.on_log\n%s.on_validation\n",
-            (double)steps, (double)o->accumulate, (double)o->patience, o->clip_norm,
-            (double)o->log_every, (double)o->eval_every, (double)o->save_every,
-            dtype_name(o->autocast), o->val ? "" : "no ", o->out ? "" : "no ",
-            o->on_log ? "" : "no ", o->on_validation ? "" : "no "));
+    const struct {
+        const char *name;
+        double value;
+    } facts[] = {{"training samples", (double)dataloader_get_state(train).samples},
+                 {"validation samples", o->val ? (double)dataloader_get_state(o->val).samples : 0},
+                 {".steps", (double)steps},
+#define FACT(name) {"." #name, (double)o->name}
+#define HAS(name)                                                                                  \
+    { "has ." #name, o->name != NULL }
+                 FACT(accumulate),
+                 FACT(patience),
+                 FACT(clip_norm),
+                 FACT(autocast),
+                 FACT(log_every),
+                 FACT(eval_every),
+                 FACT(save_every),
+                 HAS(out),
+                 HAS(on_log),
+                 HAS(on_validation)};
+    const char *text = "";
+    for (int i = 0; text && i < TAPER_LENGTH(facts); i++)
+        text = taper_format("%s%s = %.17g\n", text, facts[i].name, facts[i].value);
+    return distributed_check_same("their training", text);
 }
 
 TrainingResult(trainer_fit)(Module *model, Optimizer *optimizer, DataLoader *loader,
@@ -288,8 +314,9 @@ TrainingResult(trainer_fit)(Module *model, Optimizer *optimizer, DataLoader *loa
     if (o.val == loader)
         return taper_set_error("%s: .val needs a loader of its own", __func__), result;
     int64_t steps = (trainer_total_steps)(loader, o);
-    Stepper *stepper =
-        steps < 0 || !check_ranks(__func__, &o, steps) ? NULL : (stepper_new)(model, optimizer, o);
+    Stepper *stepper = steps < 0 || !check_ranks(__func__, &o, loader, steps)
+                           ? NULL
+                           : (stepper_new)(model, optimizer, o);
     if (!stepper) return result;
     stepper->scores = true;
 

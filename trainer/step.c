@@ -17,6 +17,20 @@ static bool graphs_are_disabled(void) {
 
 static Tensor *itself(Tensor *x) { return x; }
 
+/* The gradient of any other parameter would stay each rank's own. */
+static bool trains_only_the_model(const Stepper *s) {
+    TensorList trained = optim_parameters(s->optimizer);
+    for (int i = 0; i < trained.count; i++) {
+        int own = 0;
+        while (own < s->parameters.count && s->parameters.items[own] != trained.items[i]) own++;
+        if (own == s->parameters.count)
+            return FAIL("the optimizer's parameter %d is not the model's, and so the ranks would "
+                        "not share it; add it to the model",
+                        i);
+    }
+    return trained.items;
+}
+
 Stepper *(stepper_new)(Module *model, Optimizer *optimizer, TrainerOptions o) {
     if (!are_present(__func__, model && optimizer) || !trainer_check_options(__func__, &o) ||
         !ranks_resolve(__func__, &o, NULL))
@@ -32,7 +46,8 @@ Stepper *(stepper_new)(Module *model, Optimizer *optimizer, TrainerOptions o) {
     s->scaler = grad_scaler_new(.enabled = o.autocast == DTYPE_F16);
     if (s->scaler && slots_fill(&s->parameters, module_parameters(model), itself) &&
         slots_init(&s->means, s->parameters.count) &&
-        (!o.distributed || (s->parallel = data_parallel_new(model, .broadcast_buffers = false))))
+        (!o.distributed || (trains_only_the_model(s) &&
+                            (s->parallel = data_parallel_new(model, .broadcast_buffers = false)))))
         return s;
     return stepper_free(s), NULL;
 }
@@ -126,21 +141,25 @@ static bool pool_row(Stepper *s) {
            tensor_assign(&s->loss, tensor_float(loss));
 }
 
+/* The loss of a rank without samples, which the scaler must see all the same. */
+static Tensor *score_nothing(Stepper *s) {
+    Tensor *row = tensor_new_zeros(s->parameters.items[0], SHAPE(ROW_LENGTH), .dtype = DTYPE_F64);
+    return tensor_assign(&s->row, row) ? tensor_select(row, 0, ROW_LOSS) : NULL;
+}
+
+/* A rank that fails still meets the others, so that all fail together. */
 static bool find_gradients_together(Stepper *s, TensorList fields) {
     TENSOR_SCOPE;
     ENABLE_GRAD;
-    bool is_idle = ranks_is_idle(&s->options, fields);
-    Tensor *loss;
-    if (!is_idle) loss = score_batch(&s->options, s->model, fields, &s->row);
-    else if (!tensor_assign(&s->row, tensor_new_zeros(s->parameters.items[0], SHAPE(ROW_LENGTH),
-                                                      .dtype = DTYPE_F64)))
-        return false;
-    else loss = tensor_select(s->row, 0, ROW_LOSS); /* The scaler must have seen one. */
-    if (!(loss = grad_scaler_scale(s->scaler, loss))) return false;
-    return data_parallel_backward(s->parallel, is_idle ? TENSOR_NONE : loss,
-                                  tensor_select(s->row, 0, ROW_TARGETS),
-                                  .sync = s->batches + 1 == s->options.accumulate) &&
-           pool_row(s);
+    bool is_idle = ranks_is_idle(&s->options, fields),
+         syncs = s->batches + 1 == s->options.accumulate;
+    Tensor *loss =
+        grad_scaler_scale(s->scaler, is_idle ? score_nothing(s)
+                                             : score_batch(&s->options, s->model, fields, &s->row));
+    if (data_parallel_backward(s->parallel, is_idle ? TENSOR_NONE : loss,
+                               loss ? tensor_select(s->row, 0, ROW_TARGETS) : NULL, .sync = syncs))
+        return pool_row(s);
+    return !syncs && distributed_agree(false);
 }
 
 /* ---- Steps ---- */
@@ -167,7 +186,7 @@ static bool accumulate(Stepper *s) {
 }
 
 Tensor *stepper_backward(Stepper *s, TensorList fields) {
-    if (!are_present(__func__, s && fields.items)) return NULL;
+    if (!are_present(__func__, s && (fields.items || s->parallel))) return NULL;
     if (s->batches == s->options.accumulate)
         return FAIL("%s: the step has its %" PRId64 " batches (.accumulate); call stepper_update",
                     __func__, s->batches);

@@ -1,6 +1,7 @@
 /* The carrier of a GPU's tensors. Collectives run on a stream of their own, beside the queue of the
  * GPU's other work, and events order the two. The host never waits for them, so a thread watches:
  * if a rank is lost, it aborts their kernels, which would else keep the queue waiting for ever. */
+#include <math.h>
 #include <nccl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -31,6 +32,11 @@ static const char *_Atomic failure; /* The watcher's, which is final. */
 /* Over the requests, oldest first. No call that may wait for the GPU is made under it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static STAILQ_HEAD(, Request) requests = STAILQ_HEAD_INITIALIZER(requests);
+
+/* Held while a collective is posted, since an abort frees the communicator. Posting may wait for
+ * other ranks, when NCCL first connects to them. */
+static pthread_mutex_t posting = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic double posting_since = INFINITY;
 
 static _Thread_local char reason[512];
 #define BECAUSE(...) (snprintf(reason, sizeof reason, __VA_ARGS__), reason)
@@ -98,8 +104,12 @@ static const char *enqueue(const Collective *collective, cudaEvent_t *done) {
     if (!status) status = cudaEventRecord(ready, queue);
     if (!status) status = cudaStreamWaitEvent(stream, ready, 0);
     if (status) return explain_cuda(status);
-    if (failure) return failure;
-    return explain(post(collective)) ? reason : explain_cuda(cudaEventRecord(*done, stream));
+    pthread_mutex_lock(&posting);
+    posting_since = seconds_now();
+    const char *refusal = failure ? NULL : explain(post(collective));
+    posting_since = INFINITY;
+    pthread_mutex_unlock(&posting);
+    return failure ? failure : refusal ? refusal : explain_cuda(cudaEventRecord(*done, stream));
 }
 
 static const char *start(const Collective *collective, void **started) {
@@ -151,10 +161,19 @@ static double collect_requests(void) {
 static const char *find_trouble(void) {
     ncclResult_t state = ncclSuccess;
     if (explain(ncclCommGetAsyncError(communicator, &state)) || explain(state)) return reason;
-    return collect_requests() > world.timeout
+    return collect_requests() > world.timeout || seconds_now() - posting_since > world.timeout
                ? BECAUSE("another rank's GPU has not answered for %g s, which is " TIMEOUT_VARIABLE,
                          world.timeout)
                : NULL;
+}
+
+/* A post that does not return within a second is stuck, and only the abort can end it. */
+static void abort_collectives(void) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec++;
+    if (pthread_mutex_timedlock(&posting, &deadline) == 0) pthread_mutex_unlock(&posting);
+    ncclCommAbort(communicator);
 }
 
 static void *watch(void *unused) {
@@ -165,7 +184,7 @@ static void *watch(void *unused) {
         if (!find_trouble()) continue;
         snprintf(trouble, sizeof trouble, "%s", reason);
         failure = trouble;
-        ncclCommAbort(communicator);
+        abort_collectives();
         break;
     }
     return unused;

@@ -110,6 +110,8 @@ GroupOptions taper_group_options(void);
 
 /* Adds the next group of parameters, with settings of its own. */
 bool optim_add_param_group(Optimizer *optimizer, TensorList parameters, GroupOptions options);
+/* The parameters of all groups, in order. */
+TensorList optim_parameters(const Optimizer *optimizer);
 /* The learning rate of a group; NaN on failure. */
 double optim_get_lr(const Optimizer *optimizer, int group);
 /* Sets the learning rate of a group. */

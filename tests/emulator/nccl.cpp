@@ -171,6 +171,7 @@ void check_buffers(const char *name, const ncclComm &comm, const Call &call, con
 
 ncclResult_t post(const char *name, Call call, const void *input, void *output, ncclComm *comm,
                   cudaStream_t stream) {
+    if (comm->is_ended) fail("%s: the communicator has ended", name);
     auto held = lock();
     if (comm->is_ended) return ncclInvalidUsage;
     if (call.count == 0) fail("%s: there is nothing to send", name);
