@@ -3,4 +3,4 @@ model:     {name: resnet18, width: 32}
 data:      {name: fashion-mnist, batch_size: 128, augment: [flip, crop]}
 optimizer: {name: sgd, lr: 0.2, momentum: 0.9, nesterov: true, weight_decay: 5e-4, decay_vectors: false}
 schedule:  {name: one-cycle, pct_start: 0.2, cycle_momentum: false}
-train:     {epochs: 12, label_smoothing: 0.1, seed: 0, device: auto}
+train:     {epochs: 18, label_smoothing: 0.1, seed: 0, device: auto}
