@@ -193,7 +193,7 @@ static void multiply_matrices(const Product *product, const ProductBlock *block)
                           ? pass.b + pass.b_rows[0] + pass_depth * product->b.depth.stride[2]
                           : NULL;
         p.a = pass.a;
-        p.neighbours = neighbours_of(&p);
+        p.neighbours = product->a_has_columns ? NO_NEIGHBOURS : neighbours_of(&p);
         if (product->a_has_columns) multiply_by_columns(&p, &pass);
         else if (packs_a(product) && p.depth > 0) multiply_packed(&p, &pass);
         else multiply_in_place(&p, &pass);
