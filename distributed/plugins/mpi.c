@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "distributed/carrier.h"
@@ -56,28 +57,42 @@ static MPI_Op op_of(DistributedOp op) {
     }
 }
 
-static int post(const Collective *c, MPI_Request *request) {
+/* For fewer elements than ranks, the all-reduce that `tune` chooses would go round a ring. So those
+ * are padded. */
+typedef struct {
+    MPI_Request posted;
+    void *to;
+    size_t bytes; /* That are padded, and go to `to` at the end. */
+    uint64_t padded[];
+} Request;
+
+static int post(const Collective *c, Request *request) {
     MPI_Datatype type = type_of(c->dtype);
-    int count = (int)c->count;
+    MPI_Request *posted = &request->posted;
+    int count = (int)c->count, size = 0;
     switch (c->kind) {
     case ALL_REDUCE:
-        return MPI_Iallreduce(MPI_IN_PLACE, c->to, count, type, op_of(c->op), ranks, request);
+        if (count >= world.size)
+            return MPI_Iallreduce(MPI_IN_PLACE, c->to, count, type, op_of(c->op), ranks, posted);
+        MPI_Type_size(type, &size);
+        memcpy(request->padded, request->to = c->to, request->bytes = (size_t)count * size);
+        return MPI_Iallreduce(MPI_IN_PLACE, request->padded, world.size, type, op_of(c->op), ranks,
+                              posted);
     case REDUCE_SCATTER:
-        return MPI_Ireduce_scatter_block(c->from, c->to, count, type, op_of(c->op), ranks, request);
-    case BROADCAST: return MPI_Ibcast(c->to, count, type, c->root, ranks, request);
-    default: return MPI_Iallgather(c->from, count, type, c->to, count, type, ranks, request);
+        return MPI_Ireduce_scatter_block(c->from, c->to, count, type, op_of(c->op), ranks, posted);
+    case BROADCAST: return MPI_Ibcast(c->to, count, type, c->root, ranks, posted);
+    default: return MPI_Iallgather(c->from, count, type, c->to, count, type, ranks, posted);
     }
 }
 
 static const char *start(const Collective *collective, void **request) {
     if (collective->count > INT_MAX / (collective->kind == REDUCE_SCATTER ? world.size : 1))
         return "MPI carries fewer than 2^31 elements at once; send the tensor in parts";
-    MPI_Request *posted = malloc(sizeof(MPI_Request));
-    if (!posted) return "out of memory";
-    int status = post(collective, posted);
-    if (status != MPI_SUCCESS) return free(posted), explain(status);
+    if (!(*request = calloc(1, sizeof(Request) + world.size * sizeof(uint64_t))))
+        return "out of memory";
+    int status = post(collective, *request);
+    if (status != MPI_SUCCESS) return free(*request), explain(status);
     started++;
-    *request = posted;
     return NULL;
 }
 
@@ -107,10 +122,13 @@ static const char *wait_for(MPI_Request *request) {
     }
 }
 
-static const char *finish(void *request) {
-    const char *failure = wait_for(request);
+/* After a failure MPI may still write to the request. */
+static const char *finish(void *started_request) {
+    Request *request = started_request;
+    if (wait_for(&request->posted)) return reason;
+    if (request->bytes) memcpy(request->to, request->padded, request->bytes);
     free(request);
-    return failure;
+    return NULL;
 }
 
 /* ---- Joining and leaving ---- */
@@ -137,9 +155,18 @@ static int count_cores(MPI_Comm machine) {
     return status;
 }
 
+/* Left to itself, Open MPI reduces in place along a tree, which sends the whole tensor at each
+ * level, and copies between the ranks of a machine through the kernel, which is slow in virtual
+ * machines and forbidden in many containers. mpirun's --mca still wins. */
+static void tune(void) {
+    setenv("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "rabenseifner", false);
+    setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", false);
+}
+
 static int join(void) {
     int was_started = false, threads, status = MPI_Initialized(&was_started);
     owns_mpi = !was_started;
+    if (owns_mpi) tune();
     MPI_Comm machine;
     if (!status && owns_mpi) status = MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threads);
     if (!status) status = MPI_Comm_dup(MPI_COMM_WORLD, &ranks);
