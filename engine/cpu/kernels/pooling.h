@@ -33,7 +33,8 @@ static ALWAYS_INLINE Taps taps_at(const Pooling *p, int64_t image, int64_t y, in
         for (int64_t column = 0, offset = (taps).first + row * (taps).stride[0];                   \
              column < (taps).count[1]; column++, (number)++, (offset) += (taps).stride[1])
 
-enum { POOL_VECTORS = 4 };
+/* The processor does not foresee the short runs of several rows, so they are asked for early. */
+enum { POOL_VECTORS = 4, AHEAD = 16384 / sizeof(Element) };
 #define FOR_EACH_VECTOR(v) UNROLLED for (int64_t v = 0; v < vectors; v++)
 
 /* A later tap wins only if it is larger, or NaN. */
@@ -51,6 +52,7 @@ static ALWAYS_INLINE void pool_lanes(Element *out, const Element *values, const 
     }
     FOR_EACH_TAP(number, offset, taps) FOR_EACH_VECTOR(v) {
         Vector candidate = vector_load(x + offset + v * LANES, lanes);
+        __builtin_prefetch(x + offset + v * LANES + AHEAD, 0, 2);
         Mask wins = beats(candidate, largest[v]);
         largest[v] = vector_select(wins, candidate, largest[v]);
         picked[v] = vector_select(wins, vector_load(values + offset + v * LANES, lanes), picked[v]);
@@ -64,12 +66,14 @@ static ALWAYS_INLINE void unpool_lanes(Element *out, const Element *value, const
     FOR_EACH_VECTOR(v) largest[v] = vector_of(-INFINITY), winner[v] = vector_of(0);
     FOR_EACH_TAP(number, offset, taps) FOR_EACH_VECTOR(v) {
         Vector candidate = vector_load(x + offset + v * LANES, lanes);
+        __builtin_prefetch(x + offset + v * LANES + AHEAD, 0, 2);
         Mask wins = beats(candidate, largest[v]);
         largest[v] = vector_select(wins, candidate, largest[v]);
         winner[v] = vector_select(wins, (Vector)((Mask){0} + (Bits)number), winner[v]);
     }
     FOR_EACH_TAP(number, offset, taps) FOR_EACH_VECTOR(v) {
         Element *to = out + offset + v * LANES;
+        __builtin_prefetch(to + AHEAD, 1, 2);
         Vector share = vector_select((Mask)winner[v] == (Bits)number,
                                      vector_load(value + v * LANES, lanes), vector_of(0));
         vector_store(to, adds ? vector_load(to, lanes) + share : share, lanes);
