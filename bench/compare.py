@@ -129,33 +129,52 @@ class Bench:
             compare(arguments, step, self.both(f"{arguments} {BRIEFLY}"), self.rounds)
             print()
 
+    def on_cores(self, cores: list[int], command: list[str]) -> float:
+        """Time a step. Of several processes that print one, the slowest counts."""
+        lines = run("taskset", "-c", ",".join(map(str, cores)), *command).output.splitlines()
+        return max(float(json.loads(line)["ms"]) for line in lines)
+
+    def on_one_core(self, command: list[str]) -> float:
+        """On a shared machine, the cores differ in speed from moment to moment."""
+        return statistics.mean(self.on_cores([core], command) for core in self.cores[:2])
+
+    def briefly(self, name: str) -> list[str]:
+        return [self.taper, "bench", name, *BRIEFLY.split(), "--seconds", "0.4"]
+
+    def turns(self, name: str) -> range:
+        """Short steps get many short rounds, so that both sides meet the same load."""
+        return range(self.rounds * (1 if WORKLOADS[name][0] > 100 else 5))
+
     def threads(self) -> None:
-        two = ["taskset", "-c", ",".join(map(str, self.cores[:2]))]
         print("\n           two threads over one   time beside a busy process")
         for name in WORKLOADS:
-            ours, gains, costs = [*two, *self.both(f"{name} {BRIEFLY}")[0]], [], []
-            for _ in range(self.rounds):
-                alone = step(*ours).ms
-                gains.append(step("env", "TAPER_NUM_THREADS=1", *ours).ms / alone)
+            ours, gains, costs = self.briefly(name), [], []
+            for _ in self.turns(name):
+                alone = self.on_cores(self.cores[:2], ours)
+                gains.append(self.on_one_core(ours) / alone)
                 spin = ["taskset", "-c", str(self.cores[0]), "sh", "-c", "while :; do :; done"]
                 with subprocess.Popen(spin) as busy:
                     try:
-                        costs.append(step(*ours).ms / alone)
+                        costs.append(self.on_cores(self.cores[:2], ours) / alone)
                     finally:
                         busy.kill()
             print(f"{name:<9}{statistics.median(gains):>21.2f}x{statistics.median(costs):>28.2f}x")
 
     def ranks(self) -> None:
-        launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "core", "-n"]
-        print("\n           two one-thread ranks over one: sharing its batch   each with that batch")
+        two = ["env", "TAPER_NUM_THREADS=1", "mpirun", "--allow-run-as-root", "-n", "2"]
+        print("\nTwo one-thread ranks over one:  a batch each  half each  half, sending nothing")
         for name in ("cnn", "gpt-mini"):
-            ours = ["env", "TAPER_NUM_THREADS=1", *self.both(name)[0]]
-            doubled, shared, added = str(2 * WORKLOADS[name][1]), [], []
-            for _ in range(self.rounds):
-                alone = step(*launcher, "1", *ours).ms
-                shared.append(alone / step(*launcher, "2", *ours).ms)
-                added.append(2 * alone / step(*launcher, "2", *ours, "--batch", doubled).ms)
-            print(f"{name:<9}{statistics.median(shared):>49.2f}x{statistics.median(added):>22.2f}x")
+            ours, size, table = self.briefly(name), WORKLOADS[name][1], []
+            commands = [
+                (2, [*two, *ours, "--batch", str(2 * size)]),
+                (1, [*two, *ours]),
+                (1, [*two, "-x", "TAPER_DISTRIBUTED=0", *ours, "--batch", str(size // 2)]),
+            ]
+            for _ in self.turns(name):
+                alone = self.on_one_core(ours)
+                table.append([n * alone / self.on_cores(self.cores, c) for n, c in commands])
+            each, half, silent = (statistics.median(column) for column in zip(*table))
+            print(f"{name:<9}{each:>34.2f}x{half:>10.2f}x{silent:>22.2f}x")
 
     def processes(self) -> None:
         heading("eager")
