@@ -26,6 +26,9 @@ typedef struct {
     /* That input's gradient so far, if nothing else has it; else NULL. A derivative that touches
      * little of it may add to it in place, and return it. */
     Tensor *sum;
+    /* `grad`, if it is large and nothing will read it again, or else TENSOR_NONE: room for a
+     * result, once the derivative itself has no more use for it. */
+    Tensor *spare;
     /* For a kernel that gives several gradients at once: which of the first FUSED_INPUTS inputs
      * will be asked for, and a place for each, NULL at first, that lasts until the last has been.
      */

@@ -4,6 +4,9 @@
 #include "autograd/pass.h"
 #include "engine/profile.h"
 
+/* Elements. For fewer, a new tensor costs less than the checks of an `.out`. */
+enum { WORTH_REUSING = 1 << 14 };
+
 /* ---- Adding up gradients ---- */
 
 static bool is_tensor(const Tensor *grad) { return grad && grad != TENSOR_NONE; }
@@ -113,7 +116,11 @@ static bool hand_back_zeros(const Pass *pass, const Node *node) {
 
 static bool run_single(const Pass *pass, const Step *step) {
     if (step->grad == TENSOR_NONE) return hand_back_zeros(pass, step->node);
-    return !step->grad || run_derivative(pass, step->node, (Backward){.grad = step->grad});
+    if (!step->grad) return true;
+    bool is_spare =
+        numel_of(step->grad) >= WORTH_REUSING && !step->is_target && pass_owns(pass, step->grad);
+    return run_derivative(pass, step->node,
+                          (Backward){step->grad, .spare = is_spare ? step->grad : TENSOR_NONE});
 }
 
 /* Leaves the gradient with the joint node, which runs after all of its results. */
@@ -138,7 +145,8 @@ static bool run_joint(const Pass *pass, const Step *step) {
         is_zero = is_zero && !is_tensor(grad);
     }
     if (is_zero) return !is_reached || hand_back_zeros(pass, step->node);
-    return run_derivative(pass, step->node, (Backward){.grads = {count, grads}});
+    return run_derivative(pass, step->node,
+                          (Backward){.grads = {count, grads}, .spare = TENSOR_NONE});
 }
 
 static bool run_function(const Pass *pass, const Step *step) {

@@ -104,6 +104,7 @@ class Bench:
     taper: str
     rounds: int
     seconds: str
+    names: list[str]
     cores = sorted(os.sched_getaffinity(0))
 
     def both(self, arguments: str) -> list[list[str]]:
@@ -118,7 +119,8 @@ class Bench:
     def steps(self) -> None:
         peak = max(self.peak() for _ in range(self.rounds))
         heading("eager / compiled", f"  of {peak:.0f} GFLOP/s")
-        for name, (gflop, _) in WORKLOADS.items():
+        for name in self.names:
+            gflop = WORKLOADS[name][0]
             ours, eager = self.both(name)
             ms = compare(name, step, [ours, eager, [*eager, "--compile"]], self.rounds)
             print(f"{1e3 * gflop / ms / peak:>9.0%}")
@@ -147,7 +149,7 @@ class Bench:
 
     def threads(self) -> None:
         print("\n           two threads over one   time beside a busy process")
-        for name in WORKLOADS:
+        for name in self.names:
             ours, gains, costs = self.briefly(name), [], []
             for _ in self.turns(name):
                 alone = self.on_cores(self.cores[:2], ours)
@@ -196,10 +198,11 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=parts, help=f"some of {', '.join(parts)}")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", default="2", help="for each workload, in each round")
+    parser.add_argument("--only", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
     args = parser.parse_args()
     if unknown := set(args.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()}")
-    bench = Bench(os.path.abspath(args.taper), args.rounds, args.seconds)
+    bench = Bench(os.path.abspath(args.taper), args.rounds, args.seconds, args.only)
 
     about_torch = "import torch; print(torch.__version__, 'with', torch.get_num_threads(), end='')"
     print(run(bench.taper, "info").output, end="")

@@ -11,6 +11,7 @@
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #endif
 #define CACHE_LINE 64
+#define HUGE_PAGE ((size_t)2 << 20)
 
 /* Defines the exported function that returns an options struct's defaults. */
 #define DEFINE_DEFAULTS(Type, function)                                                            \

@@ -4,6 +4,7 @@
 #include "engine/storage.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include "engine/backend.h"
 #include "engine/block.h"
@@ -128,6 +129,7 @@ static Storage *cached_storage_new(const char *caller, Device device, const Back
     pthread_mutex_lock(&lock);
     /* The newest is the likeliest to be in the CPU's cache still. */
     Storage *storage = reuses ? fitting->newest : NULL;
+    bool is_new = !storage;
     if (storage) cache_take(cache, storage);
     else storage = allocate_from_system(cache, device, backend, capacity, asked);
     if (storage) cache->stats.live_bytes += capacity;
@@ -140,6 +142,9 @@ static Storage *cached_storage_new(const char *caller, Device device, const Back
     if (!storage)
         return FAIL_IN(caller, "out of memory on %s: cannot allocate %zu bytes",
                        device_name(device), size);
+    /* Only those that it fills, since a huge page takes all its memory at the first touch. */
+    if (is_new && size >= HUGE_PAGE && backend == device_backend(DEVICE_CPU))
+        madvise(storage->data, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
     atomic_init(&storage->references, 1);
     atomic_init(&storage->version, 0);
     if (device.type == DEVICE_TYPE_CPU) {

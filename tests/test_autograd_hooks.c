@@ -102,6 +102,34 @@ TEST(a_leafs_hook_runs_as_soon_as_its_gradient_is_whole) {
     EXPECT_VALUES(turns, "120318");
 }
 
+static Tensor *keep_gradient(Tensor *grad, void *slot) {
+    return tensor_assign(slot, grad) ? TENSOR_NONE : NULL;
+}
+
+/* Derivatives overwrite large gradients that nothing else has. */
+TEST(a_large_gradient_that_is_seen_is_not_overwritten) {
+    Tensor *x = tensor_randn(SHAPE(4, 8, 32, 32), .requires_grad = true),
+           *weights = tensor_randn(tensor_shape(x));
+    Module *norm = nn_batch_norm2d(8);
+    for (int op = 0; op < 3; op++) {
+        Tensor *results[3], *seen = NULL;
+        for (int way = 0; way < 3; way++) {
+            Tensor *y = op == 0   ? tensor_relu(x)
+                        : op == 1 ? tensor_gelu(x)
+                                  : nn_batch_norm_forward(norm, tensor_square(x), .residual = x,
+                                                          .activation = ACTIVATION_RELU);
+            if (way == 1) EXPECT(tensor_register_hook(y, keep_gradient, .user = &seen));
+            TensorList found = autograd_grad(TENSORS(tensor_sum(tensor_mul(y, weights))),
+                                             (way == 2 ? TENSORS(x, y) : TENSORS(x)));
+            if (way > 0) EXPECT_CLOSE(way == 1 ? seen : found.items[1], weights, 0);
+            results[way] = found.items[0];
+            EXPECT_CLOSE(results[way], results[0], 0);
+        }
+        tensor_release(seen);
+    }
+    module_free(norm);
+}
+
 TEST(a_leaf_keeps_its_hooks_while_frozen) {
     static Probe probe;
     Tensor *x = LEAF("1.");

@@ -28,7 +28,7 @@ static const Pointwise gate_op = {
 
 static Tensor *relu_backward(const Backward *b, int input) {
     (void)input;
-    return binary(&gate_op, b->grad, b->output, TENSOR_NONE);
+    return binary(&gate_op, b->grad, b->output, b->spare);
 }
 
 static const Pointwise relu_op = {
@@ -116,7 +116,7 @@ static Tensor *gelu_slope(Tensor *x) {
     static Tensor *op##_backward(const Backward *b, int input) {                                   \
         static const Pointwise fused = {{.name = function}, formula##_BACKWARD, TYPES_PROMOTE};    \
         return autograd_is_enabled() ? tensor_mul(b->grad, op##_slope(operand(b, input)))          \
-                                     : binary(&fused, b->grad, b->input[input], TENSOR_NONE);      \
+                                     : binary(&fused, b->grad, b->input[input], b->spare);         \
     }                                                                                              \
     static const Pointwise op##_op = {                                                             \
         {function, grad_fn, op##_backward, {INPUT(0)}}, formula, TYPES_PROMOTE};

@@ -20,12 +20,14 @@ static Tensor *or_null(Tensor *x) { return x == TENSOR_NONE ? NULL : x; }
 static Tensor *or_none(Tensor *x) { return x ? x : TENSOR_NONE; }
 
 /* Channels-last if x is an image like that, and else contiguous. */
-static Tensor *new_like(const NormPlan *plan, const Tensor *x) {
+static Tensor *room_like(const NormPlan *plan, const Tensor *x, Tensor *spare) {
     Layout layout = layout_contiguous(&x->shape);
     if (!norm_is_by_row(plan) && x->shape.ndim > 2 && !layout_matches(&x->layout, &layout)) {
         Layout dense = layout_dense(&x->layout), last = layout_channels_last(&x->shape);
         if (layout_matches(&dense, &last)) layout = last;
     }
+    if (spare != TENSOR_NONE && spare->dtype == x->dtype && layout_matches(&spare->layout, &layout))
+        return spare;
     return tensor_new_strided(operations[plan->kind].name, &layout, x->dtype, device_of(x));
 }
 
@@ -44,7 +46,9 @@ static bool find_gradients(const Backward *b) {
                 tensor_new(caller, b->input[i]->shape, dtype_for_compute(x->dtype), device_of(x));
             if (numel_of(x) == 0) found[i] = compute_fill(caller, found[i], scalar_int(0));
         } else {
-            found[i] = i == X || is_gated ? new_like(plan, x) : b->grad;
+            /* The gated gradient is all that is read from then on, so it may replace the other. */
+            found[i] =
+                i == X || is_gated ? room_like(plan, x, i == X ? TENSOR_NONE : b->spare) : b->grad;
         }
         if (!found[i]) return false;
     }
@@ -138,7 +142,7 @@ static Tensor *normalize(Normalization p) {
     const Operation *op =
         p.residual && plan->activation != ACTIVATION_NONE ? &gated_sum_op : &operations[plan->kind];
     bool is_empty = numel_of(p.x) == 0;
-    if (!(p.y = new_like(plan, p.x)) ||
+    if (!(p.y = room_like(plan, p.x, TENSOR_NONE)) ||
         !(p.moments = tensor_new(op->name, SHAPE(is_empty ? 0 : plan->samples * plan->groups, 2),
                                  DTYPE_F64, device_of(p.x))))
         return NULL;

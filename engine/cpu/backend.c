@@ -1,21 +1,13 @@
 /* The CPU's table, and its memory. */
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "engine/cpu/cpu.h"
 
-#define HUGE_PAGE ((size_t)2 << 20)
-
 static void *allocate(Device device, size_t size) {
     (void)device;
-    bool is_huge = size >= HUGE_PAGE;
     void *data;
-    if (posix_memalign(&data, is_huge ? HUGE_PAGE : CACHE_LINE, size) != 0) return NULL;
-#ifdef MADV_HUGEPAGE
-    if (is_huge) madvise(data, size, MADV_HUGEPAGE);
-#endif
-    return data;
+    return posix_memalign(&data, size >= HUGE_PAGE ? HUGE_PAGE : CACHE_LINE, size) ? NULL : data;
 }
 
 static void release(Device device, void *data) {

@@ -93,6 +93,10 @@ static void pack_tiles(Panel *p, Element *packed) {
     for (int64_t first = 0; first < depth; first += TOGETHER) {
         int64_t end = min_i64(first + TOGETHER, depth);
         for (int64_t row = 0; row < rows; row += TILE_ROWS) {
+            /* Lines this far apart are not foreseen. */
+            if (row % (2L * TILE_ROWS) == 0)
+                for (int64_t k = end; k < min_i64(end + TOGETHER, depth); k++)
+                    __builtin_prefetch(p->a + p->a_rows[row] + p->a_depth[k], 0, 2);
             const int64_t *offsets = p->a_rows + row, height = min_i64(TILE_ROWS, rows - row);
             const Element *from = p->a + offsets[0];
             Element *to = packed + row * depth;
@@ -112,7 +116,10 @@ static void pack_tiles(Panel *p, Element *packed) {
 
 /* Copies the rows of A, each of which is contiguous, side by side. */
 static void pack_rows(Panel *p, Element *packed) {
+    enum { AHEAD = 4, LINE = CACHE_LINE / sizeof(Element) };
     for (int64_t i = 0; i < p->rows; i++) {
+        for (int64_t k = 0; i + AHEAD < p->rows && k < p->depth; k += LINE)
+            __builtin_prefetch(p->a + p->a_rows[i + AHEAD] + p->a_depth[k], 0, 2);
         memcpy(packed + i * p->depth, p->a + p->a_rows[i] + p->a_depth[0],
                p->depth * sizeof *packed);
         p->a_rows[i] = i * p->depth;

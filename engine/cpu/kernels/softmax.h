@@ -29,9 +29,18 @@ static ALWAYS_INLINE void add_exponentials(Total *sum, Element *out, const Eleme
     fold_SUM(sum, out, count);
 }
 
+/* A short row stays in a register, since reading back a partial store stalls. */
+static ALWAYS_INLINE Total sum_lanes(Vector terms, int64_t count) {
+    Total sum = 0;
+    for (int64_t i = 0; i < count; i++) sum += terms[i];
+    return sum;
+}
+
 static SoftmaxSums softmax_sums(const void *row, int64_t count) {
     const Element *x = row;
     Element largest = largest_of(x, count), terms[CHUNK];
+    if (count <= LANES)
+        return (SoftmaxSums){largest, sum_lanes(math_exp(vector_load(x, count) - largest), count)};
     Total sum = 0;
     for (int64_t first = 0; first < count; first += CHUNK)
         add_exponentials(&sum, terms, x + first, min_i64(CHUNK, count - first), largest);
@@ -40,6 +49,11 @@ static SoftmaxSums softmax_sums(const void *row, int64_t count) {
 
 static void softmax(void *result, const void *x, int64_t count, double scale) {
     Element *out = result;
+    if (count <= LANES) {
+        Vector terms = math_exp(vector_load(x, count) - largest_of(x, count));
+        vector_store(out, terms * (Element)(scale / sum_lanes(terms, count)), count);
+        return;
+    }
     Total sum = 0;
     add_exponentials(&sum, out, x, count, largest_of(x, count));
     Element factor = (Element)(scale / sum);
