@@ -8,6 +8,7 @@
 # make parity      compares results with PyTorch's (parity-ops), and pretrained models with those of
 #                  transformers and timm (parity-models); PYTHON= names an interpreter that has them
 # make bench       times taper beside PyTorch, likewise
+# make install     into PREFIX; packaging/packaging.mk has this, uninstall, dist and deb
 # make gpu-bundle  packs the checks and benchmarks of the CUDA back end, for a bare GPU machine
 
 BUILD ?= build
@@ -16,7 +17,7 @@ OBJCOPY ?= objcopy
 MAKEFLAGS += --no-print-directory
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all quickstart test run-tests sanitize lint format bench parity clean FORCE
+.PHONY: all quickstart test run-tests test-install sanitize lint format bench parity clean FORCE
 
 # Builds use every core, but goals such as `make clean test` go one after another.
 ifeq ($(MAKELEVEL),0)
@@ -105,7 +106,7 @@ $(EXAMPLES): $(BUILD)/%: %.c $(BUILD)/libtaper.so
 
 -include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(COMMAND_OBJECTS) $(TEST_OBJECTS))
 
-include cuda/cuda.mk distributed/distributed.mk cuda/bundle.mk
+include cuda/cuda.mk distributed/distributed.mk cuda/bundle.mk packaging/packaging.mk
 
 quickstart:
 	@scripts/packages.sh install build data
@@ -136,6 +137,13 @@ run-tests: all $(BUILD)/tests $(EXAMPLES) $(BUILD)/locale/de_DE.UTF-8
 test:
 	@scripts/packages.sh install build data test
 	@$(MAKE) run-tests
+	@$(MAKE) test-install
+
+test-install: export PLACE = $(abspath $(BUILD))/a prefix
+test-install: all
+	@rm -rf "$$PLACE" && $(MAKE) install PREFIX="$$PLACE" LIBDIR="$$PLACE/lib" DESTDIR=
+	scripts/check-installed.sh "$$PLACE"
+	@$(MAKE) uninstall PREFIX="$$PLACE" LIBDIR="$$PLACE/lib" DESTDIR= && ! find "$$PLACE" ! -type d | grep .
 
 SANITIZE_FLAGS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 sanitize:
@@ -161,7 +169,7 @@ lint:
 lint-text:
 	@clang-format --dry-run --Werror $(filter-out $(BUILD)/%,$(C_FILES))
 	scripts/check-includes.sh
-	shellcheck scripts/*.sh .ci/run
+	shellcheck scripts/*.sh packaging/*.sh .ci/run
 
 $(LINT_ENV)/bin/mypy:
 	python3 -m venv --clear $(LINT_ENV) && $(LINT_ENV)/bin/pip install -q ruff==0.17.8 mypy==2.5.0

@@ -38,7 +38,7 @@ static void leave(int status, void *carrier) {
 
 static void *load_entry(const char *file, const char *entry, const char *package) {
     char path[PATH_MAX];
-    if (!plugin_find_chosen(path, file) && !plugin_find_beside(path, file))
+    if (!plugin_find_chosen(path, file) && !plugin_find_own(path, file))
         return (void)GIVE_UP("this is one of %d ranks, but %s is missing; install %s, and build "
                              "taper again",
                              world.size, file, package),

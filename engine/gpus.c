@@ -32,7 +32,7 @@ static const char *open_plugin(void) {
     static char reason[ERROR_CAPACITY / 2];
     char path[PATH_MAX];
     if (!plugin_find_chosen(path, PLUGIN_FILE)) {
-        if (!plugin_find_beside(path, PLUGIN_FILE))
+        if (!plugin_find_own(path, PLUGIN_FILE))
             return "this build has no CUDA back end, which make builds where it finds nvcc";
         /* First, since the plug-in's libraries take long to load. */
         if (!dlopen("libcuda.so.1", RTLD_LAZY)) return "this machine has no NVIDIA driver";

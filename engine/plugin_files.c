@@ -7,6 +7,11 @@
 #include <string.h>
 #include <unistd.h>
 
+/* make install sets it. */
+#ifndef PLUGIN_FOLDER
+#define PLUGIN_FOLDER ""
+#endif
+
 static bool is_in_folder(char path[PATH_MAX], const char *file, const char *folder, size_t length) {
     return length > 0 &&
            snprintf(path, PATH_MAX, "%.*s/%s", (int)length, folder, file) < PATH_MAX &&
@@ -22,8 +27,9 @@ bool plugin_find_chosen(char path[PATH_MAX], const char *file) {
     return false;
 }
 
-bool plugin_find_beside(char path[PATH_MAX], const char *file) {
+bool plugin_find_own(char path[PATH_MAX], const char *file) {
     static const char landmark = 1;
+    if (*PLUGIN_FOLDER) return is_in_folder(path, file, PLUGIN_FOLDER, strlen(PLUGIN_FOLDER));
     Dl_info info;
     struct link_map *map = NULL;
     char own[PATH_MAX];

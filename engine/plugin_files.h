@@ -7,7 +7,7 @@
 
 /* In the folders of TAPER_PLUGIN_PATH. */
 bool plugin_find_chosen(char path[PATH_MAX], const char *file);
-/* Beside the shared library, or the program that has this code in it. */
-bool plugin_find_beside(char path[PATH_MAX], const char *file);
+/* Where they were installed or, if this code was not, beside the library or program that has it. */
+bool plugin_find_own(char path[PATH_MAX], const char *file);
 
 #endif

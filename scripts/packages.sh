@@ -8,9 +8,10 @@ packages_of() {
     case $1 in
     build) echo gcc libc6-dev binutils libopenblas-openmp-dev libyaml-dev libjansson-dev zlib1g-dev libstb-dev libturbojpeg0-dev libcurl4-openssl-dev libpcre2-dev libutf8proc-dev ;;
     data) echo dataset-fashion-mnist ;;
-    test) echo check g++ pkg-config locales bsdutils libopenmpi-dev openmpi-bin ;;
+    test) echo check g++ pkg-config locales bsdutils cmake groff-base libopenmpi-dev openmpi-bin ;;
     lint) echo clang clang-format clang-tidy g++ shellcheck ;;
     bench) echo time libopenmpi-dev openmpi-bin ;;
+    deb) echo dpkg-dev ;;
     python) echo python3-venv ;;
     *) echo "packages.sh: there is no group $1" >&2 && exit 2 ;;
     esac

@@ -12,6 +12,16 @@ typedef struct {
     int count;
 } Arguments;
 
+typedef struct {
+    const char *name, *usage, *summary, *details;
+    int (*run)(const Arguments *arguments);
+    int fewest, most; /* Arguments. */
+    bool takes_keys;
+} Command;
+
+extern const Command commands[];
+extern const int command_count;
+
 int command_train(const Arguments *arguments);
 int command_check(const Arguments *arguments);
 int command_eval(const Arguments *arguments);

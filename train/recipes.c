@@ -2,9 +2,15 @@
 
 #include "train/commands.h"
 
-static const Recipe recipes[] = {
+const Recipe recipes[] = {
 #include "recipes.inc"
 };
+const int recipe_count = TAPER_LENGTH(recipes);
+
+const char *recipe_summary(const Recipe *recipe) {
+    const char *summary = recipe->text + strspn(recipe->text, "# ");
+    return taper_format("%.*s", (int)strcspn(summary, "\n"), summary);
+}
 
 const Recipe *recipe_find(const char *name) {
     Nearest nearest = {.word = name};
@@ -22,9 +28,7 @@ int command_recipes(const Arguments *arguments) {
         if (recipe) fputs(recipe->text, stdout);
         return recipe ? EXIT_SUCCESS : EXIT_USAGE;
     }
-    for (int i = 0; i < TAPER_LENGTH(recipes); i++) {
-        const char *summary = recipes[i].text + strspn(recipes[i].text, "# ");
-        printf("%-14s %.*s\n", recipes[i].name, (int)strcspn(summary, "\n"), summary);
-    }
+    for (int i = 0; i < recipe_count; i++)
+        printf("%-14s %s\n", recipes[i].name, recipe_summary(&recipes[i]) ?: "");
     return EXIT_SUCCESS;
 }

@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.13)
+project(installed C CXX)
+find_package(taper 0.1 REQUIRED)
+
+foreach(language c cpp)
+  add_executable(${language}_shared program.${language})
+  target_link_libraries(${language}_shared taper::taper)
+  add_executable(${language}_static program.${language})
+  target_link_libraries(${language}_static taper::taper_static)
+endforeach()
