@@ -1,6 +1,8 @@
 /* PNG, BMP, GIF, PGM and PPM, through stb_image. */
 #include <taper/interop.h>
 
+#include <errno.h>
+
 #include "data/image_file.h"
 
 #define STBI_ONLY_PNG
@@ -20,8 +22,10 @@
 
 Tensor *decode_with_stb(const Encoded *e) {
     int width, height, stored, channels = e->components;
+    errno = 0; /* stb gives no reason for some allocations that fail. */
     uint8_t *pixels =
         stbi_load_from_memory(e->bytes, (int)e->size, &width, &height, &stored, channels);
+    if (!pixels && errno == ENOMEM) return REFUSE(e, "out of memory");
     if (!pixels)
         return REFUSE(e, "it cannot be decoded: %s",
                       stbi_failure_reason() ? stbi_failure_reason() : "it is damaged");

@@ -141,7 +141,7 @@ Tensor *table_encode_inputs(const TableEncoding *encoding, Table *table) {
     for (size_t i = 0; i < json_array_size(inputs); i++) {
         TENSOR_SCOPE;
         Field field;
-        field_unpack(json_array_get(inputs, i), &field);
+        if (!field_unpack(json_array_get(inputs, i), &field)) return FAIL_IN(NULL, "out of memory");
         slot.column = table_find_column(table, field.name);
         if (slot.column < 0 ||
             !(field.categories ? encode_categories : encode_numbers)(&slot, &field))

@@ -181,7 +181,8 @@ bool(table_encoding_fit)(TableEncoding *encoding, Table *table, TableFitOptions 
         !mark_columns(&fitting, options.drop, USE_NOT, uses))
         return false;
     Field target;
-    field_unpack(json_object_get(encoding->root, "target"), &target);
+    if (!field_unpack(json_object_get(encoding->root, "target"), &target))
+        return FAIL_IN(NULL, "out of memory");
     int64_t target_column = table_match_column(table, target.name);
     for (int64_t column = 0; column < (int64_t)table->columns.count; column++)
         if (column != target_column && uses[column] != USE_NOT &&

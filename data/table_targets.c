@@ -164,7 +164,8 @@ Tensor *table_encode_targets(const TableEncoding *encoding, Table *table) {
     TENSOR_SCOPE;
     C_LOCALE;
     Field target;
-    field_unpack(json_object_get(encoding->root, "target"), &target);
+    if (!field_unpack(json_object_get(encoding->root, "target"), &target))
+        return FAIL_IN(NULL, "out of memory");
     int64_t column = table_find_column(table, target.name);
     if (column < 0 || !remove_unlabelled(table, column, target.unit)) return NULL;
     int64_t rows = (int64_t)table->rows.count;
