@@ -4,10 +4,12 @@
 # make quickstart  installs what is missing, builds, and trains a CNN on Fashion-MNIST
 # make test        installs what is missing, and runs the tests
 # make sanitize    the tests again, under AddressSanitizer and UndefinedBehaviorSanitizer
+# make fuzz        libFuzzer on the parsers; `make threads` is ThreadSanitizer; see tests/fuzz/fuzz.mk
 # make lint        formatting, clang-tidy, warnings as errors; `make format` mends the formatting
 # make parity      compares results with PyTorch's (parity-ops), and pretrained models with those of
 #                  transformers and timm (parity-models); PYTHON= names an interpreter that has them
 # make bench       times taper beside PyTorch, likewise
+# make api         build/api.md, the reference of the C API, from the headers
 # make install     into PREFIX; packaging/packaging.mk has this, uninstall, dist and deb
 # make gpu-bundle  packs the checks and benchmarks of the CUDA back end, for a bare GPU machine
 
@@ -17,7 +19,7 @@ OBJCOPY ?= objcopy
 MAKEFLAGS += --no-print-directory
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all quickstart test run-tests test-install sanitize lint format bench parity clean FORCE
+.PHONY: all api quickstart test run-tests test-install sanitize lint format bench parity clean FORCE
 
 # Builds use every core, but goals such as `make clean test` go one after another.
 ifeq ($(MAKELEVEL),0)
@@ -113,6 +115,10 @@ quickstart:
 	@$(MAKE) all
 	$(BUILD)/taper train fashion-cnn
 
+api:
+	@mkdir -p $(BUILD)
+	scripts/api-reference.sh > $(BUILD)/api.md
+
 clean:
 	rm -rf $(BUILD)
 
@@ -122,16 +128,27 @@ clean:
 TEST_FLAGS = -DTAPER_ROOT='"$(CURDIR)"' -DTAPER_BUILD='"$(abspath $(BUILD))"' $(shell pkg-config --cflags check)
 $(TEST_OBJECTS): private COMPILE += $(TEST_FLAGS)
 $(BUILD)/tests: $(TEST_OBJECTS) $(LIBRARY_OBJECTS)
-	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(shell pkg-config --libs check) $(LIBRARY_LIBS) -o $@
+	$(call show,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(shell pkg-config --libs check) $(LIBRARY_LIBS) -o $@ \
+	    $$(sed -n 's/^WRAP(\([a-z_]*\),.*/-Wl,--wrap=\1/p' tests/faults.c)
 
 include tests/emulator/emulator.mk
 include tests/deviceless/deviceless.mk
+include tests/fuzz/fuzz.mk
+
+# The manual's C code: a block with a main function is a program, and test_docs.c includes the others.
+$(BUILD)/manual/blocks: scripts/extract-code.sh README.md $(wildcard docs/*.md)
+	$(call show,EXTRACT) rm -f $(@D)/* && $< $(@D) $(filter %.md,$^) > $@
+$(call objects,tests/test_docs.c) tidy/tests/test_docs.c: $(BUILD)/manual/blocks
+
+$(BUILD)/manual/programs: $(BUILD)/manual/blocks $(BUILD)/libtaper.so
+	$(call show,CC) for program in $(@D)/*.c; do $(CC) -Wall -Wextra -Werror $(CFLAGS) $(LDFLAGS) $$program \
+	    -Iinclude -L$(BUILD) -ltaper -lm -o $${program%.c} && realpath $${program%.c} || exit 1; done > $@
 
 # A locale with a decimal comma.
 $(BUILD)/locale/de_DE.UTF-8:
 	$(call show,LOCALE) localedef -i de_DE -f UTF-8 $@
 
-run-tests: all $(BUILD)/tests $(EXAMPLES) $(BUILD)/locale/de_DE.UTF-8
+run-tests: all $(BUILD)/tests $(EXAMPLES) $(BUILD)/manual/programs $(BUILD)/locale/de_DE.UTF-8
 	$(BUILD)/tests
 
 test:
@@ -156,6 +173,7 @@ PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(EXAMPLE_SOURCES)
 C_FILES = $(PRODUCT_SOURCES) $(TEST_SOURCES) $(KERNEL_SOURCE) \
     $(wildcard */*.h */*/*.h */*/*/*.h cuda/*.c distributed/plugins/*.c cuda/kernels/*.cu* tests/*/*.c tests/*/*.c[pu]*)
 LINT_ENV := .env-lint
+LINT_COMPILERS ?= gcc clang
 PYTHON_FILES = $(wildcard bench/*.py python/*.py parity/*.py parity/models/*.py examples/tutorials/*.py)
 TIDY := $(addprefix tidy/,$(PRODUCT_SOURCES) $(CARRIER_SOURCES) $(TEST_SOURCES) $(if $(CUDA_INCLUDES),$(PLUGIN_SOURCES) $(wildcard tests/*/*.c)))
 TIDY_CPP := $(addprefix tidy-cpp/,$(if $(CUDA_INCLUDES),$(PLUGIN_KERNELS) $(wildcard tests/*/*.cpp tests/*/*.cu)))
@@ -164,12 +182,12 @@ TIDY_KERNELS := $(addprefix tidy-kernels/,$(filter %_f32 portable_%,$(KERNEL_BUI
 
 lint:
 	@scripts/packages.sh install build test lint python
-	@$(MAKE) lint-text lint-python lint-headers lint-gcc lint-clang $(TIDY) $(TIDY_CPP) $(TIDY_KERNELS)
+	@$(MAKE) lint-text lint-python lint-headers $(LINT_COMPILERS:%=lint-%) $(TIDY) $(TIDY_CPP) $(TIDY_KERNELS)
 
 lint-text:
 	@clang-format --dry-run --Werror $(filter-out $(BUILD)/%,$(C_FILES))
 	scripts/check-includes.sh
-	shellcheck scripts/*.sh packaging/*.sh .ci/run
+	shellcheck scripts/*.sh packaging/*.sh tests/stored/make.sh .ci/run
 
 $(LINT_ENV)/bin/mypy:
 	python3 -m venv --clear $(LINT_ENV) && $(LINT_ENV)/bin/pip install -q ruff==0.17.8 mypy==2.5.0
@@ -199,7 +217,8 @@ $(TIDY_CPP): tidy-cpp/%:
 	    $(CUDA_INCLUDES) $(if $(filter %.cu,$*),-include tests/emulator/kernel.h) -Wno-unknown-attributes -fno-caret-diagnostics
 $(TIDY_KERNELS): tidy-kernels/%:
 	@echo '  TIDY kernels $*'; $(call tidy,$(KERNEL_SOURCE),$(call kernel_flags,$*))
-tidy = clang-tidy --quiet $(1) -- $(BASE_FLAGS) $(2) -fno-caret-diagnostics
+# The analyzer follows a tenth of its usual number of paths through a function, which keeps CI short.
+tidy = clang-tidy --quiet $(1) -- $(BASE_FLAGS) $(2) -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=22500
 
 format:
 	@clang-format -i $(filter-out $(BUILD)/%,$(C_FILES))

@@ -1,4 +1,4 @@
-/* Checkpoints. docs/c-api.md gives the format: files last, so an entry never changes its name or
+/* Checkpoints. docs/formats.md gives the format: files last, so an entry never changes its name or
  * its meaning. A load reads and checks all that it needs before it changes anything. */
 #include <float.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* docs/c-api.md lists these entries. Files last, so none ever changes its name or its meaning. */
+/* docs/formats.md lists these entries. Files last, so none ever changes its name or its meaning. */
 #include "optim/state.h"
 
 #include <math.h>

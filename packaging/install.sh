@@ -35,7 +35,7 @@ fill_in() {
     local rpath=" -Wl,-rpath,\${libdir}" space=' '
     [[ $libdir != /usr/lib* ]] || rpath=
     [[ $1 != *.pc.in ]] || space='\\ '
-    sed -e "s|@PREFIX@|${prefix// /$space}|; s|@LIBDIR@|${libdir// /$space}|; s|@RPATH@|$rpath|" \
+    sed -e "s|@PREFIX@|${prefix// /"$space"}|; s|@LIBDIR@|${libdir// /"$space"}|; s|@RPATH@|$rpath|" \
         -e "s|@VERSION@|$version|; s|@SONAME@|$soname|; s|@LIBS@|$TAPER_LIBS|" "$1" >"$work/$(basename "$1" .in)"
 }
 
@@ -47,6 +47,7 @@ install_from() {
     link_parts
     for template in packaging/*.in; do fill_in "$template"; done
     mkdir "$work/bash"
+    scripts/api-reference.sh >"$work/api.md"
     "$1/taper" --manual >"$work/taper.1"
     "$1/taper" --completion >"$work/bash/taper"
 
@@ -61,7 +62,7 @@ install_from() {
     put 644 "$root/share/man/man1" "$work/taper.1"
     put 644 "$root/share/bash-completion/completions" "$work/bash/taper"
     put 644 "$root/share/doc/taper" README.md LICENSE
-    put 644 "$root/share/doc/taper/docs" docs/*.md
+    put 644 "$root/share/doc/taper/docs" docs/*.md "$work/api.md"
     put 644 "$root/share/doc/taper/examples" examples/*.c
     put 644 "$root/share/doc/taper/examples/tutorials" examples/tutorials/*.{c,py}
     echo "taper $version is installed in ${root:-/}"

@@ -61,6 +61,12 @@ TEST(the_exports_are_what_the_headers_declare) {
             .out;
     EXPECT_MENTIONS(declared, "tensor_add_\n", "taper_add_options\n");
     write_text("declared", declared);
+    /* Programs use these, so a line of that list is never removed. */
+    EXPECT_TEXT(run("sort \"$TAPER_ROOT/tests/exports.txt\" | diff - declared").out, "");
+    EXPECT_TEXT(run("cd \"$TAPER_ROOT\" && scripts/api-reference.sh | sed -n 's/^### //p' | grep "
+                    "'^[a-z]' | sort | diff - \"$OLDPWD/declared\"")
+                    .out,
+                "");
     EXPECT_TEXT(run("nm -D --defined-only -j \"$TAPER_BUILD/libtaper.so\" | grep -v '^_' | sort | "
                     "diff declared -")
                     .out,

@@ -17,7 +17,7 @@ static bool always(void) { return true; }
 extern const Kernels kernels_portable_f32, kernels_portable_f64, kernels_portable_i64,
     kernels_portable_u64, kernels_portable_c64, kernels_portable_c128;
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(PORTABLE_ONLY)
 extern const Kernels kernels_avx512_f32, kernels_avx512_f64, kernels_avx2_f32, kernels_avx2_f64;
 
 static bool has_avx2(void) {
@@ -29,16 +29,16 @@ static bool has_avx512(void) {
     return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
 }
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) && !defined(PORTABLE_ONLY)
 extern const Kernels kernels_neon_f32, kernels_neon_f64;
 #endif
 
 /* Best first. */
 static const InstructionSet sets[] = {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(PORTABLE_ONLY)
     {"avx512", 64, has_avx512, &kernels_avx512_f32, &kernels_avx512_f64},
     {"avx2", 32, has_avx2, &kernels_avx2_f32, &kernels_avx2_f64},
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) && !defined(PORTABLE_ONLY)
     {"neon", 16, always, &kernels_neon_f32, &kernels_neon_f64},
 #endif
     {"portable", 16, always, &kernels_portable_f32, &kernels_portable_f64},
