@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Gives the program $1 a file past each limit, under a cap of 1 GB, and ten times the rows, images and
 # text. It goes by the clock, so run it on a quiet machine.
+# shellcheck disable=SC2317
 set -euo pipefail
 
 taper=$(realpath "$1") work=$(mktemp -d) status=0
@@ -31,16 +32,16 @@ refused '16 MiB' train csv data.path=cell.csv data.target=y
 repeated 3000000 a, >wide.csv && refused 'million columns' train csv data.path=wide.csv data.target=a
 
 mkdir -p photos/{a,b} && printf 'P5 1 1 255\nx' >photos/a/1.pgm
-for case in '65,535:P5 70000 1 255' '256 million:P5 60000 60000 255' '512 MiB:P5 1 1 255'; do
+for case in '65,535:P5 70000 1 255' '256 million:P5 17000 17000 255' '512 MiB:P5 1 1 255'; do
     echo "${case#*:}" >photos/b/1.pgm
-    truncate -s "$([[ $case == 512* ]] && echo 3G || echo 80K)" photos/b/1.pgm
+    truncate -s "$([[ $case == 512* ]] && echo 3G || echo 300M)" photos/b/1.pgm
     refused "${case%:*}" train images data.path=photos
 done
 
 printf '\x93NUMPY\x02\x00\x00\x00\x00\x70' >x.npy && truncate -s 3G x.npy
 refused '1 MiB' train csv data.name=npy data.path=x.npy data.target=x.npy
 mkdir mnist && printf '\0\0\x08\x03\x7f\0\0\0\0\0\0\x1c\0\0\0\x1c' | tee mnist/train-{images-idx3,labels-idx1}-ubyte >/dev/null
-refused header train fashion-mlp data.path=mnist
+refused 'should have' train fashion-mlp data.path=mnist
 mkdir model && echo '{"model_type": "gpt2", "n_layer": 1, "n_embd": 12, "vocab_size": 2}' >model/config.json
 echo '{"model": {"type": "WordLevel", "vocab": {"a": 0, "b": 1}, "unk_token": "a"}}' >model/tokenizer.json
 printf '\0\0\0\x20\0\0\0\0{' >model/model.safetensors && truncate -s 600M model/model.safetensors

@@ -35,7 +35,7 @@ static void fail_each_allocation(double (*attempt)(int kind, int64_t calls), int
 static double checksum(TensorList tensors) {
     double sum = tensors.items ? 0 : NAN;
     NO_GRAD;
-    for (int i = 0; i < tensors.count; i++)
+    for (int i = 0; tensors.items && i < tensors.count; i++)
         sum += tensor_item(tensor_sum(tensor_double(tensors.items[i])));
     return sum;
 }
@@ -256,7 +256,7 @@ TEST(a_sample_that_vanishes_is_named_and_the_run_goes_on_once_it_is_back) {
     write_sources();
     Dataset *dataset = open_images();
     DataLoader *loader = dataloader_new(dataset, .num_workers = 1);
-    Module *model = nn_sequential(nn_flatten(), nn_linear(3 * 6 * 6, 2));
+    Module *model = nn_sequential(nn_flatten(), nn_linear(3L * 6 * 6, 2));
     Optimizer *optimizer = optim_sgd(module_parameters(model));
     TrainerOptions o = taper_trainer_options();
     o.epochs = 3, o.log_every = o.save_every = 1, o.on_log = remove_a_sample, o.out = "run",

@@ -145,7 +145,7 @@ static bool write_in_place(Chain *c, const Value *x, Value *y) {
     bool adds = below(c, 2);
     Tensor *source = tensor_cos(tensor_clone(other->tensor));
     y->tensor = adds ? tensor_add_(x->tensor, source) : tensor_copy_(x->tensor, source);
-    double written[MOST_ELEMENTS];
+    double written[MOST_ELEMENTS] = {0};
     FOR_EACH_PLACE(y, i, place) {
         written[i] = adds * c->memory[x->cell[i]] + cos(c->memory[cell_at(other, place)]);
     }

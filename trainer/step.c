@@ -190,7 +190,8 @@ Tensor *stepper_backward(Stepper *s, TensorList fields) {
     if (s->batches == s->options.accumulate)
         return FAIL("%s: the step has its %" PRId64 " batches (.accumulate); call stepper_update",
                     __func__, s->batches);
-    bool uses_graph = s->may_use_graph && fields.count > 0 && tensor_is_cuda(fields.items[0]);
+    bool uses_graph =
+        s->may_use_graph && fields.items && fields.count > 0 && tensor_is_cuda(fields.items[0]);
     if (s->parallel ? !find_gradients_together(s, fields)
                     : !(uses_graph ? find_gradients_by_graph : find_gradients)(s, fields) ||
                           (s->options.accumulate > 1 && !accumulate(s)))
