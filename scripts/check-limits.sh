@@ -25,7 +25,7 @@ refused() {
 truncate -s 3G large.yaml && refused '4 MiB' train large.yaml
 { printf 'model: ' && repeated 1000000 '['; } >deep.yaml && refused 64 train deep.yaml
 { printf '{"model": ' && repeated 1000000 '['; } >deep.json && refused deep.json train deep.json
-{ echo 'a0: &a0 [x, x, x, x]' && for i in $(seq 30); do echo "a$i: &a$i [*a$((i - 1)), *a$((i - 1))]"; done; } >bomb.yaml
+echo "train: {<<: [&a0 {}$(for i in $(seq 30); do printf ', &a%d {<<: [*a%d, *a%d]}' "$i" $((i - 1)) $((i - 1)); done)]}" >bomb.yaml
 refused 'million nodes' train bomb.yaml
 { printf 'a,y\n"' && repeated 1700000 0123456789 && printf '",1\n'; } >cell.csv
 refused '16 MiB' train csv data.path=cell.csv data.target=y
