@@ -223,9 +223,9 @@ static bool train(Run *run) {
         Saving saving = saving_that_is_due(run);
         if (!heed_signals(run, &saving)) return false;
         is_over = is_finished(run) || run->stop;
-        if (is_over || saving == SAVE_ALL
-                ? !save(run)
-                : saving == SAVE_BEST && !ranks_all_succeed(&run->options, run_save_best(run)))
+        if (is_over) saving = SAVE_ALL;
+        if (saving == SAVE_ALL && !save(run)) return false;
+        if (saving == SAVE_BEST && !ranks_all_succeed(&run->options, run_save_best(run)))
             return false;
         run->progress.paused += seconds_now() - start;
     }

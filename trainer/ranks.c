@@ -38,9 +38,11 @@ bool ranks_add_scores(const TrainerOptions *o, Score *score) {
 }
 
 bool ranks_is_idle(const TrainerOptions *o, TensorList fields) {
-    int empty = 0, filled = 0;
-    for (int i = 0; o->distributed && i < fields.count; i++)
-        if (tensor_ndim(fields.items[i]) > 0)
-            ++*(tensor_size(fields.items[i], 0) ? &filled : &empty);
-    return empty > 0 && filled == 0;
+    bool has_empty_field = false;
+    for (int i = 0; o->distributed && i < fields.count; i++) {
+        if (tensor_ndim(fields.items[i]) < 1) continue;
+        if (tensor_size(fields.items[i], 0) != 0) return false;
+        has_empty_field = true;
+    }
+    return has_empty_field;
 }

@@ -185,17 +185,18 @@ static bool accumulate(Stepper *s) {
     return true;
 }
 
+static bool find_gradients_alone(Stepper *s, TensorList fields) {
+    bool uses_graph = s->may_use_graph && fields.count > 0 && tensor_is_cuda(fields.items[0]);
+    return (uses_graph ? find_gradients_by_graph : find_gradients)(s, fields) &&
+           (s->options.accumulate == 1 || accumulate(s));
+}
+
 Tensor *stepper_backward(Stepper *s, TensorList fields) {
     if (!are_present(__func__, s && (fields.items || s->parallel))) return NULL;
     if (s->batches == s->options.accumulate)
         return FAIL("%s: the step has its %" PRId64 " batches (.accumulate); call stepper_update",
                     __func__, s->batches);
-    bool uses_graph =
-        s->may_use_graph && fields.items && fields.count > 0 && tensor_is_cuda(fields.items[0]);
-    if (s->parallel ? !find_gradients_together(s, fields)
-                    : !(uses_graph ? find_gradients_by_graph : find_gradients)(s, fields) ||
-                          (s->options.accumulate > 1 && !accumulate(s)))
-        return NULL;
+    if (!(s->parallel ? find_gradients_together : find_gradients_alone)(s, fields)) return NULL;
     s->batches++;
     return tensor_detach(s->loss);
 }
