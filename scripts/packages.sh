@@ -1,17 +1,22 @@
 #!/bin/sh
 # The system packages that taper needs, in groups.
 #   packages.sh install GROUP...  installs the missing ones on Debian and Ubuntu; elsewhere names them
+#   packages.sh list GROUP        names them
 #   packages.sh check             installs nothing, and fails if the build lacks something
 set -eu
 
 packages_of() {
     case $1 in
-    build) echo gcc libc6-dev binutils libopenblas-openmp-dev libyaml-dev libjansson-dev zlib1g-dev libstb-dev libturbojpeg0-dev libcurl4-openssl-dev libpcre2-dev libutf8proc-dev ;;
+    build) echo gcc binutils "$(packages_of libraries)" ;;
+    libraries) echo libc6-dev libopenblas-openmp-dev libyaml-dev libjansson-dev zlib1g-dev libstb-dev libturbojpeg0-dev libcurl4-openssl-dev libpcre2-dev libutf8proc-dev ;;
     data) echo dataset-fashion-mnist ;;
     test) echo check g++ pkg-config locales bsdutils cmake groff-base libopenmpi-dev openmpi-bin ;;
     lint) echo clang clang-format clang-tidy g++ shellcheck ;;
     bench) echo time libopenmpi-dev openmpi-bin ;;
     deb) echo dpkg-dev ;;
+    arm) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross pkg-config qemu-user mmdebstrap ;;
+    bare) echo mmdebstrap ;;
+    coverage) echo gcovr ;;
     python) echo python3-venv ;;
     *) echo "packages.sh: there is no group $1" >&2 && exit 2 ;;
     esac
@@ -61,6 +66,7 @@ install() {
 
 case ${1:-} in
 check) check ;;
+list) packages_of "$2" ;;
 install) shift && install "$@" ;;
-*) echo "usage: packages.sh install GROUP... | packages.sh check" >&2 && exit 2 ;;
+*) echo "usage: packages.sh install GROUP... | list GROUP | check" >&2 && exit 2 ;;
 esac
