@@ -1,6 +1,7 @@
 /* Applying a fitted encoding to a table, and keeping it in a file. */
 #include "data/table_encoding.h"
 
+#include <errno.h>
 #include <float.h>
 
 #include <taper/creation.h>
@@ -180,8 +181,10 @@ TableEncoding *table_encoding_load(const char *path) {
     if (!PRESENT(path)) return NULL;
     C_LOCALE;
     json_error_t error;
+    errno = 0; /* jansson blames the text for an allocation that fails. */
     json_t *root = json_load_file(path, 0, &error);
     const char *fault = root ? find_fault(root) : error.text;
+    if (fault && errno == ENOMEM) fault = "out of memory";
     TableEncoding *encoding = fault ? FAIL_IN(NULL, "cannot read %s: %s", path, fault)
                                     : memory_allocate(sizeof *encoding);
     if (encoding) encoding->root = root;

@@ -57,9 +57,13 @@ static json_t *setting_as_json(const Setting *s, const void *options) {
 
 /* ---- A model's own config ---- */
 
+/* Not json_dumps, which leaves out a key if its buffer cannot grow. */
 const char *config_as_text(json_t *config) {
-    AUTO_FREE char *text = json_dumps(config, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-    return text ? taper_format("%s", text) : OUT_OF_MEMORY;
+    size_t flags = JSON_INDENT(2) | JSON_REAL_PRECISION(15),
+           size = json_dumpb(config, NULL, 0, flags);
+    char *text = scope_array((int64_t)size + 1, 1);
+    if (!text) return NULL;
+    return size && json_dumpb(config, text, size, flags) == size ? text : OUT_OF_MEMORY;
 }
 
 bool set_config(Module *model, json_t *config) {

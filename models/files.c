@@ -1,4 +1,5 @@
 /* Reading the small text files that describe a model. */
+#include <errno.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
 
@@ -22,7 +23,9 @@ json_t *parse_object(const char *origin, const char *text) {
     if (!text) return NULL;
     if (!strncmp(text, byte_order_mark, strlen(byte_order_mark))) text += strlen(byte_order_mark);
     json_error_t problem;
+    errno = 0; /* jansson blames the text for an allocation that fails. */
     json_t *json = json_loads(text, 0, &problem);
+    if (!json && errno == ENOMEM) return FAIL("%s: out of memory", origin);
     if (!json)
         return FAIL("%s, line %d: it is not valid JSON: %s", origin, problem.line, problem.text);
     return json_is_object(json) ? json

@@ -161,7 +161,7 @@ static bool read_header(Safetensors *file) {
                       file->data_start, file->size);
 
     json_error_t problem;
-    errno = 0;
+    errno = 0; /* jansson blames the text for an allocation that fails. */
     file->header = json_loadb(file->map + sizeof length, length, JSON_REJECT_DUPLICATES, &problem);
     if (!file->header && errno == ENOMEM) return REFUSE(file, "out of memory");
     if (!file->header) return REFUSE(file, "its header is not valid JSON: %s", problem.text);
@@ -171,10 +171,13 @@ static bool read_header(Safetensors *file) {
 static bool read_entry(const Safetensors *file, Entry *entry, json_t *json) {
     const char *code;
     json_t *sizes;
+    errno = 0;
     if (json_unpack(json, "{s:s, s:o, s:[II!]}", "dtype", &code, "shape", &sizes, "data_offsets",
                     &entry->begin, &entry->end) != 0 ||
         !json_is_array(sizes))
-        return REFUSE(file, "\"%s\" needs a dtype, a shape and two data_offsets", entry->name);
+        return errno == ENOMEM ? REFUSE(file, "out of memory")
+                               : REFUSE(file, "\"%s\" needs a dtype, a shape and two data_offsets",
+                                        entry->name);
     for (int dtype = 0; dtype < TAPER_LENGTH(dtype_codes); dtype++)
         if (dtype_codes[dtype] && !strcmp(dtype_codes[dtype], code)) entry->dtype = (DType)dtype;
     entry->float8_exponent = !strcmp(code, "F8_E4M3") ? 4 : !strcmp(code, "F8_E5M2") ? 5 : 0;

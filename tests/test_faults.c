@@ -1,4 +1,5 @@
 /* Every allocation, and every call that puts a run on the disk, failing in turn. */
+#include <jansson.h>
 #include <malloc.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -138,6 +139,64 @@ static int loaders(void) { return 2 * SOURCES; }
 TEST_EACH(each_allocation_of_a_loader_may_fail, loaders) {
     write_sources();
     fail_each_allocation(load_an_epoch, _i);
+}
+
+enum { READS_TOKENIZER, READS_ENCODING, READS_WEIGHTS, WRITES_CONFIG, JSON_USERS };
+
+static double sum_of_bytes(const char *text) {
+    double sum = text ? 0 : NAN;
+    for (; text && *text; text++) sum += *text;
+    return sum;
+}
+
+static double use_json(int kind, int64_t calls) {
+    TENSOR_SCOPE;
+    fault_arm(OUT_OF_MEMORY, calls);
+    Tokenizer *tokenizer = kind == READS_TOKENIZER ? tokenizer_load("tokenizer.json") : NULL;
+    TableEncoding *encoding = kind == READS_ENCODING ? table_encoding_load("encoding.json") : NULL;
+    Safetensors *weights = kind == READS_WEIGHTS ? safetensors_open("x.safetensors") : NULL;
+    Module *model = kind == WRITES_CONFIG ? small_model(TINY_GPT2) : NULL;
+    fault_disarm();
+    double result = tokenizer  ? sum_of_bytes(tokenizer_id_to_token(tokenizer, 0))
+                    : encoding ? sum_of_bytes(table_encoding_class_name(encoding, 0))
+                    : weights  ? sum_of_bytes(safetensors_name(weights, 0))
+                    : model    ? sum_of_bytes(model_config(model))
+                               : NAN;
+    tokenizer_free(tokenizer), table_encoding_free(encoding), safetensors_close(weights),
+        module_free(model);
+    return result;
+}
+
+static int json_users(void) { return JSON_USERS; }
+
+/* The strings are short, since jansson aborts if the buffer for a longer one cannot grow. */
+TEST_EACH(each_allocation_of_jansson_may_fail, json_users) {
+    write_text("tokenizer.json", "{\"model\": {\"unk_token\": \"a\", \"vocab\": {\"a\": 0}}}");
+    write_text("encoding.json",
+               "{\"version\": 1, \"target\": {\"name\": \"y\", \"categories\": [\"a\", \"b\"]}}");
+    EXPECT(safetensors_save((NamedTensors){TENSORS(T("[1]")), (const char *[]){"x"}},
+                            "x.safetensors"));
+    json_set_alloc_funcs(malloc, free); /* This program's malloc is that of faults.c. */
+    fail_each_allocation(use_json, _i);
+}
+
+TEST(a_config_that_memory_fails_is_not_called_invalid) {
+    json_set_alloc_funcs(malloc, free);
+    fault_arm(OUT_OF_MEMORY, 0);
+    EXPECT_REFUSED(model_from_config("{}"), "out of memory");
+}
+
+static double make_a_tokenizer(int kind, int64_t calls) {
+    fault_arm(OUT_OF_MEMORY, calls);
+    Tokenizer *tokenizer = tokenizer_characters("a bad cab", .special_tokens = kind);
+    fault_disarm();
+    double size = tokenizer ? (double)tokenizer_vocab_size(tokenizer) : NAN;
+    tokenizer_free(tokenizer);
+    return size;
+}
+
+TEST(each_allocation_of_a_tokenizer_of_characters_may_fail) {
+    for (int kind = 0; kind < 2; kind++) fail_each_allocation(make_a_tokenizer, kind);
 }
 
 /* ---- Runs ---- */

@@ -82,10 +82,6 @@ static json_t *vocabulary_of(Span text, bool has_special_tokens) {
     return vocabulary;
 }
 
-static int append_json(const char *data, size_t length, void *json) {
-    return bytes_append(json, (Span){data, length}) ? 0 : -1;
-}
-
 /* Each character is a word. If the unknown token is not in the vocabulary, the library too refuses
  * a new character, which a BPE model would drop. */
 Tokenizer *(tokenizer_characters)(const char *text, CharactersOptions options) {
@@ -115,11 +111,13 @@ Tokenizer *(tokenizer_characters)(const char *text, CharactersOptions options) {
                                                "cls", "[CLS]", 2, "sep", "[SEP]", 3)) != 0)
         json_decref(root), root = NULL;
     free(normalized.items);
-    if (!root) return FAIL_IN(NULL, "out of memory");
-    Bytes json = {0};
-    bool is_whole = json_dump_callback(root, append_json, &json, JSON_INDENT(2)) == 0;
+    /* Measured first: with a buffer that cannot grow, jansson leaves out a key and goes on. */
+    size_t size = root ? json_dumpb(root, NULL, 0, JSON_INDENT(2)) : 0;
+    Bytes json = {malloc(size + 1), size, size + 1};
+    bool is_whole =
+        size && json.items && json_dumpb(root, json.items, size, JSON_INDENT(2)) == size;
     json_decref(root);
-    if (!is_whole) error_propagate(__func__);
+    if (!is_whole) error_raise(NULL, "out of memory");
     return from_json(&json, is_whole, "the characters");
 }
 
