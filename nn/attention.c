@@ -149,23 +149,16 @@ static AttentionResult attend(Module *self, Tensor **x, const AttentionForwardOp
                              o->average_attn_weights ? tensor_mean(weights, .dim = 1) : weights};
 }
 
-static Tensor *self_attention(Module *self, Tensor *x) {
-    return nn_multihead_attention_forward(self, x, x, x, .need_weights = false).output;
-}
+static const AttentionResult failed = {NULL, NULL};
 
-AttentionResult(nn_multihead_attention_forward)(Module *self, Tensor *query, Tensor *key,
-                                                Tensor *value, AttentionForwardOptions options) {
-    const AttentionResult failed = {NULL, NULL};
-    if (!module_present(__func__, self)) return failed;
-    if (self->forward != self_attention)
-        return error_raise(__func__, "expected a MultiheadAttention, but got %s", self->type_name),
-               failed;
+static AttentionResult run(Module *self, Tensor *const *inputs, AttentionForwardOptions options) {
+    const char *caller = "nn_multihead_attention_forward";
     const Multihead *m = module_state(self);
-    Tensor *x[] = {query, key, value};
+    Tensor *x[] = {inputs[QUERY], inputs[KEY], inputs[VALUE]};
     Sizes sizes;
-    if (!check_inputs(__func__, m, x, &sizes)) return failed;
-    bool is_batched = query->shape.ndim == 3;
-    if (!check_masks(__func__, m, &options, sizes, is_batched)) return failed;
+    if (!check_inputs(caller, m, x, &sizes)) return failed;
+    bool is_batched = x[QUERY]->shape.ndim == 3;
+    if (!check_masks(caller, m, &options, sizes, is_batched)) return failed;
 
     TENSOR_SCOPE;
     AttentionResult r = attend(self, x, &options, sizes);
@@ -178,6 +171,23 @@ AttentionResult(nn_multihead_attention_forward)(Module *self, Tensor *query, Ten
     return r.output && r.weights ? r : failed;
 }
 
+static Tensor *self_attention(Module *self, Tensor *x) {
+    AttentionForwardOptions options = taper_attention_forward_options();
+    options.need_weights = false;
+    return run(self, (Tensor *[]){x, x, x}, options).output;
+}
+
+AttentionResult(nn_multihead_attention_forward)(Module *self, Tensor *query, Tensor *key,
+                                                Tensor *value, AttentionForwardOptions options) {
+    if (!module_present(__func__, self)) return failed;
+    if (self->forward != self_attention)
+        return error_raise(__func__, "expected a MultiheadAttention, but got %s", self->type_name),
+               failed;
+    AttentionResult r = run(self, (Tensor *[]){query, key, value}, options);
+    if (r.output) module_observed(self, (TensorList){2, (Tensor *[]){r.output, r.weights}});
+    return r;
+}
+
 static TensorList call_attention(Module *self, TensorList inputs) {
     if (inputs.count < ROLES || inputs.count > ROLES + 2)
         return error_raise("module_call",
@@ -185,11 +195,10 @@ static TensorList call_attention(Module *self, TensorList inputs) {
                            "but got %d inputs",
                            inputs.count),
                LIST_FAILED;
-    Tensor *const *x = inputs.items;
-    AttentionResult r = nn_multihead_attention_forward(
-        self, x[QUERY], x[KEY], x[VALUE],
-        .key_padding_mask = inputs.count > ROLES ? x[ROLES] : TENSOR_NONE,
-        .attn_mask = inputs.count > ROLES + 1 ? x[ROLES + 1] : TENSOR_NONE);
+    AttentionForwardOptions options = taper_attention_forward_options();
+    if (inputs.count > ROLES) options.key_padding_mask = inputs.items[ROLES];
+    if (inputs.count > ROLES + 1) options.attn_mask = inputs.items[ROLES + 1];
+    AttentionResult r = run(self, inputs.items, options);
     return TENSORS(r.output, r.weights);
 }
 

@@ -188,7 +188,7 @@ void module_free(Module *self) {
 
 _Thread_local Observer *module_observer;
 
-static TensorList observed(const Module *self, TensorList outputs) {
+TensorList module_observed(const Module *self, TensorList outputs) {
     if (module_observer && outputs.items) module_observer->see(module_observer, self, outputs);
     return outputs;
 }
@@ -198,7 +198,7 @@ Tensor *module_forward(Module *self, Tensor *x) {
     TENSOR_SCOPE;
     if (self->forward) {
         Tensor *y = self->forward(self, x);
-        if (y) observed(self, (TensorList){1, &y});
+        if (y) module_observed(self, (TensorList){1, &y});
         return y || taper_error()
                    ? tensor_escape(y)
                    : FAIL("the forward function of %s returned NULL", self->type_name);
@@ -213,7 +213,7 @@ TensorList module_call(Module *self, TensorList inputs) {
     if (!module_present(__func__, self) || !PRESENT(inputs.items)) return LIST_FAILED;
     TENSOR_SCOPE;
     if (self->options.call)
-        return tensor_list_escape(observed(self, self->options.call(self, inputs)));
+        return tensor_list_escape(module_observed(self, self->options.call(self, inputs)));
     if (self->forward && inputs.count == 1)
         return tensor_list_escape(TENSORS(module_forward(self, inputs.items[0])));
     if (self->forward)

@@ -49,6 +49,9 @@ struct Observer {
     void (*see)(Observer *self, const Module *module, TensorList outputs);
 };
 extern _Thread_local Observer *module_observer;
+/* Shows it outputs that have not failed, and returns them. For a function that runs a module
+ * without module_forward or module_call. */
+TensorList module_observed(const Module *self, TensorList outputs);
 
 /* Whether a module exists and is whole. If not, the error is set. */
 bool module_present(const char *caller, const Module *self);

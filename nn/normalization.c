@@ -106,7 +106,9 @@ Tensor *(nn_batch_norm_forward)(Module *self, Tensor *x, BatchNormForwardOptions
     if (!module_present(__func__, self) || !PRESENT(x)) return NULL;
     if (self->forward != batch_norm_forward)
         return FAIL("expected a batch norm layer, but got %s", self->type_name);
-    return batch_norm(self, x, options.activation, options.residual);
+    Tensor *y = batch_norm(self, x, options.activation, options.residual);
+    if (y) module_observed(self, (TensorList){1, &y});
+    return y;
 }
 
 static Module *new_batch_norm(const char *caller, int spatial_dims, int64_t features,

@@ -23,20 +23,16 @@ static Tensor *attend(const Encoder *e, Tensor *x, const EncoderForwardOptions *
 }
 
 static Tensor *feed_forward(const Encoder *e, Tensor *x) {
-    x = e->uses_gelu ? tensor_gelu(module_forward(e->linear1, x))
-                     : e->linear1->forward_with(e->linear1, x, ACTIVATION_RELU);
+    if (e->uses_gelu) {
+        x = tensor_gelu(module_forward(e->linear1, x));
+    } else if ((x = e->linear1->forward_with(e->linear1, x, ACTIVATION_RELU))) {
+        module_observed(e->linear1, (TensorList){1, &x});
+    }
     return module_forward(e->dropout2, module_forward(e->linear2, module_forward(e->dropout, x)));
 }
 
-static Tensor *encoder_forward(Module *self, Tensor *x) {
-    return nn_transformer_encoder_layer_forward(self, x);
-}
-
-Tensor *(nn_transformer_encoder_layer_forward)(Module *self, Tensor *src,
-                                               EncoderForwardOptions options) {
-    if (!module_present(__func__, self) || !PRESENT(src)) return NULL;
-    if (self->forward != encoder_forward)
-        return FAIL("expected a TransformerEncoderLayer, but got %s", self->type_name);
+static Tensor *encode(Module *self, Tensor *src, EncoderForwardOptions options) {
+    if (!PRESENT_IN("nn_transformer_encoder_layer_forward", src)) return NULL;
     TENSOR_SCOPE;
     const Encoder *e = module_state(self);
     if (e->norm_first) {
@@ -47,6 +43,20 @@ Tensor *(nn_transformer_encoder_layer_forward)(Module *self, Tensor *src,
     return tensor_escape(module_forward(e->norm2, tensor_add(x, feed_forward(e, x))));
 }
 
+static Tensor *encoder_forward(Module *self, Tensor *x) {
+    return encode(self, x, taper_encoder_forward_options());
+}
+
+Tensor *(nn_transformer_encoder_layer_forward)(Module *self, Tensor *src,
+                                               EncoderForwardOptions options) {
+    if (!module_present(__func__, self)) return NULL;
+    if (self->forward != encoder_forward)
+        return FAIL("expected a TransformerEncoderLayer, but got %s", self->type_name);
+    Tensor *y = encode(self, src, options);
+    if (y) module_observed(self, (TensorList){1, &y});
+    return y;
+}
+
 static TensorList call_encoder(Module *self, TensorList inputs) {
     if (inputs.count < 1 || inputs.count > 3)
         return error_raise("module_call",
@@ -54,10 +64,10 @@ static TensorList call_encoder(Module *self, TensorList inputs) {
                            "inputs",
                            inputs.count),
                LIST_FAILED;
-    Tensor *const *x = inputs.items;
-    return TENSORS(nn_transformer_encoder_layer_forward(
-        self, x[0], .src_mask = inputs.count > 1 ? x[1] : TENSOR_NONE,
-        .src_key_padding_mask = inputs.count > 2 ? x[2] : TENSOR_NONE));
+    EncoderForwardOptions options = taper_encoder_forward_options();
+    if (inputs.count > 1) options.src_mask = inputs.items[1];
+    if (inputs.count > 2) options.src_key_padding_mask = inputs.items[2];
+    return TENSORS(encode(self, inputs.items[0], options));
 }
 
 Module *(nn_transformer_encoder_layer)(int64_t d_model, int64_t nhead,

@@ -327,3 +327,22 @@ TEST(a_summary_changes_nothing) {
     module_free(model);
     module_free(restless);
 }
+
+static Tensor *encode_causally(Module *self, Tensor *x) {
+    return nn_transformer_encoder_layer_forward(module_get_submodule(self, "layer"), x,
+                                                .is_causal = true);
+}
+
+TEST(a_summary_has_the_shapes_of_layers_that_run_by_their_own_functions) {
+    Module *models[] = {model_resnet18(.width = 2, .num_classes = 3, .small_images = true),
+                        module_new("Causal", encode_causally, 0)};
+    EXPECT(
+        module_add(models[1], "layer", nn_transformer_encoder_layer(8, 2, .dim_feedforward = 5)));
+    for (int i = 0; i < TAPER_LENGTH(models); i++) {
+        const char *summary =
+            module_summary(models[i], TENSORS(tensor_ones(i ? SHAPE(4, 1, 8) : SHAPE(1, 3, 8, 8))));
+        /* A missing shape is a dash with spaces after it. */
+        if (!summary || strstr(summary, " - ")) fail_at(HERE, "the summary is %s", summary);
+        module_free(models[i]);
+    }
+}
