@@ -166,7 +166,7 @@ static bool take_rows(Fitting *fitting, Tensor *rows) {
     rows = tensor_index_select(tensor_arange(0, count, 1), 0, rows); /* Which checks them. */
     if (!rows) return false;
     fitting->rows = (Rows){data_of(rows), numel_of(rows)};
-    return fitting->rows.count > 0 || FAIL("there are no training rows");
+    return fitting->rows.count > 0 || FAIL_IN("table_encoding_fit", "there are no training rows");
 }
 
 bool(table_encoding_fit)(TableEncoding *encoding, Table *table, TableFitOptions options) {

@@ -249,6 +249,8 @@ TEST(an_encoding_knows_the_training_rows_alone_and_serves_other_files) {
     Table *table = load("Body mass,hue,y\n1,red,p\n3,bleu é,q\n1000,green,p\n");
     TableEncoding *fitted = table_encoding_new(table, "Y");
     EXPECT_REFUSED(table_encoding_fit(fitted, table, .rows = T("[3]")), "out of");
+    EXPECT_REFUSED(table_encoding_fit(fitted, table, .rows = tensor_arange(0, 0, 1)),
+                   "table_encoding_fit: there are no training rows");
     EXPECT(table_encoding_fit(fitted, table, .rows = T("[0, 1]"), .fill = "median"));
     EXPECT(table_encoding_save(fitted, "e.json"));
     EXPECT_REFUSED(table_encoding_new(table, "hue", .inputs = fitted),
