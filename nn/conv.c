@@ -1,11 +1,9 @@
 /* Convolutional layers. */
-#include <math.h>
-
 #include <taper/convolution.h>
-#include <taper/init.h>
 
+#include "autograd/ops/window.h"
+#include "nn/print.h"
 #include "nn/weights.h"
-#include "nn/window.h"
 
 DEFINE_DEFAULTS(Conv1dOptions, taper_conv1d_options)
 DEFINE_DEFAULTS(Conv2dOptions, taper_conv2d_options)
@@ -46,20 +44,9 @@ static Tensor *conv_forward(Module *self, Tensor *x) {
 
 static Weights conv_weights(const char *caller, Module *self, const Conv *c) {
     Shape kernel = shape_from(c->window.size + 2 - c->axes, c->axes);
-    if (!c->is_transposed)
-        return add_weights(caller, self,
-                           shape_join(SHAPE(c->outputs, c->inputs / c->groups), kernel),
-                           c->has_bias);
-    /* As in PyTorch, the bound still comes from the weight's later dimensions. */
-    Weights weights = add_weights(
-        caller, self, shape_join(SHAPE(c->inputs, c->outputs / c->groups), kernel), false);
-    if (!weights.weight || !c->has_bias) return weights;
-    TENSOR_SCOPE;
-    int64_t fan_in = c->outputs / c->groups * shape_numel(&kernel);
-    double bound = fan_in > 0 ? 1 / sqrt((double)fan_in) : 0;
-    weights.bias = module_add_parameter(
-        self, "bias", nn_init_uniform_(tensor_empty(SHAPE(c->outputs)), .a = -bound, .b = bound));
-    return weights;
+    Shape channels = c->is_transposed ? SHAPE(c->inputs, c->outputs / c->groups)
+                                      : SHAPE(c->outputs, c->inputs / c->groups);
+    return add_weights(caller, self, shape_join(channels, kernel), c->outputs, c->has_bias);
 }
 
 /* Writes an option unless it is `usual` along each axis. */

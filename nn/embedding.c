@@ -6,8 +6,8 @@
 #include <taper/layers.h>
 #include <taper/views.h>
 
-#include "engine/text.h"
 #include "nn/module.h"
+#include "nn/print.h"
 
 typedef struct {
     Tensor *weight;
@@ -40,6 +40,5 @@ Module *(nn_embedding)(int64_t num_embeddings, int64_t embedding_dim, EmbeddingO
     Text text = {0};
     text_append(&text, "%" PRId64 ", %" PRId64, num_embeddings, embedding_dim);
     if (pads) text_append(&text, ", padding_idx=%" PRId64, options.padding_idx);
-    self->extra_repr = text_take(&text);
-    return module_finish(self);
+    return finish_with_repr(self, &text);
 }

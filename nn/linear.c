@@ -3,6 +3,7 @@
 
 #include <taper/layers.h>
 
+#include "nn/print.h"
 #include "nn/weights.h"
 
 DEFINE_DEFAULTS(LinearOptions, taper_linear_options)
@@ -21,8 +22,8 @@ Module *(nn_linear)(int64_t in_features, int64_t out_features, LinearOptions opt
     if (!self) return NULL;
     self->forward_with = linear_forward_with;
     *(Weights *)module_state(self) =
-        add_weights(__func__, self, SHAPE(out_features, in_features), options.bias);
+        add_weights(__func__, self, SHAPE(out_features, in_features), out_features, options.bias);
     module_set_extra_repr(self, "in_features=%" PRId64 ", out_features=%" PRId64 ", bias=%s",
-                          in_features, out_features, options.bias ? "True" : "False");
+                          in_features, out_features, SHOW_BOOL(options.bias));
     return module_finish(self);
 }

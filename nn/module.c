@@ -27,6 +27,12 @@ Module *(module_new)(const char *type_name, ModuleForward forward, size_t state_
     return self;
 }
 
+Module *layer_new(const char *type_name, ModuleForward forward, const void *state, size_t size) {
+    Module *self = module_new(type_name, forward, size);
+    if (self) memcpy(self->state, state, size);
+    return self;
+}
+
 void *module_state(Module *self) { return PRESENT(self) ? self->state : NULL; }
 
 bool module_present(const char *caller, const Module *self) {

@@ -53,6 +53,8 @@ extern _Thread_local Observer *module_observer;
  * without module_forward or module_call. */
 TensorList module_observed(const Module *self, TensorList outputs);
 
+/* module_new, with a copy of the state. */
+Module *layer_new(const char *type_name, ModuleForward forward, const void *state, size_t size);
 /* Whether a module exists and is whole. If not, the error is set. */
 bool module_present(const char *caller, const Module *self);
 /* Ends a constructor: returns the module or, having freed it, NULL if it is not whole. */

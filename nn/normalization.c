@@ -1,8 +1,6 @@
 /* The normalisation layers. */
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
-#include <string.h>
 
 #include <taper/autograd.h>
 #include <taper/creation.h>
@@ -42,20 +40,9 @@ static Module *new_norm(const char *caller, const char *type_name, ModuleForward
     return self;
 }
 
-/* ---- Values as Python prints them ---- */
-
-static const char *truth(bool value) { return value ? "True" : "False"; }
-
+/* NAN stands for None. */
 static FloatText number(double value) {
     return isnan(value) ? (FloatText){"None"} : float_text(value);
-}
-
-static ShapeText tuple(Shape shape) {
-    ShapeText shown = shape_text(shape);
-    size_t end = strlen(shown.text) - 1;
-    shown.text[0] = '(';
-    snprintf(shown.text + end, sizeof shown - end, shape.ndim == 1 ? ",)" : ")");
-    return shown;
 }
 
 /* ---- Batch norm ---- */
@@ -132,8 +119,9 @@ static Module *new_batch_norm(const char *caller, int spatial_dims, int64_t feat
     }
     module_set_extra_repr(
         self, "%" PRId64 ", eps=%s, momentum=%s, affine=%s, bias=%s, track_running_stats=%s",
-        features, number(options.eps).text, number(options.momentum).text, truth(options.affine),
-        truth(options.affine && options.bias), truth(options.track_running_stats));
+        features, number(options.eps).text, number(options.momentum).text,
+        SHOW_BOOL(options.affine), SHOW_BOOL(options.affine && options.bias),
+        SHOW_BOOL(options.track_running_stats));
     return module_finish(self);
 }
 
@@ -159,9 +147,9 @@ Module *(nn_layer_norm)(Shape normalized_shape, LayerNormOptions options) {
                             options.elementwise_affine, options.bias);
     if (!self) return NULL;
     module_set_extra_repr(self, "%s, eps=%s, elementwise_affine=%s, bias=%s",
-                          tuple(normalized_shape).text, number(options.eps).text,
-                          truth(options.elementwise_affine),
-                          truth(options.elementwise_affine && options.bias));
+                          SHOW_TUPLE(normalized_shape), number(options.eps).text,
+                          SHOW_BOOL(options.elementwise_affine),
+                          SHOW_BOOL(options.elementwise_affine && options.bias));
     return module_finish(self);
 }
 
@@ -175,8 +163,8 @@ Module *(nn_rms_norm)(Shape normalized_shape, RmsNormOptions options) {
                             (Norm){.shape = normalized_shape, .eps = options.eps},
                             options.elementwise_affine, false);
     if (!self) return NULL;
-    module_set_extra_repr(self, "%s, eps=%s, elementwise_affine=%s", tuple(normalized_shape).text,
-                          number(options.eps).text, truth(options.elementwise_affine));
+    module_set_extra_repr(self, "%s, eps=%s, elementwise_affine=%s", SHOW_TUPLE(normalized_shape),
+                          number(options.eps).text, SHOW_BOOL(options.elementwise_affine));
     return module_finish(self);
 }
 
@@ -196,7 +184,7 @@ Module *(nn_group_norm)(int64_t num_groups, int64_t num_channels, GroupNormOptio
                  options.affine, options.bias);
     if (!self) return NULL;
     module_set_extra_repr(self, "%" PRId64 ", %" PRId64 ", eps=%s, affine=%s, bias=%s", num_groups,
-                          num_channels, number(options.eps).text, truth(options.affine),
-                          truth(options.affine && options.bias));
+                          num_channels, number(options.eps).text, SHOW_BOOL(options.affine),
+                          SHOW_BOOL(options.affine && options.bias));
     return module_finish(self);
 }

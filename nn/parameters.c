@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "autograd/checks.h"
-#include "engine/text.h"
 #include "nn/module.h"
 
 /* ---- Finding ---- */
@@ -71,9 +70,8 @@ static bool list_members(Listing *listing, const Module *self, const char *prefi
             if (member->kind != kind || !(kind & (listing->kinds | MEMBER_CHILD))) continue;
             if (member->tensor && !listing->repeats_tied && is_listed(listing, member->tensor))
                 continue;
-            Text text = {0};
-            text_append(&text, "%s%s%s", prefix, member->name, member->child ? "." : "");
-            const char *path = scope_adopt(text_take(&text), free);
+            const char *path =
+                taper_format("%s%s%s", prefix, member->name, member->child ? "." : "");
             if (!path) return false;
             if (member->child
                     ? !list_members(listing, member->child, path)
@@ -135,9 +133,7 @@ static int set_trained(const char *caller, Module *self, const char *pattern, bo
     TENSOR_SCOPE;
     NamedTensors all = list_tree(caller, self, MEMBER_PARAMETER, true);
     if (!all.tensors.items || !PRESENT_IN(caller, pattern)) return -1;
-    Text text = {0};
-    text_append(&text, "%s.*", pattern);
-    const char *below = scope_adopt(text_take(&text), free);
+    const char *below = taper_format("%s.*", pattern);
     if (!below) return -1;
     int matches = 0;
     for (int i = 0; i < all.tensors.count; i++) {

@@ -1,15 +1,8 @@
 /* The layers that pool or interpolate. Each keeps the arguments of its op. */
-#include <math.h>
-
 #include "autograd/ops/interpolate.h"
-#include "nn/window.h"
-
-static Module *layer_new(const char *type_name, ModuleForward forward, const void *state,
-                         size_t size) {
-    Module *self = module_new(type_name, forward, size);
-    if (self) memcpy(module_state(self), state, size);
-    return self;
-}
+#include "autograd/ops/window.h"
+#include "nn/module.h"
+#include "nn/print.h"
 
 /* ---- Windows ---- */
 
@@ -23,7 +16,7 @@ static Module *finish_pooling(Module *self, const Window *w, int axes, bool is_m
     write_sizes(&text, ", padding", w->padding + 2 - axes, axes, as_number);
     if (is_max) {
         write_sizes(&text, ", dilation", w->dilation + 2 - axes, axes, as_number);
-        text_append(&text, ", ceil_mode=%s", ceil_mode ? "True" : "False");
+        text_append(&text, ", ceil_mode=%s", SHOW_BOOL(ceil_mode));
     }
     /* A dilated window may miss the image, and so have no input. */
     if (self) self->takes_maxima = is_max && w->dilation[0] == 1 && w->dilation[1] == 1;
@@ -100,20 +93,16 @@ static Tensor *upsample_forward(Module *self, Tensor *x) {
     return (tensor_interpolate)(x, *(const InterpolateOptions *)module_state(self));
 }
 
-static void write_factor(Text *text, const char *before, double factor, const char *after) {
-    text_append(text, "%s%.15g%s%s", before, factor, factor == floor(factor) ? ".0" : "", after);
-}
-
 Module *(nn_upsample)(InterpolateOptions o) {
     if (!check_interpolation(__func__, &o)) return NULL;
     Text text = {0};
     if (o.size.ndim) {
         write_sizes(&text, "size", o.size.size, o.size.ndim, o.size.ndim == 1);
     } else if (o.scale_factor_hw[0] != 0) {
-        write_factor(&text, "scale_factor=(", o.scale_factor_hw[0], ",");
-        write_factor(&text, " ", o.scale_factor_hw[1], ")");
+        text_append(&text, "scale_factor=(%s, %s)", SHOW_FLOAT(o.scale_factor_hw[0]),
+                    SHOW_FLOAT(o.scale_factor_hw[1]));
     } else {
-        write_factor(&text, "scale_factor=", o.scale_factor, "");
+        text_append(&text, "scale_factor=%s", SHOW_FLOAT(o.scale_factor));
     }
     text_append(&text, ", mode='%s'", interpolation_name(o.mode));
     return finish_with_repr(layer_new("Upsample", upsample_forward, &o, sizeof o), &text);

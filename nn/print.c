@@ -1,11 +1,14 @@
 /* A module tree as text. */
 #include "nn/print.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
-#include "engine/text.h"
 #include "nn/module.h"
+
+/* ---- A layer's settings ---- */
 
 FloatText float_text(double value) {
     C_LOCALE;
@@ -20,6 +23,34 @@ FloatText float_text(double value) {
     }
     return out;
 }
+
+ShapeText tuple_text(Shape shape) {
+    ShapeText shown = shape_text(shape);
+    size_t end = strlen(shown.text) - 1;
+    shown.text[0] = '(';
+    snprintf(shown.text + end, sizeof shown - end, shape.ndim == 1 ? ",)" : ")");
+    return shown;
+}
+
+void write_sizes(Text *text, const char *name, const int64_t *sizes, int count, bool as_number) {
+    for (int i = 1; i < count; i++) as_number &= sizes[i] == sizes[0];
+    text_append(text, as_number ? "%s=" : "%s=(", name);
+    for (int i = 0; i < (as_number ? 1 : count); i++) {
+        if (i > 0) text_append(text, ", ");
+        if (sizes[i] < 0) text_append(text, "None");
+        else text_append(text, "%" PRId64, sizes[i]);
+    }
+    if (!as_number) text_append(text, count == 1 ? ",)" : ")");
+}
+
+Module *finish_with_repr(Module *self, Text *text) {
+    char *repr = text_take(text);
+    if (!self || !repr) return free(repr), module_free(self), NULL;
+    self->extra_repr = repr;
+    return module_finish(self);
+}
+
+/* ---- The tree ---- */
 
 static void write_module(Text *text, const Module *self, int indent) {
     const char *extra = self->extra_repr ? self->extra_repr : "";

@@ -1,13 +1,30 @@
-/* For the text that layers give module_print. */
+/* For the text that layers give module_print, with values as Python writes them. What the macros
+ * give is valid until the end of the full expression. */
 #ifndef TAPER_NN_PRINT_H
 #define TAPER_NN_PRINT_H
 
-/* A float as Python writes it, such as "20.0" or "1e-05". Valid until the end of the full
- * expression. */
+#include <taper/module.h>
+
+#include "engine/shape.h"
+#include "engine/text.h"
+
+#define SHOW_BOOL(value) ((value) ? "True" : "False")
+
+/* "20.0" or "1e-05". */
 typedef struct {
     char text[32];
 } FloatText;
 FloatText float_text(double value);
 #define SHOW_FLOAT(value) (float_text(value).text)
+
+/* "(2, 3)" or "(2,)". */
+ShapeText tuple_text(Shape shape);
+#define SHOW_TUPLE(shape) (tuple_text(shape).text)
+
+/* "name=(2, 3)", with None for a negative size; with `as_number`, if all are the same, "name=2". */
+void write_sizes(Text *text, const char *name, const int64_t *sizes, int count, bool as_number);
+
+/* module_finish, for a module that takes over the text. The module may be NULL. */
+Module *finish_with_repr(Module *self, Text *text);
 
 #endif

@@ -7,8 +7,8 @@
 #include <taper/recurrent.h>
 
 #include "autograd/ops/recurrent.h"
-#include "engine/text.h"
 #include "nn/module.h"
+#include "nn/print.h"
 
 DEFINE_DEFAULTS(RnnOptions, taper_rnn_options)
 DEFINE_DEFAULTS(GatedRnnOptions, taper_gated_rnn_options)
@@ -187,18 +187,17 @@ static void add_parameters(Module *self, int sweep) {
     }
 }
 
-static char *describe(const Settings *s) {
+static Text describe(const Settings *s) {
     const GatedRnnOptions *o = &s->options;
     Text text = {0};
     text_append(&text, "%" PRId64 ", %" PRId64, s->input_size, s->hidden_size);
     if (o->num_layers != 1) text_append(&text, ", num_layers=%d", o->num_layers);
     if (!o->bias) text_append(&text, ", bias=False");
     if (o->batch_first) text_append(&text, ", batch_first=True");
-    if (o->dropout > 0)
-        text_append(&text, ", dropout=%.15g%s", o->dropout, o->dropout == 1 ? ".0" : "");
+    if (o->dropout > 0) text_append(&text, ", dropout=%s", SHOW_FLOAT(o->dropout));
     if (o->bidirectional) text_append(&text, ", bidirectional=True");
     if (s->is_cell && s->kind == CELL_RELU) text_append(&text, ", nonlinearity=relu");
-    return text_take(&text);
+    return text;
 }
 
 static Module *recurrent_new(const char *type_name, Settings s) {
@@ -209,8 +208,8 @@ static Module *recurrent_new(const char *type_name, Settings s) {
     if (!self) return NULL;
     ((Recurrent *)module_state(self))->settings = s;
     for (int sweep = 0; sweep < sweep_count(&s); sweep++) add_parameters(self, sweep);
-    if (!(self->extra_repr = describe(&s))) self->has_failed = true;
-    return module_finish(self);
+    Text text = describe(&s);
+    return finish_with_repr(self, &text);
 }
 
 static Module *elman_new(const char *type_name, Settings s, RnnNonlinearity nonlinearity) {

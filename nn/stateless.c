@@ -18,9 +18,7 @@
         return expression;                                                                         \
     }                                                                                              \
     static Module *name##_new(Type settings) {                                                     \
-        Module *self = module_new(type_name, name##_forward, sizeof settings);                     \
-        if (self) memcpy(self->state, &settings, sizeof settings);                                 \
-        return self;                                                                               \
+        return layer_new(type_name, name##_forward, &settings, sizeof settings);                   \
     }
 /* Defines nn_<name> for an op's options, which module_print shows with the remaining arguments. */
 #define DEFINE_WITH_OPTIONS(name, type_name, Options, ...)                                         \
@@ -41,9 +39,7 @@ static Tensor *plain_forward(Module *self, Tensor *x) {
 }
 
 static Module *plain_new(const char *type_name, Function function) {
-    Module *self = module_new(type_name, plain_forward, sizeof function);
-    if (self) *(Function *)module_state(self) = function;
-    return self;
+    return layer_new(type_name, plain_forward, &function, sizeof function);
 }
 
 /* ---- Activations ---- */
@@ -117,9 +113,6 @@ DEFINE_LAYER(unflatten, "Unflatten", Unflatten, tensor_unflatten(x, settings.dim
 Module *nn_unflatten(int dim, Shape unflattened_size) {
     if (!shape_check_ndim(__func__, unflattened_size.ndim)) return NULL;
     Module *self = unflatten_new((Unflatten){dim, unflattened_size});
-    ShapeText list = shape_text(unflattened_size);
-    module_set_extra_repr(self, "dim=%d, unflattened_size=(%.*s%s)", dim,
-                          (int)strlen(list.text) - 2, list.text + 1,
-                          unflattened_size.ndim == 1 ? "," : "");
+    module_set_extra_repr(self, "dim=%d, unflattened_size=%s", dim, SHOW_TUPLE(unflattened_size));
     return self;
 }

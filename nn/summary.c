@@ -1,5 +1,4 @@
 /* A table of a module's layers, from watching it run. */
-
 #include <taper/autograd.h>
 #include <taper/ops.h>
 

@@ -7,17 +7,16 @@
 
 #include "engine/tensor.h"
 
-Weights add_weights(const char *caller, Module *self, Shape shape, bool has_bias) {
+Weights add_weights(const char *caller, Module *self, Shape shape, int64_t outputs, bool has_bias) {
     TENSOR_SCOPE;
     Tensor *weight = tensor_new(caller, shape, DTYPE_F32, DEVICE_CPU);
-    Shape inputs = shape_slice(&shape, 1, shape.ndim);
-    double bound = weight && shape_numel(&inputs) > 0 ? 1 / sqrt((double)shape_numel(&inputs)) : 0;
+    Shape later = shape_slice(&shape, 1, shape.ndim);
+    double bound = weight && shape_numel(&later) > 0 ? 1 / sqrt((double)shape_numel(&later)) : 0;
     Weights weights = {
         module_add_parameter(self, "weight", nn_init_uniform_(weight, .a = -bound, .b = bound)),
         TENSOR_NONE};
     if (weights.weight && has_bias)
         weights.bias = module_add_parameter(
-            self, "bias",
-            nn_init_uniform_(tensor_empty(SHAPE(shape.size[0])), .a = -bound, .b = bound));
+            self, "bias", nn_init_uniform_(tensor_empty(SHAPE(outputs)), .a = -bound, .b = bound));
     return weights;
 }

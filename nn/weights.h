@@ -8,8 +8,8 @@ typedef struct {
     Tensor *weight, *bias; /* The bias may be TENSOR_NONE. */
 } Weights;
 
-/* Adds a "weight" [outputs, ...] and perhaps a "bias" [outputs]. As in PyTorch, both are uniform
- * within 1 / sqrt(the number of inputs to one output). */
-Weights add_weights(const char *caller, Module *self, Shape shape, bool has_bias);
+/* Adds a "weight" of that shape and perhaps a "bias" [outputs]. As in PyTorch, both are uniform
+ * within 1 / sqrt(the product of the weight's sizes after the first), even if it is transposed. */
+Weights add_weights(const char *caller, Module *self, Shape shape, int64_t outputs, bool has_bias);
 
 #endif
