@@ -165,6 +165,13 @@ bool list_present(const char *caller, TensorList list) {
     return true;
 }
 
+bool named_present(const char *caller, NamedTensors named) {
+    if (!list_present(caller, named.tensors) || !PRESENT_IN(caller, named.names)) return false;
+    for (int i = 0; i < named.tensors.count; i++)
+        if (!PRESENT_IN(caller, named.names[i])) return false;
+    return true;
+}
+
 const char *taper_format(const char *format, ...) {
     if (!PRESENT(format)) return NULL;
     Text text = {0};

@@ -18,5 +18,7 @@ void *scope_allocate(size_t count, size_t size);
 
 /* Whether a list has not failed, and holds tensors only. */
 bool list_present(const char *caller, TensorList list);
+/* The same, and whether each has a name. */
+bool named_present(const char *caller, NamedTensors named);
 
 #endif

@@ -66,7 +66,6 @@ static bool lay_out(const char *caller, NamedTensors named, Contents *contents) 
             Tensor *x = named.tensors.items[i];
             const char *name = named.names[i];
             if (dtype_size(x->dtype) != width) continue;
-            if (!PRESENT_IN(caller, name)) return false;
             if (!dtype_codes[x->dtype])
                 return FAIL_IN(caller, "\"%s\" is %s, which the format cannot hold", name,
                                dtype_name(x->dtype));
@@ -102,7 +101,7 @@ static bool write_contents(FILE *file, void *user) {
 }
 
 bool safetensors_save(NamedTensors tensors, const char *path) {
-    if (!list_present(__func__, tensors.tensors) || !PRESENT(tensors.names, path)) return false;
+    if (!named_present(__func__, tensors) || !PRESENT(path)) return false;
     TENSOR_SCOPE;
     Contents contents;
     return lay_out(__func__, tensors, &contents) &&

@@ -149,11 +149,7 @@ bool(module_load)(Module *self, const char *path, LoadOptions options) {
 }
 
 bool(module_load_state_dict)(Module *self, NamedTensors state, LoadOptions options) {
-    if (!module_present(__func__, self) || !list_present(__func__, state.tensors) ||
-        !PRESENT(state.names))
-        return false;
-    for (int i = 0; i < state.tensors.count; i++)
-        if (!PRESENT(state.names[i])) return false;
+    if (!module_present(__func__, self) || !named_present(__func__, state)) return false;
     return load_state(&(Loading){__func__, "the saved state", .options = options}, self, state);
 }
 

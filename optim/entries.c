@@ -44,13 +44,6 @@ NamedTensors end_entries(EntryWriter *writer) {
 
 /* ---- Reading ---- */
 
-bool named_present(const char *caller, NamedTensors named) {
-    if (!list_present(caller, named.tensors) || !PRESENT_IN(caller, named.names)) return false;
-    for (int i = 0; i < named.tensors.count; i++)
-        if (!PRESENT_IN(caller, named.names[i])) return false;
-    return true;
-}
-
 /* The name of the `i`th entry without the prefix; NULL if it starts otherwise. */
 static const char *short_name(const EntryReader *r, int i) {
     size_t length = strlen(r->prefix);

@@ -38,9 +38,6 @@ typedef struct {
 #define REFUSE_ENTRY(reader, name, format, ...)                                                    \
     REFUSE(reader, "its %s%s is " format, (reader)->prefix, name, ##__VA_ARGS__)
 
-/* Whether tensors that a user gives are all there, with their names. */
-bool named_present(const char *caller, NamedTensors named);
-
 /* NULL if there is none, which is no error. */
 Tensor *find_entry(const EntryReader *reader, const char *name);
 /* The same, but then it is one. */
