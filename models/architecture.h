@@ -21,8 +21,8 @@ typedef struct {
 /* Lists of names end with NULL. */
 struct Architecture {
     const char *model_type;
-    const char *const
-        *classes; /* Those of transformers. The first is what we write, unless `publish` says. */
+    /* Those of transformers. The first is what we write, unless `publish` says. */
+    const char *const *classes;
     const Setting *settings;
     const char *fixed; /* A JSON object of keys that we support with these values only. */
 
@@ -49,8 +49,8 @@ const Architecture *architecture_of(const char *origin, json_t *config);
 bool read_settings(const char *origin, const Architecture *architecture, json_t *flat,
                    void *options);
 /* A model from a published config, as a classifier of `num_classes` unless that is 0. */
-Module *build_model(const char *origin, const Architecture *architecture, json_t *config,
-                    int64_t num_classes);
+Module *build_published(const char *origin, const Architecture *architecture, json_t *config,
+                        int64_t num_classes);
 /* A model's config, to be released; NULL with the error set if it has none. */
 json_t *config_of(const char *caller, Module *model);
 /* The text of a config, which lives with the scope. */
@@ -84,7 +84,7 @@ bool is_listed(const char *const *patterns, const char *name);
 
 /* ---- weights.c ---- */
 
-/* Gives a model every one of its weights. With `new_head`, those of the head are drawn instead. */
+/* Gives a model every one of its weights. With `.new_head`, those of the head are drawn instead. */
 bool load_weights(Module *model, const char *source, const Architecture *architecture,
                   const PretrainedOptions *options);
 

@@ -111,8 +111,8 @@ static bool check_fixed(const char *origin, const Architecture *a, json_t *confi
     return fixed;
 }
 
-Module *build_model(const char *origin, const Architecture *a, json_t *config,
-                    int64_t num_classes) {
+Module *build_published(const char *origin, const Architecture *a, json_t *config,
+                        int64_t num_classes) {
     if (num_classes && !a->head)
         return FAIL("%s: %s is a language model, and has no classes", origin, a->model_type);
     json_t *count = json_object_get(config, class_count_key(config));
@@ -140,5 +140,5 @@ Module *model_from_config(const char *json) {
     if (!json) return taper_error() ? NULL : FAIL("model_from_config: the text is NULL");
     json_auto_t *config = parse_object(__func__, json);
     const Architecture *architecture = config ? architecture_of(__func__, config) : NULL;
-    return architecture ? build_model(__func__, architecture, config, 0) : NULL;
+    return architecture ? build_published(__func__, architecture, config, 0) : NULL;
 }

@@ -1,5 +1,4 @@
 /* Loading and saving folders in Hugging Face's layout. */
-
 #include "models/architecture.h"
 
 PretrainedOptions taper_pretrained_options(void) {
@@ -22,7 +21,7 @@ static bool load_companions(Module *model, const char *source, const char *const
 static Module *build_empty(const char *origin, const Architecture *a, json_t *config,
                            int64_t classes) {
     SKIP_INIT;
-    return build_model(origin, a, config, classes);
+    return build_published(origin, a, config, classes);
 }
 
 Module *(model_from_pretrained)(const char *source, PretrainedOptions options) {

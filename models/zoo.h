@@ -13,13 +13,13 @@
 #define FAIL(...) (taper_set_error(__VA_ARGS__), NULL)
 #define FAIL_LIST(...) (taper_set_error(__VA_ARGS__), (TensorList){0})
 
-/* ---- Published configurations (architectures.c) ---- */
+/* ---- Published configurations (architectures.c and config.c) ---- */
 
 typedef struct Architecture Architecture;
 extern const Architecture resnet_architecture, vit_architecture, gpt2_architecture,
     llama_architecture, bert_architecture;
 
-/* Whether each size in a model's options is in its range. */
+/* Whether each number in a model's options is in its range, and no text is NULL. */
 bool check_options(const char *caller, const Architecture *architecture, const void *options);
 /* Ends a constructor: gives the model its config.json, or frees it if a part failed. */
 Module *finish_model(Module *model, const Architecture *architecture, const void *options);
