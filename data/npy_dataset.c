@@ -1,47 +1,12 @@
-/* Datasets of a CSV file, and of a pair of .npy files. */
+/* The dataset of a pair of .npy files. */
+#include <inttypes.h>
+
 #include <taper/io.h>
+#include <taper/ops.h>
+#include <taper/tables.h>
 
-#include "data/dataset.h"
-#include "data/table.h"
+#include "engine/error.h"
 #include "engine/tensor.h"
-
-DEFINE_DEFAULTS(CsvOptions, taper_csv_options)
-
-static Dataset *encode(const TableEncoding *encoding, Table *table) {
-    TENSOR_SCOPE;
-    Tensor *targets = table_encode_targets(encoding, table);
-    if (!targets) return NULL;
-    int64_t count = table_encoding_class_count(encoding);
-    Dataset *dataset = dataset_from_tensors(table_encode_inputs(encoding, table),
-                                            count ? targets : tensor_float(targets));
-    if (!dataset || count == 0) return dataset;
-    const char **names = scope_allocate(count, sizeof *names);
-    for (int64_t i = 0; names && i < count; i++) names[i] = table_encoding_class_name(encoding, i);
-    if (names && dataset_set_class_names(dataset, names, count)) return dataset;
-    dataset_free(dataset);
-    return NULL;
-}
-
-Dataset *(dataset_csv)(const char *path, const char *target, CsvOptions options) {
-    if (!PRESENT(path, target)) return NULL;
-    Table *table = table_load(path, .delimiter = options.delimiter, .decimal = options.decimal,
-                              .notes = options.notes);
-    Dataset *dataset = NULL;
-    if (options.encoding && *options.encoding) dataset = encode(*options.encoding, table);
-    else {
-        TableEncoding *encoding =
-            table_encoding_new(table, target, .task = options.task, .classes = options.classes);
-        if (table_encoding_fit(encoding, table, .drop = options.drop,
-                               .categories = options.categories, .fill = options.fill))
-            dataset = encode(encoding, table);
-        if (dataset && options.encoding) *options.encoding = encoding;
-        else table_encoding_free(encoding);
-    }
-    table_free(table);
-    return dataset;
-}
-
-/* ---- Arrays ---- */
 
 static Tensor *load_samples(const char *path) {
     Tensor *x = npy_load(path);
