@@ -9,7 +9,7 @@
 #include "engine/scope.h"
 
 struct Dataset {
-    References references; /* Each loader holds one. */
+    References references; /* Each loader holds one, and each dataset made of this one. */
     int64_t length;
     TensorList (*get)(void *user, int64_t index);
     /* If set, it gives the stacked samples of a tensor of indices in one go. */

@@ -13,7 +13,7 @@ typedef struct {
     int64_t size;
     bool is_jpeg;
     int64_t height, width; /* As stored. */
-    int components;        /* Grey has 1 or 2. */
+    int components;        /* 1 for grey. PNG's alpha does not count; CMYK has 4. */
     int orientation;       /* EXIF's, from 1 to 8. */
 } Encoded;
 

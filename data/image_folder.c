@@ -68,10 +68,8 @@ static bool list_folder(const char *path, Listing *l) {
 }
 
 const char *image_folder_part(const char *root, bool train) {
-    static const char *const training[] = {"train", "training", NULL}, *const others[] = {
-                                                                           "val",        "valid",
-                                                                           "validation", "test",
-                                                                           "testing",    NULL};
+    static const char *const training[] = {"train", "training", NULL};
+    static const char *const others[] = {"val", "valid", "validation", "test", "testing", NULL};
     Listing top, inside;
     if (!PRESENT(root) || !list_folder(root, &top)) return NULL;
     const char *first = NULL;

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include <taper/hub.h>
-
 #include <taper/io.h>
 
 #include "engine/memory.h"

@@ -1,8 +1,8 @@
 /* Choosing a table's input columns, and learning their statistics from the training rows. */
-#include "data/table_encoding.h"
 #include <taper/creation.h>
 #include <taper/ops.h>
 
+#include "data/table_encoding.h"
 #include "engine/tensor.h"
 
 #define MAX_CATEGORIES 256

@@ -14,44 +14,44 @@ typedef struct {
 typedef struct {
     char *start, *end; /* `start` is NULL if a quote is never closed. */
     bool is_quoted, ends_record;
-} Span;
+} RawCell;
 
 static char *skip_spaces(char *at, char delimiter) {
     while ((*at == ' ' || *at == '\t') && *at != delimiter) at++;
     return at;
 }
 
-static Span scan_cell(Scanner *scanner) {
+static RawCell scan_cell(Scanner *scanner) {
     const char stops[] = {scanner->delimiter, '\n', 0};
-    Span span = {.start = skip_spaces(scanner->at, scanner->delimiter)};
+    RawCell raw = {.start = skip_spaces(scanner->at, scanner->delimiter)};
     char *stop = NULL;
-    if (*span.start == '"') {
-        char *close = span.start + 1;
+    if (*raw.start == '"') {
+        char *close = raw.start + 1;
         int64_t lines = 0;
         for (; *close && (*close != '"' || close[1] == '"'); close += *close == '"' ? 2 : 1)
             lines += *close == '\n';
         if (*close) stop = skip_spaces(close + 1, scanner->delimiter);
-        span.is_quoted = stop && strchr(stops, *stop);
+        raw.is_quoted = stop && strchr(stops, *stop);
         /* Within one line, as in `"Big" Joe`, quotes that enclose no whole cell are just text. */
-        if (!span.is_quoted && (lines || !stop)) return (Span){.ends_record = true};
-        if (span.is_quoted) span.start++, span.end = close, scanner->line += lines;
+        if (!raw.is_quoted && (lines || !stop)) return (RawCell){.ends_record = true};
+        if (raw.is_quoted) raw.start++, raw.end = close, scanner->line += lines;
     }
-    if (!span.is_quoted) span.end = stop = span.start + strcspn(span.start, stops);
-    span.ends_record = *stop != scanner->delimiter;
+    if (!raw.is_quoted) raw.end = stop = raw.start + strcspn(raw.start, stops);
+    raw.ends_record = *stop != scanner->delimiter;
     scanner->line += *stop == '\n';
     scanner->at = stop + (*stop != 0);
-    return span;
+    return raw;
 }
 
 /* How many of the first records have one and the same number of cells, above 1. */
 static int agreement(Scanner scanner) {
     int64_t widths[SAMPLE_SIZE];
     int count = 0, best = 0;
-    for (Span span = {.start = scanner.at}; count < SAMPLE_SIZE && *scanner.at && span.start;) {
+    for (RawCell raw = {.start = scanner.at}; count < SAMPLE_SIZE && *scanner.at && raw.start;) {
         int64_t width = 0;
-        do span = scan_cell(&scanner), width++;
-        while (!span.ends_record);
-        if (width > 1 || span.start != span.end) widths[count++] = width;
+        do raw = scan_cell(&scanner), width++;
+        while (!raw.ends_record);
+        if (width > 1 || raw.start != raw.end) widths[count++] = width;
     }
     for (int i = 0; i < count; i++) {
         int same = 0;
@@ -95,33 +95,33 @@ static int space_size(const char *at, const char *end) {
 }
 
 /* Trims and unquotes a cell where it lies. */
-static const char *finish_cell(Span span) {
-    char *to = span.start, *end = span.start;
-    for (const char *from = span.start; from < span.end;) {
-        int space = space_size(from, span.end);
-        if (space && to == span.start) from += space;
+static const char *finish_cell(RawCell raw) {
+    char *to = raw.start, *end = raw.start;
+    for (const char *from = raw.start; from < raw.end;) {
+        int space = space_size(from, raw.end);
+        if (space && to == raw.start) from += space;
         else if (space) to = (char *)memmove(to, from, space) + space, from += space;
-        else *to++ = *from, from += span.is_quoted && *from == '"' ? 2 : 1, end = to;
+        else *to++ = *from, from += raw.is_quoted && *from == '"' ? 2 : 1, end = to;
     }
     *end = 0;
-    return span.start;
+    return raw.start;
 }
 
 static bool read_record(Table *table, Scanner *scanner) {
     Record record = {.line = scanner->line, .first = (int64_t)table->cells.count};
-    for (Span span = {0}; !span.ends_record;) {
-        span = scan_cell(scanner);
-        if (!span.start)
+    for (RawCell raw = {0}; !raw.ends_record;) {
+        raw = scan_cell(scanner);
+        if (!raw.start)
             return REFUSE_LINE(table, scanner->line,
                                "cell %d opens a quote that is not closed; a quote within quotes is "
                                "written twice",
                                record.count + 1);
-        if (span.end - span.start > MAX_CELL_SIZE)
+        if (raw.end - raw.start > MAX_CELL_SIZE)
             return REFUSE_LINE(table, record.line, "a cell is over the limit of 16 MiB");
         if (record.count++ == MAX_COLUMNS)
             return REFUSE_LINE(table, record.line,
                                "the row is over the limit of a million columns");
-        const char *cell = finish_cell(span);
+        const char *cell = finish_cell(raw);
         if (!APPEND(table->cells, cell)) return false;
         if (*cell) record.used = record.count;
     }

@@ -1,7 +1,7 @@
 /* The column to predict, as classes or values. */
-#include "data/table_encoding.h"
 #include <taper/creation.h>
 
+#include "data/table_encoding.h"
 #include "engine/tensor.h"
 
 #define FEW_CLASSES 20

@@ -36,7 +36,7 @@ typedef struct {
 } Slot;
 
 struct Optimizer {
-    References references; /* A schedule holds one. */
+    References references; /* A schedule holds one, and so may a scaler. */
     const Kind *kind;
     Group defaults;
     NewtonSchulz ns_coefficients;

@@ -36,7 +36,7 @@ static bool encode_word_pieces(Encoder *e, Span word) {
 static bool push_merge(Encoder *e, int32_t position) {
     Symbol *symbol = &e->symbols.items[position];
     symbol->rank = symbol->next == ABSENT ? ABSENT
-                                          : table_get(&e->tokenizer->model.ranks, symbol->id,
+                                          : pairs_get(&e->tokenizer->model.ranks, symbol->id,
                                                       e->symbols.items[symbol->next].id);
     if (symbol->rank == ABSENT) return true;
     uint64_t merge = (uint64_t)symbol->rank << 32 | (uint32_t)position;

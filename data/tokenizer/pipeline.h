@@ -9,7 +9,7 @@
 
 #include <taper/tokenizer.h>
 
-#include "data/tokenizer/table.h"
+#include "data/tokenizer/dictionary.h"
 
 enum { MAX_TOKENS = 4000000, MAX_STEPS = 32 };
 

@@ -185,7 +185,7 @@ static void read_merge(Reader *r, const json_t *merge) {
     if (left_id == ABSENT || right_id == ABSENT || merged == ABSENT)
         COMPLAIN(r, "merge %d, of \"%.*s\" and \"%s\", needs a token that is not in the vocabulary",
                  rank + 1, (int)left.length, first, second);
-    else if (APPEND(model->merged, merged)) table_set(&model->ranks, left_id, right_id, rank);
+    else if (APPEND(model->merged, merged)) pairs_set(&model->ranks, left_id, right_id, rank);
 }
 
 static void refuse_in_bpe(Reader *r, const char *key, bool is_used) {

@@ -1,4 +1,4 @@
-#include "data/tokenizer/table.h"
+#include "data/tokenizer/dictionary.h"
 
 typedef struct Slot {
     int32_t first, second;
@@ -27,11 +27,11 @@ static bool grow(PairTable *table) {
     return true;
 }
 
-int32_t table_get(const PairTable *table, int32_t first, int32_t second) {
+int32_t pairs_get(const PairTable *table, int32_t first, int32_t second) {
     return table->count ? find(table, first, second)->successor - 1 : ABSENT;
 }
 
-bool table_set(PairTable *table, int32_t first, int32_t second, int32_t value) {
+bool pairs_set(PairTable *table, int32_t first, int32_t second, int32_t value) {
     if (3 * table->count >= 2 * table->capacity && !grow(table)) return false;
     Slot *slot = find(table, first, second);
     table->count += !slot->successor;
@@ -54,7 +54,7 @@ static uint32_t hash_on(uint32_t hash, Span text) {
 }
 
 static Entry *find_entry(const Dictionary *d, uint32_t hash, Span prefix, Span text) {
-    for (int32_t place = 0, i; (i = table_get(&d->index, (int32_t)hash, place)) != ABSENT;
+    for (int32_t place = 0, i; (i = pairs_get(&d->index, (int32_t)hash, place)) != ABSENT;
          place++) {
         Entry *entry = &d->entries.items[i];
         const char *key = d->keys.items + entry->offset;
@@ -71,12 +71,12 @@ bool dictionary_set(Dictionary *d, Span key, int32_t value) {
     Entry *old = find_entry(d, hash, NO_PREFIX, key);
     if (old) return old->value = value, true;
     int32_t place = 0;
-    while (table_get(&d->index, (int32_t)hash, place) != ABSENT) place++;
+    while (pairs_get(&d->index, (int32_t)hash, place) != ABSENT) place++;
     if (key.length > d->longest) d->longest = key.length;
     if (key.length) d->starts_a_key[(uint8_t)*key.data] = true;
     return APPEND(d->entries, (Entry){d->keys.count, key.length, value}) &&
            bytes_append(&d->keys, key) &&
-           table_set(&d->index, (int32_t)hash, place, (int32_t)d->entries.count - 1);
+           pairs_set(&d->index, (int32_t)hash, place, (int32_t)d->entries.count - 1);
 }
 
 int32_t dictionary_get(const Dictionary *d, Span prefix, Span text) {

@@ -1,6 +1,6 @@
 /* Hash tables whose values are not negative. They start zeroed. */
-#ifndef TAPER_DATA_TOKENIZER_TABLE_H
-#define TAPER_DATA_TOKENIZER_TABLE_H
+#ifndef TAPER_DATA_TOKENIZER_DICTIONARY_H
+#define TAPER_DATA_TOKENIZER_DICTIONARY_H
 
 #include "data/tokenizer/unicode.h"
 
@@ -12,8 +12,8 @@ typedef struct {
     size_t count, capacity;
 } PairTable;
 
-int32_t table_get(const PairTable *table, int32_t first, int32_t second);
-bool table_set(PairTable *table, int32_t first, int32_t second, int32_t value);
+int32_t pairs_get(const PairTable *table, int32_t first, int32_t second);
+bool pairs_set(PairTable *table, int32_t first, int32_t second, int32_t value);
 
 /* Its keys are texts. */
 typedef struct {
