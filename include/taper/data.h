@@ -42,7 +42,8 @@ MnistOptions taper_mnist_options(void);
 Dataset *dataset_fashion_mnist(MnistOptions options);
 /* MNIST's digits, likewise. */
 Dataset *dataset_mnist(MnistOptions options);
-/* CIFAR-10 in its binary version, likewise, with images [3, 32, 32]. */
+/* CIFAR-10 in its binary version, likewise, with images [3, 32, 32]. `.path` may also be the
+ * archive itself. */
 Dataset *dataset_cifar10(MnistOptions options);
 
 /* The number of samples; -1 on failure. */
@@ -56,12 +57,13 @@ const char *dataset_class_name(const Dataset *dataset, int64_t label);
 /* Names the classes, in the order of their labels. The dataset keeps copies. Call it before other
  * datasets are made of this one. */
 bool dataset_set_class_names(Dataset *dataset, const char *const *names, int64_t count);
-/* Frees a dataset, once no loader uses it. */
+/* Frees a dataset, once no loader or other dataset uses it. */
 void dataset_free(Dataset *dataset);
 
 /* ---- Subsets ---- */
 
-/* The samples at a vector of integer `indices`, with the dataset's classes. */
+/* The samples at a vector of integer `indices`, with the dataset's classes. It holds the dataset,
+ * so free that whenever you like. */
 Dataset *dataset_subset(Dataset *dataset, Tensor *indices);
 
 /* With `.labels`, one integer for each sample, every class gives its share, and keeps at least one

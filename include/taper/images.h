@@ -59,7 +59,7 @@ typedef struct {
     int64_t label, channels, height, width;
 } ImageFile;
 
-/* The file of a sample, for a dataset that one of the two functions above made. */
+/* The file of a sample, for a dataset that dataset_image_folder or dataset_image_files made. */
 ImageFile dataset_image_file(const Dataset *dataset, int64_t index);
 
 TAPER_END_API

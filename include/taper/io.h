@@ -1,4 +1,4 @@
-/* Tensors in files. */
+/* Tensors in files, and writing any file safely. */
 #ifndef TAPER_IO_H
 #define TAPER_IO_H
 
@@ -18,7 +18,7 @@ typedef struct Safetensors Safetensors;
 
 /* Checks a file against its header, and reads no tensor yet. */
 Safetensors *safetensors_open(const char *path);
-/* How many tensors it has. */
+/* How many tensors it has; 0 on failure. */
 int safetensors_count(const Safetensors *file);
 /* One of their names, which are sorted. It lives until the file is closed. */
 const char *safetensors_name(const Safetensors *file, int index);

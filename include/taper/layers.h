@@ -1,4 +1,5 @@
-/* The basic layers: linear, embedding, dropout, and those that only arrange. */
+/* The basic layers: linear, embedding, dropout, and those that only arrange; and two ops on the
+ * directions of vectors. */
 #ifndef TAPER_LAYERS_H
 #define TAPER_LAYERS_H
 

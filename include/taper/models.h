@@ -43,9 +43,11 @@ ResnetOptions taper_resnet_options(void);
 
 /* A ResNet of `.depth` 18, 34 or 50, for images [batch, channels, height, width]. */
 Module *model_resnet(ResnetOptions options);
-/* model_resnet, at each of its depths. */
+/* model_resnet of depth 18, whatever `.depth` says. */
 Module *model_resnet18(ResnetOptions options);
+/* The same of depth 34. */
 Module *model_resnet34(ResnetOptions options);
+/* The same of depth 50. */
 Module *model_resnet50(ResnetOptions options);
 
 typedef struct {

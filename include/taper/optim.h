@@ -126,7 +126,7 @@ NamedTensors optim_state_dict(const Optimizer *optimizer);
 /* Takes a copy of those, from an optimizer of the same kind with the same groups of parameters in
  * the same order: all of them, or on failure none. */
 bool optim_load_state_dict(Optimizer *optimizer, NamedTensors state);
-/* Frees an optimizer. */
+/* Frees an optimizer, once no schedule or scaler uses it. */
 void optim_free(Optimizer *optimizer);
 
 /* ---- Sharding: PyTorch's ZeroRedundancyOptimizer. All ranks must call these. ---- */

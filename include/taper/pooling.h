@@ -9,7 +9,8 @@ TAPER_BEGIN_API
 
 /* ---- Maxima ---- */
 
-/* A stride left out is the kernel's size. */
+/* A stride left out is the kernel's size. Here and in averages, a size per axis, such as
+ * .stride_hw = SHAPE(2, 1), overrides the single number. */
 typedef struct {
     int64_t stride, padding, dilation;
     bool ceil_mode;

@@ -16,11 +16,10 @@
 #include "distributed.h"
 #include "generate.h"
 #include "hub.h"
+#include "images.h"
 #include "interop.h"
 #include "io.h"
 #include "linalg.h"
-
-#include "images.h"
 #include "models.h"
 #include "module.h"
 #include "nn.h"

@@ -58,8 +58,8 @@ TensorList tensor_list_escape(TensorList list);
 
 /* ---- Numbers as operands ---- */
 
-/* A number stands wherever PyTorch takes one, and promotes as a Python number does. The call
- * macros choose among these; other languages call them by hand. */
+/* A bool as an operand. A number stands wherever PyTorch takes one, and promotes as a Python number
+ * does. The call macros choose among these; other languages call them by hand. */
 Tensor *tensor_wrap_bool(bool value);
 /* An integer as an operand. */
 Tensor *tensor_wrap_int(int64_t value);

@@ -22,6 +22,7 @@ typedef struct {
  *
  * `forward` replaces module_forward(model, batch->inputs), and `loss` the mean loss. On a GPU their
  * work may be replayed without calling them. `.label_smoothing` is left out of validation.
+ * `.autocast` is as for AUTOCAST, and DTYPE_F16 brings loss scaling with it.
  *
  * A step is `.accumulate` batches. `.steps` replaces `.epochs`. `.patience` counts validations
  * without a lower loss. `.eval_every` and `.save_every` count steps, and by default are each epoch.
