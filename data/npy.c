@@ -11,7 +11,6 @@
 #include "data/endian.h"
 #include "engine/compute.h"
 #include "engine/error.h"
-#include "engine/memory.h"
 #include "engine/scope.h"
 #include "engine/text.h"
 

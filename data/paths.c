@@ -13,7 +13,6 @@
 
 #include "engine/memory.h"
 #include "engine/scope.h"
-#include "engine/text.h"
 
 const char *path_join(const char *folder, const char *name) {
     if (!folder || !name) return NULL;

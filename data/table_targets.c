@@ -2,7 +2,6 @@
 #include <taper/creation.h>
 
 #include "data/table_encoding.h"
-#include "engine/tensor.h"
 
 #define FEW_CLASSES 20
 #define LABEL_SIZE 32

@@ -1,7 +1,6 @@
 /* Whole texts as samples, for classifiers. */
 #include <inttypes.h>
 
-#include <taper/creation.h>
 #include <taper/texts.h>
 
 #include "data/dataset.h"

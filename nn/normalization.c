@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include <taper/autograd.h>
 #include <taper/creation.h>
 #include <taper/normalization.h>
 #include <taper/ops.h>

@@ -9,7 +9,6 @@
 #include "engine/compute.h"
 #include "engine/error.h"
 #include "engine/scope.h"
-#include "engine/text.h"
 
 /* ---- Writing ---- */
 

@@ -9,7 +9,6 @@
 
 #include "data/tokenizer/pipeline.h"
 #include "engine/error.h"
-#include "engine/scope.h"
 
 DEFINE_DEFAULTS(CharactersOptions, taper_characters_options)
 
