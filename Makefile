@@ -135,7 +135,7 @@ include tests/emulator/emulator.mk
 include tests/deviceless/deviceless.mk
 include tests/fuzz/fuzz.mk
 
-# The manual's C code: a block with a main function is a program, and test_docs.c includes the others.
+# The manual's code, for test_docs.c. A block of C with a main function is a program, and it includes the others.
 $(BUILD)/manual/blocks: scripts/extract-code.sh README.md $(wildcard docs/*.md)
 	$(call show,EXTRACT) rm -f $(@D)/* && $< $(@D) $(filter %.md,$^) > $@
 $(call objects,tests/test_docs.c) tidy/tests/test_docs.c: $(BUILD)/manual/blocks

@@ -1,6 +1,8 @@
-/* The manual's C code. make extracts each block to manual/PAGE-N.inc, and a test here gives it what
- * it takes for granted. */
-#include "tests/support.h"
+/* The manual's code. make extracts each block of C to manual/PAGE-N.inc and each page's commands to
+ * manual/PAGE.sh, and a test here gives them what they take for granted. */
+#include <glob.h>
+
+#include "tests/command.h"
 
 TEST(each_block_of_the_manual_is_run) {
     EXPECT_TEXT(run("sed -n 's|^#include \"manual/\\(.*\\)\"|\\1|p' "
@@ -126,16 +128,25 @@ static const char *cached_as(const char *name, Module *model) {
     return folder;
 }
 
-TEST(the_code_of_pretrained_models) {
+/* Small models under the names that the manual downloads. */
+static void fill_the_hub(void) {
     setenv("HF_HUB_CACHE", "hub", true), setenv("HF_HUB_OFFLINE", "1", true);
-    Tokenizer *characters = tokenizer_characters("Once upon a time");
-    Module *gpt = model_gpt2(.vocab_size = tokenizer_vocab_size(characters), .n_embd = 8, .n_layer = 1, .n_head = 1);
+    Tokenizer *characters = tokenizer_characters("Once upon a time", .special_tokens = true);
+    int64_t tokens = tokenizer_vocab_size(characters);
+    Module *gpt = model_gpt2(.vocab_size = tokens, .n_embd = 8, .n_layer = 1, .n_head = 1);
+    Module *bert = model_bert(.vocab_size = tokens, .hidden_size = 8, .intermediate_size = 8, .num_hidden_layers = 1, .num_attention_heads = 1);
     EXPECT(tokenizer_save(characters, text("%s/tokenizer.json", cached_as("openai-community--gpt2", gpt))));
+    EXPECT(tokenizer_save(characters, text("%s/tokenizer.json", cached_as("google-bert--bert-base-uncased", bert))));
     cached_as("timm--resnet18.a1_in1k", model_resnet18(.width = 2));
+    tokenizer_free(characters);
+}
+
+TEST(the_code_of_pretrained_models) {
+    fill_the_hub();
     EXPECT(freopen("out", "w", stdout) && freopen("notes", "w", stderr));
     {
 #include "manual/models-1.inc"
-        module_free(model), tokenizer_free(tokenizer), tokenizer_free(characters);
+        module_free(model), tokenizer_free(tokenizer);
     }
 #include "manual/models-2.inc"
     EXPECT(!taper_error() && fflush(NULL) == 0);
@@ -143,3 +154,42 @@ TEST(the_code_of_pretrained_models) {
     module_free(model), transform_free(prepare);
 }
 /* clang-format on */
+
+/* ---- Commands and configs ---- */
+
+static glob_t pages;
+
+static int page_count(void) {
+    if (glob(TAPER_BUILD "/manual/*.sh", 0, NULL, &pages) != 0) abort();
+    return (int)pages.gl_pathc;
+}
+
+static void write_the_readers_files(void) {
+    write_small_mnist("small-mnist", "");
+    EXPECT(taper_make_folders("photos/cat") && taper_make_folders("photos/dog"));
+    for (int i = 0; i < 10; i++)
+        EXPECT(image_save(tensor_rand(SHAPE(9, 9)),
+                          text("photos/%s/%d.png", i % 2 ? "cat" : "dog", i)));
+    EXPECT(npy_save(tensor_rand(SHAPE(20, 3)), "x.npy") &&
+           npy_save(tensor_rand(SHAPE(20)), "y.npy"));
+    const char *table = "size,price,species,review,mood\n";
+    for (int i = 0; i < 20; i++)
+        table = text("%s%d,%d.5,%s\n", table, i % 7, i,
+                     i % 2 ? "Adelie,a nice time,good" : "Gentoo,not once,bad");
+    write_text("cars.csv", table);
+    write_text("gpt2.yaml", "model: {name: gpt2, width: 8}\ndata: {name: text, path: book.txt}");
+    succeeded(run("tee new-cars.csv penguins.csv more-penguins.csv reviews.csv < cars.csv && "
+                  "tee cat.jpg new.jpg < photos/cat/1.png && cp -r photos/dog more-photos && "
+                  "seq -f 'ROMEO: Once %%g' 50 | tee book.txt shakespeare.txt new-reviews.txt && "
+                  "mkdir runs && cp -r \"$TAPER_ROOT/tests/stored/1/pictures\" runs/cnn && "
+                  "cp -r \"$TAPER_ROOT/tests/stored/1/classes\" runs/mlp"));
+}
+
+TEST_EACH(the_commands_of_each_page, page_count) {
+    fill_the_hub();
+    write_the_readers_files();
+    Result result = run("\"$TAPER_ROOT/tests/manual.sh\" '%s'", pages.gl_pathv[_i]);
+    size_t length = strlen(result.err);
+    if (result.status != 0)
+        fail_at(HERE, "%s: %s", pages.gl_pathv[_i], result.err + (length > 600 ? length - 600 : 0));
+}
