@@ -55,6 +55,17 @@ TEST(the_command_line_overrides_the_file) {
     EXPECT(!strstr(config, "beta1") && !strstr(config, "epochs"));
 }
 
+TEST(a_recipe_of_steps_that_is_given_epochs_validates_once_in_each) {
+    succeeded(run("{ echo x,y; seq -f %%g,a 200; seq -f %%g,b 200; } > rows.csv"));
+    const char *train = "rm -rf out && taper train csv data.path=rows.csv data.target=y "
+                        "data.batch_size=2 model.hidden=2 train.out=out",
+               *steps = "> log && grep val out/metrics.jsonl | tr , ' ' | cut -d' ' -f2 | xargs";
+    EXPECT_TEXT(run("%s train.epochs=2 %s", train, steps).out, "160 320\n");
+    EXPECT_MENTIONS(read_file("out/config.yaml", NULL), "save_every: 500");
+    EXPECT_TEXT(run("%s train.epochs=1 train.eval_every=90 %s", train, steps).out, "90 160\n");
+    EXPECT_TEXT(run("%s train.steps=160 %s", train, steps).out, "100 160\n");
+}
+
 TEST(paths_start_where_they_were_written) {
     succeeded(run("mkdir project"));
     write_small_mnist("project/files", "");

@@ -290,8 +290,18 @@ static bool check_fill(Value *fill) {
     return true;
 }
 
+/* An interval that was chosen for a number of steps does not suit epochs: a larger set would be
+ * scored more often, and so take time by the square of its size. */
+static void drop_interval_of_steps(Config *config) {
+    const Value *epochs = &config->train_epochs, *steps = &config->train_steps;
+    if (epochs->is_set && steps->is_set && epochs->source > steps->source &&
+        config->train_eval_every.source == steps->source)
+        value_free(&config->train_eval_every);
+}
+
 bool config_finish(Config *config) {
     choose_model(config);
+    drop_interval_of_steps(config);
     if (!choose_one(&config->train_epochs, &config->train_steps, "train.epochs or train.steps") ||
         !choose_one(&config->data_val_fraction, &config->data_val_path,
                     "data.val_path or data.val_fraction") ||
