@@ -143,7 +143,7 @@ static bool parse_list(const Key *key, const Setting *s, Value *value) {
         }
         return true;
     }
-    if (!(value->names = new_array(s->count, sizeof(char *)))) return false;
+    if (!(value->names = new_array(s->count + 1, sizeof(char *)))) return false;
     for (int i = 0; i < s->count; i++)
         if (!(value->names[value->name_count++] = parse_name(key, s, s->items[i]))) return false;
     return true;
@@ -220,9 +220,7 @@ bool config_copy_key(Config *config, const Config *from, const Key *key) {
     if (old.where && !(value->where = format_text("%s", old.where))) return false;
     if (old.text && !(value->text = format_text("%s", old.text))) return false;
     return !old.names ||
-           parse_list(key,
-                      &(Setting){.items = (const char *const *)old.names, .count = old.name_count},
-                      value);
+           parse_list(key, &(Setting){.items = names_of(&old), .count = old.name_count}, value);
 }
 
 /* ---- The whole ---- */

@@ -40,7 +40,7 @@ typedef struct {
     double number;
     char *text;
     Shape sizes;
-    char **names;
+    char **names; /* They end with NULL. */
     int name_count;
     Source source;
     char *where; /* For messages: "cnn.yaml:3". */
@@ -54,6 +54,9 @@ typedef struct {
 
 static inline Value *value_of(const Config *config, const Key *key) {
     return (Value *)((char *)config + key->offset);
+}
+static inline const char *const *names_of(const Value *list) {
+    return (const char *const *)list->names;
 }
 static inline bool is_list(const Key *key) { return key->type >= TYPE_SIZES; }
 

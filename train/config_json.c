@@ -1,6 +1,4 @@
 /* Configs in JSON. */
-#include <jansson.h>
-
 #include "train/config_read.h"
 
 /* jansson keeps no positions, but it keeps the keys in order. So each key is looked for in the

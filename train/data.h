@@ -24,6 +24,7 @@ typedef struct {
 
 /* Copies the names, and sets the goal and the outputs. */
 bool problem_set_classes(Problem *problem, const char *const *names, int64_t count);
+void problem_free(Problem *problem);
 #define PROBLEM_FILE "task.json"
 bool problem_save(const Problem *problem, const char *folder);
 bool problem_load(Problem *problem, const char *folder);

@@ -217,8 +217,7 @@ static bool open_images(Data *data, Config *config, bool trains) {
     if (size->is_set && size->sizes.ndim != 1 && size->sizes.ndim != 2)
         return MISUSE("%s: data.image_size is a side, or [height, width]", size->where);
     if (data->problem.outputs == 0 && classes->is_set &&
-        !problem_set_classes(&data->problem, (const char *const *)classes->names,
-                             classes->name_count))
+        !problem_set_classes(&data->problem, names_of(classes), classes->name_count))
         return false;
     if (s->channels && size->is_set) image_settings_resize(s, wanted_size(config));
     if (trains) images->preparation.min_side = min_side_for(s, config);

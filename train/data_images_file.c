@@ -1,7 +1,5 @@
 /* A run's images.json, which says how its images are prepared. */
-#include <jansson.h>
 #include <math.h>
-#include <sys/stat.h>
 
 #include "train/data_images.h"
 
@@ -21,13 +19,6 @@ static const char *filter_of(const ImageSettings *s) {
     return s->interpolation == INTERPOLATION_BICUBIC ? "bicubic" : "bilinear";
 }
 
-static bool write_json(FILE *file, void *json) {
-    if (!json || (json_dumpf(json, file, JSON_INDENT(2)) != 0 && !ferror(file)))
-        return FAIL("out of memory");
-    fputc('\n', file);
-    return true;
-}
-
 /* Puts the settings where timm or transformers looks for them, if the folder has such a model. */
 static bool publish(const ImageSettings *s, const char *folder) {
     enum { PILLOW_BILINEAR = 2, PILLOW_BICUBIC = 3 };
@@ -45,8 +36,7 @@ static bool publish(const ImageSettings *s, const char *folder) {
                                      width, "interpolation", filter_of(s), "crop_pct", kept,
                                      "crop_mode", squashes ? "squash" : "center", "mean",
                                      channels_json(s, s->mean), "std", channels_json(s, s->std));
-        return taper_replace_file(path, write_json,
-                                  json_object_update(timm, own) == 0 ? config : NULL);
+        return save_json(path, json_object_update(timm, own) == 0 ? config : NULL, JSON_INDENT(2));
     }
     json_auto_t *processor = json_pack(
         "{ss so sb s{sI sI} si so so}", "image_processor_type", "ViTImageProcessor", "size",
@@ -55,8 +45,8 @@ static bool publish(const ImageSettings *s, const char *folder) {
         "do_center_crop", true, "crop_size", "height", height, "width", width, "resample",
         s->interpolation == INTERPOLATION_BICUBIC ? PILLOW_BICUBIC : PILLOW_BILINEAR, "image_mean",
         channels_json(s, s->mean), "image_std", channels_json(s, s->std));
-    return taper_replace_file(taper_format("%s/preprocessor_config.json", folder), write_json,
-                              processor);
+    return save_json(taper_format("%s/preprocessor_config.json", folder), processor,
+                     JSON_INDENT(2));
 }
 
 bool image_preparation_save(const ImagePreparation *p, const char *folder) {
@@ -66,7 +56,7 @@ bool image_preparation_save(const ImagePreparation *p, const char *folder) {
         "{si sI so ss so so so}", "version", VERSION, "min_side", (json_int_t)p->min_side, "resize",
         shape_json(s->resize), "interpolation", filter_of(s), "size", shape_json(s->size), "mean",
         channels_json(s, s->mean), "std", channels_json(s, s->std));
-    return taper_replace_file(taper_format("%s/" OWN_FILE, folder), write_json, json) &&
+    return save_json(taper_format("%s/" OWN_FILE, folder), json, JSON_INDENT(2)) &&
            publish(s, folder);
 }
 
@@ -85,12 +75,10 @@ static bool read_channels(json_t *json, int channels, double *values) {
 }
 
 static bool read_own(ImagePreparation *p, const char *path) {
+    json_auto_t *json = load_json(path, VERSION);
+    if (!json) return false;
     json_error_t error;
-    json_auto_t *json = json_load_file(path, 0, &error);
-    if (!json) return FAIL("%s:%d: %s", path, error.line, error.text);
-    json_int_t version = json_integer_value(json_object_get(json, "version")), min_side;
-    if (version > VERSION)
-        return FAIL("%s has version %lld, which needs a later taper", path, (long long)version);
+    json_int_t version, min_side;
     json_t *resize, *size, *mean, *std;
     const char *filter;
     if (json_unpack_ex(json, &error, 0, "{sI sI so ss so so so}", "version", &version, "min_side",
@@ -128,10 +116,7 @@ static bool read_test_size(ImagePreparation *p, const char *path) {
 
 bool image_preparation_load(ImagePreparation *p, const char *model) {
     TENSOR_SCOPE;
-    struct stat status;
-    const char *path = taper_format("%s/" OWN_FILE, model);
-    if (!path) return false;
-    if (stat(path, &status) == 0) return read_own(p, path);
+    if (folder_has(model, OWN_FILE)) return read_own(p, taper_format("%s/" OWN_FILE, model));
     *p = (ImagePreparation){.settings = image_settings_from_pretrained(model)};
     int channels = p->settings.channels;
     if (channels == 0) return false;

@@ -24,11 +24,21 @@ bool rows_fit_values(Problem *problem, Tensor *targets) {
     return true;
 }
 
+bool rows_fit_problem(Problem *problem, const TableEncoding *encoding, Tensor *targets) {
+    int64_t count = table_encoding_class_count(encoding);
+    if (count == 0) return rows_fit_values(problem, targets);
+    AUTO_FREE const char **names = new_array(count, sizeof *names);
+    for (int64_t i = 0; names && i < count; i++) names[i] = table_encoding_class_name(encoding, i);
+    return names && problem_set_classes(problem, names, count);
+}
+
+Tensor *rows_scale_targets(const Problem *problem, Tensor *targets) {
+    if (problem->goal != GOAL_VALUE) return targets;
+    return tensor_float(tensor_div(tensor_sub(targets, problem->target_mean), problem->target_std));
+}
+
 Dataset *rows_dataset(const Problem *problem, Tensor *inputs, Tensor *targets, Tensor *rows) {
-    if (problem->goal == GOAL_VALUE)
-        targets = tensor_float(
-            tensor_div(tensor_sub(targets, problem->target_mean), problem->target_std));
-    Dataset *all = dataset_from_tensors(inputs, targets);
+    Dataset *all = dataset_from_tensors(inputs, rows_scale_targets(problem, targets));
     if (rows == TENSOR_NONE) return all;
     Dataset *some = dataset_subset(all, rows);
     dataset_free(all);
@@ -38,6 +48,16 @@ Dataset *rows_dataset(const Problem *problem, Tensor *inputs, Tensor *targets, T
 TableTask rows_task(const Config *config) {
     if (!config->data_task.is_set) return TASK_AUTO;
     return strcmp(config->data_task.text, "regression") ? TASK_CLASSIFICATION : TASK_REGRESSION;
+}
+
+TableEncoding *rows_encoding(const Config *config, Table *table, const TableEncoding *inputs) {
+    const Value *classes = &config->data_classes;
+    if (!config->data_target.is_set)
+        return MISUSE("say which column to predict, as data.target=NAME; %s has %s",
+                      config->data_path.text, table_column_list(table));
+    return table_encoding_new(table, config->data_target.text, .task = rows_task(config),
+                              .classes = classes->name_count ? names_of(classes) : NULL,
+                              .inputs = inputs);
 }
 
 /* ---- Tables ---- */
@@ -69,42 +89,18 @@ static Tables *tables_of(Data *data) {
     return data->own ? data->own : (data->own = new_array(1, sizeof(Tables)));
 }
 
-/* A copy that ends with NULL. */
-static const char **ended(const Value *list) {
-    const char **names = new_array(list->name_count + 1, sizeof *names);
-    for (int i = 0; names && i < list->name_count; i++) names[i] = list->names[i];
-    return names;
-}
-
 /* An encoding that was loaded to fine-tune keeps its inputs. */
 static bool choose_target(Tables *tables, Table *table, const Config *config) {
-    if (!config->data_target.is_set)
-        return MISUSE("say which column to predict, as data.target=NAME; %s has %s",
-                      config->data_path.text, table_column_list(table));
-    AUTO_FREE const char **classes = ended(&config->data_classes);
-    if (!classes) return false;
     TableEncoding *former = tables->encoding;
-    tables->encoding =
-        table_encoding_new(table, config->data_target.text, .task = rows_task(config),
-                           .classes = *classes ? classes : NULL, .inputs = former);
+    tables->encoding = rows_encoding(config, table, former);
     table_encoding_free(former);
     return tables->encoding;
 }
 
 static bool fit_inputs(TableEncoding *encoding, Table *table, Tensor *rows, const Config *config) {
-    AUTO_FREE const char **drop = ended(&config->data_drop);
-    AUTO_FREE const char **categories = ended(&config->data_categories);
-    return drop && categories &&
-           table_encoding_fit(encoding, table, .rows = rows, .drop = drop, .categories = categories,
+    return table_encoding_fit(encoding, table, .rows = rows, .drop = names_of(&config->data_drop),
+                              .categories = names_of(&config->data_categories),
                               .fill = config->data_fill.text);
-}
-
-bool rows_fit_problem(Problem *problem, const TableEncoding *encoding, Tensor *targets) {
-    int64_t count = table_encoding_class_count(encoding);
-    if (count == 0) return rows_fit_values(problem, targets);
-    AUTO_FREE const char **names = new_array(count, sizeof *names);
-    for (int64_t i = 0; names && i < count; i++) names[i] = table_encoding_class_name(encoding, i);
-    return names && problem_set_classes(problem, names, count);
 }
 
 /* A recipe's own keys are not worth a word. */

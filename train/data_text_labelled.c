@@ -1,5 +1,4 @@
 /* A CSV file of texts and their labels or values. */
-#include <jansson.h>
 #include <strings.h>
 
 #include "train/data_table.h"
@@ -64,20 +63,10 @@ static bool load(Data *data, const char *model) {
     if (!data->problem.outputs || !folder_has(model, PROBLEM_FILE))
         return set_settings(own, "text", data->problem.sample.size[0], NULL);
     const char *path = taper_format("%s/" SETTINGS_FILE, model);
-    json_error_t error;
-    if (!path) return false;
-    if (!(own->settings = json_load_file(path, 0, &error)))
-        return FAIL("cannot read %s: %s", path, error.text);
-    if (json_integer_value(json_object_get(own->settings, "version")) > VERSION)
-        return FAIL("%s was written by a later version of taper", path);
+    if (!(own->settings = load_json(path, VERSION))) return false;
     if (!setting(own, "column") || max_length(own) < 1)
         return FAIL("cannot read %s: it is damaged", path);
     return (own->labels = table_encoding_load(taper_format("%s/" LABELS_FILE, model)));
-}
-
-static bool write_json(FILE *file, void *json) {
-    return (json_dumpf(json, file, JSON_INDENT(2)) == 0 && fputc('\n', file) > 0) || ferror(file) ||
-           FAIL("out of memory");
 }
 
 static bool save(const Data *data, const char *folder) {
@@ -85,7 +74,7 @@ static bool save(const Data *data, const char *folder) {
     const Own *own = data->own;
     return save_tokenizer(data, folder) &&
            table_encoding_save(own->labels, taper_format("%s/" LABELS_FILE, folder)) &&
-           taper_replace_file(taper_format("%s/" SETTINGS_FILE, folder), write_json, own->settings);
+           save_json(taper_format("%s/" SETTINGS_FILE, folder), own->settings, JSON_INDENT(2));
 }
 
 /* ---- Datasets ---- */
@@ -126,10 +115,8 @@ static Dataset *encode_texts(const Data *data, const char *path, const char *con
 
 static Dataset *encode_part(const Data *data, const char *path, const Part *part) {
     TENSOR_SCOPE;
-    const Problem *p = &data->problem;
     Tensor *targets = targets_of(part);
-    if (p->goal == GOAL_VALUE && targets != TENSOR_NONE)
-        targets = tensor_float(tensor_div(tensor_sub(targets, p->target_mean), p->target_std));
+    if (targets != TENSOR_NONE) targets = rows_scale_targets(&data->problem, targets);
     int64_t count = count_of(part);
     AUTO_FREE const char **texts = new_array(count + 1, sizeof *texts);
     for (int64_t i = 0; texts && i < count; i++) texts[i] = text_of(part, i);
@@ -148,17 +135,10 @@ static Exhibit exhibit(const Data *data, const Dataset *dataset, int64_t index, 
 /* ---- Fitting to the training rows ---- */
 
 static TableEncoding *new_labels(const Config *config, const Part *part) {
-    const Value *target = &config->data_target, *classes = &config->data_classes;
-    if (!target->is_set)
-        return MISUSE("name the column to predict as data.target; %s has %s",
-                      config->data_path.text, table_column_list(part->table));
-    if (table_find_column(part->table, target->text) == part->column)
+    const Value *target = &config->data_target;
+    if (target->is_set && table_find_column(part->table, target->text) == part->column)
         return MISUSE("%s: data.target and data.text name the same column", target->where);
-    AUTO_FREE const char **names = new_array(classes->name_count + 1, sizeof *names);
-    if (!names) return NULL;
-    for (int i = 0; i < classes->name_count; i++) names[i] = classes->names[i];
-    return table_encoding_new(part->table, target->text, .classes = classes->is_set ? names : NULL,
-                              .task = rows_task(config));
+    return rows_encoding(config, part->table, NULL);
 }
 
 static Tokenizer *characters_of(const Part *part) {

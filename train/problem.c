@@ -1,13 +1,11 @@
 /* A problem, and task.json, in which a run keeps it. */
-#include <jansson.h>
-
 #include "train/data.h"
 
 enum { VERSION = 1 };
 
 static const char *const goals[] = {"class", "value", "next-token"};
 
-static void free_classes(Problem *problem) {
+void problem_free(Problem *problem) {
     for (char **name = problem->class_names; name && *name; name++) free(*name);
     free(problem->class_names);
 }
@@ -18,8 +16,8 @@ bool problem_set_classes(Problem *problem, const char *const *names, int64_t cou
     if (!(named.class_names = new_array(count + 1, sizeof(char *)))) return false;
     for (int64_t i = 0; i < count; i++)
         if (!names[i] || !(named.class_names[i] = format_text("%s", names[i])))
-            return free_classes(&named), false;
-    free_classes(problem);
+            return problem_free(&named), false;
+    problem_free(problem);
     *problem = named;
     return true;
 }
@@ -29,12 +27,7 @@ void data_free(Data *data) {
     dataset_free(data->val);
     if (data->kind && data->kind->free) data->kind->free(data);
     tokenizer_free(data->tokenizer);
-    free_classes(&data->problem);
-}
-
-static bool write_json(FILE *file, void *json) {
-    return (json_dumpf(json, file, JSON_INDENT(2)) == 0 && fputc('\n', file) > 0) || ferror(file) ||
-           FAIL("out of memory");
+    problem_free(&data->problem);
 }
 
 bool problem_save(const Problem *p, const char *folder) {
@@ -50,9 +43,7 @@ bool problem_save(const Problem *p, const char *folder) {
                   goals[p->goal], "sample", sample, "vocabulary", (json_int_t)p->vocabulary,
                   "pad_id", (json_int_t)p->pad_id, "outputs", (json_int_t)p->outputs, "target_mean",
                   p->target_mean, "target_std", p->target_std, "classes", classes);
-    return done && json
-               ? taper_replace_file(taper_format("%s/" PROBLEM_FILE, folder), write_json, json)
-               : (bool)FAIL("out of memory");
+    return save_json(taper_format("%s/" PROBLEM_FILE, folder), done ? json : NULL, JSON_INDENT(2));
 }
 
 static bool read_problem(Problem *p, json_t *json) {
@@ -81,11 +72,6 @@ static bool read_problem(Problem *p, json_t *json) {
 
 bool problem_load(Problem *problem, const char *folder) {
     const char *path = taper_format("%s/" PROBLEM_FILE, folder);
-    if (!path) return false;
-    json_error_t error;
-    json_auto_t *json = json_load_file(path, 0, &error);
-    if (!json) return FAIL("cannot read %s: %s", path, error.text);
-    if (json_integer_value(json_object_get(json, "version")) > VERSION)
-        return FAIL("%s was written by a later version of taper", path);
-    return read_problem(problem, json) || FAIL("cannot read %s: it is damaged", path);
+    json_auto_t *json = load_json(path, VERSION);
+    return json && (read_problem(problem, json) || FAIL("cannot read %s: it is damaged", path));
 }

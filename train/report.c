@@ -1,7 +1,7 @@
 /* taper report, and the layout of its pages. */
 #include "train/report.h"
 
-#include "train/commands.h"
+#include "train/options.h"
 #include "train/report_record.h"
 
 typedef struct {
@@ -248,28 +248,14 @@ bool report_write(const char *const *folders, int count, const char *path) {
     return ok;
 }
 
-/* The number of folders; 0 on failure. */
-static int parse(const Arguments *arguments, const char **folders, const char **out) {
-    int count = 0;
-    for (int i = 0; i < arguments->count; i++) {
-        const char *word = arguments->words[i];
-        if (!strcmp(word, "--out")) *out = ++i < arguments->count ? arguments->words[i] : "";
-        else if (!strncmp(word, "--out=", 6)) *out = word + 6;
-        else if (*word != '-') folders[count++] = word;
-        else return taper_set_error("unknown option \"%s\"; there is only --out FILE", word), 0;
-    }
-    if (*out && !**out) return taper_set_error("--out needs the name of a file"), 0;
-    if (count == 0) taper_set_error("usage: taper report RUN ... [--out FILE]");
-    return count;
-}
-
-int command_report(const Arguments *arguments) {
-    TENSOR_SCOPE;
-    AUTO_FREE const char **folders = new_array(arguments->count, sizeof *folders);
-    if (!folders) return EXIT_FAILURE;
+int command_report(const Arguments *given) {
+    Arguments arguments = *given;
     const char *out = NULL;
-    int count = parse(arguments, folders, &out);
-    if (count == 0) return EXIT_USAGE;
+    if (!take_options(&arguments, (Option[]){{"--out", .text = &out}, {0}})) return EXIT_USAGE;
+    const char *const *folders = (const char *const *)arguments.words;
+    int count = arguments.count;
+    if (count == 0) return (void)FAIL("usage: taper report RUN ... [--out FILE]"), EXIT_USAGE;
+    if (out && !*out) return (void)FAIL("--out needs the name of a file"), EXIT_USAGE;
     if (!out && count > 1) out = REPORT_FILE;
     if (!out) {
         const char *slash = strrchr(*folders, '/');

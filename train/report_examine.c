@@ -56,11 +56,6 @@ static json_t *add_array(json_t *object, const char *key) {
     return set(object, key, json_array()) ? json_object_get(object, key) : NULL;
 }
 
-static bool write_json(FILE *file, void *json) {
-    return (!json_dumpf(json, file, JSON_REAL_PRECISION(9)) && fputc('\n', file) != EOF) ||
-           ferror(file) || FAIL("out of memory");
-}
-
 /* ---- Pictures ---- */
 
 static Tensor *thumbnail(Tensor *picture) {
@@ -275,13 +270,10 @@ bool report_examine(const Task *task, const char *folder) {
     TENSOR_SCOPE;
     NO_GRAD;
     json_auto_t *findings = json_object();
-    bool was_training = module_is_training(task->model);
     module_eval(task->model);
-    bool ok = set(findings, "version", json_integer(FINDINGS_VERSION)) &&
-              (task->data.problem.goal == GOAL_NEXT_TOKEN
-                   ? add_texts(findings, task)
-                   : !task->val || add_validation(findings, task, folder));
-    if (was_training) module_train(task->model);
-    return ok &&
-           taper_replace_file(taper_format("%s/" FINDINGS_FILE, folder), write_json, findings);
+    return set(findings, "version", json_integer(FINDINGS_VERSION)) &&
+           (task->data.problem.goal == GOAL_NEXT_TOKEN
+                ? add_texts(findings, task)
+                : !task->val || add_validation(findings, task, folder)) &&
+           save_json(taper_format("%s/" FINDINGS_FILE, folder), findings, JSON_REAL_PRECISION(9));
 }

@@ -146,7 +146,7 @@ bool record_read(Record *record, const char *folder) {
         for (int metric = 0; metric < METRICS; metric++) record->latest[split][metric] = NAN;
     if (!(record->settings = json_object())) return FAIL("out of memory");
     /* A C program's run has no config, and one that has only begun has no metrics. */
-    return read_part(record, "config.yaml", false, read_settings) &&
+    return read_part(record, CONFIG_FILE, false, read_settings) &&
            read_part(record, "metrics.jsonl", !json_object_size(record->settings), read_metrics) &&
            read_part(record, FINDINGS_FILE, false, read_findings);
 }

@@ -2,7 +2,6 @@
 #ifndef TAPER_TRAIN_REPORT_RECORD_H
 #define TAPER_TRAIN_REPORT_RECORD_H
 
-#include <jansson.h>
 #include <math.h>
 
 #include "train/report.h"

@@ -31,9 +31,9 @@ bool run_check_folder(const char *folder, bool resumes) {
         return FAIL("%s is not empty, and a run never overwrites another; add --resume to go on "
                     "with it, or choose another train.out",
                     folder);
-    Data old = {0};
-    bool is_run = problem_load(&old.problem, folder);
-    data_free(&old);
+    Problem old = {0};
+    bool is_run = problem_load(&old, folder);
+    problem_free(&old);
     return is_run || FAIL("%s holds no run to resume: %s", folder, taper_error());
 }
 
@@ -77,8 +77,8 @@ bool run_begin(const char *folder, const Config *config, const Task *task) {
 /* These change how long a run is, where it is, or how it is watched. */
 #define FREE_KEYS                                                                                  \
     "data.path, data.val_path, data.workers, optimizer.shard, train.epochs, train.steps, "         \
-    "train.patience, "                                                                             \
-    "train.device, train.threads, train.log_every, train.eval_every, train.save_every, train.out"
+    "train.patience, train.device, train.threads, train.log_every, train.eval_every, "             \
+    "train.save_every, train.out"
 
 bool run_has_begun(const char *folder) {
     return folder_has(folder, CHECKPOINT_FILE) || folder_has(folder, WEIGHTS_FILE) ||

@@ -1,7 +1,5 @@
 #include "train/source.h"
 
-#include <jansson.h>
-
 #include "train/config_read.h"
 #include "train/model.h"
 
@@ -81,7 +79,7 @@ bool source_open(ModelSource *s, const char *place) {
 
 void source_free(ModelSource *source) {
     config_free(&source->config);
-    data_free(&(Data){.problem = source->problem});
+    problem_free(&source->problem);
 }
 
 /* ---- Loading ---- */

@@ -14,10 +14,10 @@ typedef struct {
     const char *place;
     bool is_run;
     bool is_published; /* It has a config.json, which a run of a published architecture has too. */
-    Config config; /* A run's. Of any other, the defaults and the names of the model and its kind of
-                      data. */
-    Problem
-        problem; /* What it was trained for. It has no outputs if it has no head that we can use. */
+    /* A run's. Of any other, the defaults and the names of the model and its kind of data. */
+    Config config;
+    /* What it was trained for. It has no outputs if it has no head that we can use. */
+    Problem problem;
 } ModelSource;
 
 /* Declares an empty source that is freed when its block ends. */

@@ -73,7 +73,6 @@ static int fit(const Arguments *arguments, const Config *config, Task *task, Tra
         folder_has(folder, REPORT_FILE))
         return printf("The run in %s finished after %" PRId64 " steps.\n", folder, result.steps),
                EXIT_SUCCESS;
-    module_eval(task->model);
     if (!task_validate_alone(task, config) || !report_examine(task, folder) ||
         !report_write(&folder, 1, taper_format("%s/" REPORT_FILE, folder)))
         return (void)FAIL("the model is trained and saved in %s, but its report failed: %s", folder,

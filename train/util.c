@@ -1,7 +1,6 @@
 #include "train/util.h"
 
 #include <ctype.h>
-#include <jansson.h>
 #include <stdarg.h>
 #include <time.h>
 #include <unistd.h>
@@ -37,6 +36,22 @@ static bool write_text(FILE *file, void *text) { return fputs(text, file), true;
 
 bool save_text(const char *path, const char *text) {
     return text && taper_replace_file(path, write_text, (void *)text);
+}
+
+bool save_json(const char *path, const json_t *json, size_t flags) {
+    AUTO_FREE char *text = json_dumps(json, flags);
+    AUTO_FREE char *ended = text ? format_text("%s\n", text) : FAIL("out of memory");
+    return save_text(path, ended);
+}
+
+json_t *load_json(const char *path, int version) {
+    if (!path) return NULL;
+    json_error_t error;
+    json_auto_t *json = json_load_file(path, 0, &error);
+    if (!json) return FAIL("cannot read %s: %s", path, error.text);
+    long long found = json_integer_value(json_object_get(json, "version"));
+    if (found <= version) return json_incref(json);
+    return FAIL("%s has version %lld, and so needs a later version of taper", path, found);
 }
 
 void print_shell_word(FILE *file, const char *word) {

@@ -3,6 +3,7 @@
 #define TAPER_TRAIN_UTIL_H
 
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,10 @@ double seconds_now(void);
 bool folder_has(const char *folder, const char *name);
 /* Replaces a file atomically. */
 bool save_text(const char *path, const char *text);
+/* The same for JSON, with jansson's flags. A `json` of NULL is one that memory ran out for. */
+bool save_json(const char *path, const json_t *json, size_t flags);
+/* Reads JSON that the caller frees, unless its "version" is later than that. */
+json_t *load_json(const char *path, int version);
 /* Prints a word so that a shell would read it back as it is. */
 void print_shell_word(FILE *file, const char *word);
 /* Prints text as a JSON string. Text that is not UTF-8 is taken as Latin-1. */

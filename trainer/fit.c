@@ -169,7 +169,7 @@ static bool take_stock(Run *run) {
 /* Dropout must differ between ranks, but a checkpoint has only the first one's generator. So those
  * of the others follow from the place in the epoch. */
 static void seed_own_rank(const Run *run) {
-    if (ranks_is_first(&run->options)) return;
+    if (ranks_is_leader(&run->options)) return;
     DataLoaderState at = dataloader_get_state(run->train);
     uint64_t part = (uint64_t)at.position * distributed_get_world_size() + distributed_get_rank();
     taper_manual_seed(at.seed - part); /* The loader's own seeds count upward. */
@@ -326,7 +326,7 @@ TrainingResult(trainer_fit)(Module *model, Optimizer *optimizer, DataLoader *loa
         loader,
         o,
         trainer_epoch_steps(loader, &o),
-        .writes = o.out && ranks_is_first(&o),
+        .writes = o.out && ranks_is_leader(&o),
         .state = {.total_steps = steps, .accumulate = o.accumulate, .val = none, .best = none},
         .stepper = stepper,
         .logs = {.folder = o.out},

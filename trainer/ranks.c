@@ -6,11 +6,11 @@ bool ranks_resolve(const char *caller, TrainerOptions *o, const DataLoader *load
     if (loader) o->distributed = dataloader_is_distributed(loader);
     int size = o->distributed ? distributed_get_world_size() : 1;
     o->distributed = size > 1;
-    o->quiet |= !ranks_is_first(o);
+    o->quiet |= !ranks_is_leader(o);
     return size > 0;
 }
 
-bool ranks_is_first(const TrainerOptions *o) {
+bool ranks_is_leader(const TrainerOptions *o) {
     return !o->distributed || distributed_get_rank() == 0;
 }
 

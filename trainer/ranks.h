@@ -8,8 +8,8 @@
 /* Leaves `.distributed` set if the work is shared by several ranks, which a loader, unless NULL,
  * decides. All but the first rank become `.quiet`. */
 bool ranks_resolve(const char *caller, TrainerOptions *options, const DataLoader *loader);
-/* Whether this process is the one that writes. */
-bool ranks_is_first(const TrainerOptions *options);
+/* Whether this process is the one that writes and prints: the first rank, or the only one. */
+bool ranks_is_leader(const TrainerOptions *options);
 /* Whether all have succeeded. */
 bool ranks_all_succeed(const TrainerOptions *options, bool succeeded);
 /* Replaces each number with the largest that any rank has for it. */
