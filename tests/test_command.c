@@ -177,6 +177,13 @@ TEST(the_small_commands_answer) {
     EXPECT(number_in(line, "ms") > 0);
 }
 
+TEST(completion_offers_the_options_of_each_usage) {
+    Result result = succeeded(
+        run("taper --help | sed -n 's/^  taper \\([a-z]*\\) .*\\(--[a-z-]*\\).*/:\\1:.*\\2/p' | "
+            "while read -r option; do taper --completion | grep -- \"$option\" || exit; done"));
+    EXPECT_MENTIONS(result.out, "--resume", "--best", "--prompt", "--out");
+}
+
 TEST(the_manual_lists_the_keys_that_there_are) {
     char *keys = strstr(succeeded(run("taper train --help")).out, "Keys:\n");
     EXPECT(keys && strstr(keys, "optimizer.lr"));

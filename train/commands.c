@@ -28,6 +28,7 @@ const Command commands[] = {
      command_predict, 2, INT_MAX, false},
     {"generate", "MODEL --prompt TEXT [OPTION ...]", "write text with a language model",
      MODEL_HELP "The prompt and what follows it stream to standard output.\n\n"
+                "  --prompt TEXT     what the text starts with\n"
                 "  --max-tokens N    the most tokens to add; by default 200\n"
                 "  --temperature T   0 takes the likeliest token; by default 0.8\n"
                 "  --top-k N         draw from the N likeliest tokens only\n"
@@ -35,7 +36,8 @@ const Command commands[] = {
                 "  --seed N          give the same text each time\n\n" DEVICE_HELP BEST_HELP,
      command_generate, 1, INT_MAX, false},
     {"report", "RUN ... [--out FILE]", "write report.html; several runs are compared",
-     "One run's page goes into its folder, and that of several into the working directory.\n",
+     "One run's page goes into its folder, and that of several into the working directory.\n\n"
+     "  --out FILE    write the page there instead\n",
      command_report, 1, INT_MAX, false},
     {"recipes", "[NAME]", "list the built-in configs, or print one to edit",
      "To start a config of your own: taper recipes fashion-cnn > my.yaml\n", command_recipes, 0, 1,

@@ -67,7 +67,7 @@ const Key *config_find_key(const char *name, const char *where) {
         if (is_among(name, config_keys[i].full_name)) return &config_keys[i];
     if (config_is_section(name))
         return FAIL("%s: %s is a section, which holds keys such as %s", where, name,
-                    strcmp(name, "train") ? "name" : "epochs");
+                    strcasecmp(name, "train") ? "name" : "epochs");
     return FAIL("%s: unknown key \"%s\"; did you mean %s?", where, name, suggest(name));
 }
 

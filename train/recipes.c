@@ -29,6 +29,6 @@ int command_recipes(const Arguments *arguments) {
         return recipe ? EXIT_SUCCESS : EXIT_USAGE;
     }
     for (int i = 0; i < recipe_count; i++)
-        printf("%-14s %s\n", recipes[i].name, recipe_summary(&recipes[i]) ?: "");
+        printf("%-15s %s\n", recipes[i].name, recipe_summary(&recipes[i]) ?: "");
     return EXIT_SUCCESS;
 }
