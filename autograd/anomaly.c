@@ -44,8 +44,8 @@ bool anomaly_check_values(const char *op, const Tensor *result, TensorList input
 }
 
 bool anomaly_check(const char *op, const Tensor *result, TensorList inputs) {
-    const char *composite = error_take_blame(NULL); /* Only asks which one is running. */
-    return (composite && strcmp(composite, op) != 0) || anomaly_check_values(op, result, inputs);
+    bool is_a_part = strcmp(error_blamed(op), op) != 0;
+    return is_a_part || anomaly_check_values(op, result, inputs);
 }
 
 bool anomaly_check_gradient(const char *caller, const Node *node, int input, const Tensor *grad) {

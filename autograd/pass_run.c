@@ -162,7 +162,7 @@ static bool run_function(const Pass *pass, const Step *step) {
 
 static bool run_node(const Pass *pass, const Step *step) {
     TENSOR_SCOPE;
-    PROFILE_DERIVATIVE(step->node->operation ? step->node->operation->name : NULL);
+    PROFILE_DERIVATIVE(step->node->operation->name);
     if (!pass_check_unspent(pass, step->node)) return false; /* A callback may have run a pass. */
     switch (step->node->kind) {
     case NODE_RESULT: return run_result(pass, step);

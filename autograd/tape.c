@@ -152,24 +152,14 @@ Node *joint_node_for(const Operation *operation, int result_count, const Call *c
     return joint;
 }
 
-static bool set_origins(const Operation *operation, TensorList results, const Call *call) {
+static bool set_origins(const Operation *operation, TensorList views, const Call *call) {
     if (!is_recording(call->inputs, call->count)) return true;
-    Node *joint = joint_node_for(operation, results.count, call);
+    Node *joint = joint_node_for(operation, views.count, call);
     bool ok = joint;
-    for (int i = 0; ok && i < results.count; i++) {
-        Tensor *result = results.items[i];
-        if (dtype_kind(result->dtype) >= KIND_FLOAT)
-            ok = history_set_node(result, node_new_result(joint, i, result));
-    }
+    for (int i = 0; ok && i < views.count; i++)
+        ok = history_set_node(views.items[i], node_new_result(joint, i, views.items[i]));
     node_release(joint);
     return ok;
-}
-
-TensorList record_results(const Operation *operation, TensorList results, const Call *call) {
-    if (!list_present(operation->name, results)) return LIST_FAILED;
-    for (int i = 0; detects_anomalies && i < results.count; i++)
-        if (!anomaly_check(operation->name, results.items[i], inputs_of(call))) return LIST_FAILED;
-    return set_origins(operation, results, call) ? results : LIST_FAILED;
 }
 
 TensorList record_views(const Operation *operation, const Layout *layouts, int count,

@@ -48,24 +48,11 @@ Tensor *record_alias(const Operation *operation, Tensor *view, const Call *call)
 Tensor *record_write(const Operation *operation, Tensor *target, const Call *call);
 #define RECORD_WRITE(operation, target, ...) record_write(operation, target, &(Call){__VA_ARGS__})
 
-/* record, for an op with several results. Its derivative is called once for each input, however
- * many results there are, and finds their gradients in `b->grads`, where at least one is not
- * TENSOR_NONE. It may read inputs, but not OUTPUT. To unbind, say:
- *
- *     static Tensor *unbind_backward(const Backward *b, int input) {
- *         ... stack b->grads, with zeros for each TENSOR_NONE ...
- *     }
- *     return RECORD_VIEWS(&unbind_op, row_layouts, row_count, INPUTS(x), STATE(dim));
- *
- * Returns `results`, or a failed list. */
-TensorList record_results(const Operation *operation, TensorList results, const Call *call);
-#define RECORD_RESULTS(operation, results, ...)                                                    \
-    record_results(operation, results, &(Call){__VA_ARGS__})
-/* The same for views of the first input, one for each layout. The list lives with the scope. */
+/* record_view, for several layouts. The derivative is called once, however many views there are,
+ * and finds their gradients in `b->grads`, where at least one is not TENSOR_NONE. It cannot read
+ * OUTPUT. The list lives with the scope. */
 TensorList record_views(const Operation *operation, const Layout *layouts, int count,
                         const Call *call);
-#define RECORD_VIEWS(operation, layouts, count, ...)                                               \
-    record_views(operation, layouts, count, &(Call){__VA_ARGS__})
 
 /* Starts an op that is made of other ops, and so needs no derivative of its own. It opens a scope,
  * turns autocast off, and failures within it name this function. */

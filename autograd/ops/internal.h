@@ -64,7 +64,5 @@ Tensor *select_view(const char *caller, Tensor *x, int dim, int64_t index);
 /* Reshapes an op's result before anyone else has seen it. The outcome does not count as a view, so
  * writing it in place stays cheap. */
 Tensor *reshape_result(Tensor *result, Shape shape);
-/* The same for any layout that has the elements in their row-major order. */
-Tensor *relayout_result(Tensor *result, Layout layout);
 
 #endif

@@ -1,7 +1,6 @@
 /* Interpolation: a filter for each spatial dimension. */
 #include "autograd/ops/interpolate.h"
 
-#include "autograd/checks.h"
 #include "autograd/ops/resample.h"
 
 DEFINE_DEFAULTS(InterpolateOptions, taper_interpolate_options)

@@ -6,7 +6,6 @@
 #include <taper/activations.h>
 #include <taper/layers.h>
 
-#include "autograd/ops/matrix.h"
 #include "engine/memory.h"
 #include "engine/recurrence.h"
 
@@ -61,7 +60,7 @@ static TensorList composed_sweep(Sweep sweep, Tensor *const *in) {
         outputs[time] = h = composed_cell(sweep.kind, steps.items[time], product, h, &c);
     }
     Tensor *results[] = {tensor_stack((TensorList){steps.count, outputs}, 0), c};
-    return (tensor_list)(results, sweep.kind == CELL_LSTM ? 2 : 1);
+    return tensor_list(results, sweep.kind == CELL_LSTM ? 2 : 1);
 }
 
 static TensorList composed_backward(AutogradContext *context, Tensor *const *saved,
@@ -80,7 +79,7 @@ static TensorList composed_backward(AutogradContext *context, Tensor *const *sav
                       ((TensorList){count, wanted}), .grad_outputs = grads, .create_graph = true);
     for (int i = SWEEP_INPUTS - 1; i >= 0; i--)
         results[i] = in[i] == saved[i] ? TENSOR_NONE : tensor_list_at(found, --count);
-    return (tensor_list)(results, SWEEP_INPUTS);
+    return tensor_list(results, SWEEP_INPUTS);
 }
 
 /* ---- Fused ---- */
@@ -188,7 +187,7 @@ static TensorList sweep_backward(AutogradContext *context, TensorList grads) {
                      : is_known                             ? results[BIAS_IH]
                                                             : input_gradient(&r, saved, i);
     }
-    return (tensor_list)(results, SWEEP_INPUTS);
+    return tensor_list(results, SWEEP_INPUTS);
 }
 
 TensorList recurrent_sweep(const char *caller, CellKind kind, bool is_reversed, TensorList inputs) {

@@ -47,15 +47,11 @@ Tensor *tensor_view(Tensor *x, Shape shape) {
     return RECORD_VIEW(&view_op, &layout, INPUTS(x));
 }
 
-Tensor *relayout_result(Tensor *result, Layout layout) {
-    return RECORD(&reshape_op, tensor_alias(result, &layout), INPUTS(result));
-}
-
 Tensor *reshape_result(Tensor *result, Shape shape) {
     if (!result || shapes_match(&result->shape, &shape)) return result;
     Layout layout;
-    return layout_reshape(&result->layout, &shape, &layout) ? relayout_result(result, layout)
-                                                            : tensor_reshape(result, shape);
+    if (!layout_reshape(&result->layout, &shape, &layout)) return tensor_reshape(result, shape);
+    return RECORD(&reshape_op, tensor_alias(result, &layout), INPUTS(result));
 }
 
 Tensor *tensor_reshape(Tensor *x, Shape shape) {

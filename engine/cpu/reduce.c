@@ -4,7 +4,6 @@
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/kernels.h"
 #include "engine/pool.h"
-#include "engine/scope.h"
 
 enum { ENOUGH_BLOCKS = 64, LONGEST_FOLD = 8 * CHUNK };
 

@@ -8,7 +8,6 @@
 #include "engine/cpu/cpu.h"
 #include "engine/cpu/kernels.h"
 #include "engine/pool.h"
-#include "engine/scope.h"
 
 enum { TILE = 4096, WIDE = 16 };
 

@@ -43,7 +43,8 @@ static Transformed sized(int64_t rows, int64_t channels) {
 
 static bool allocate(const char *caller, Transformed *t, int64_t copies, DType dtype) {
     Tensor *memory = tensor_new(caller, SHAPE(copies, POINTS, t->stride), dtype, DEVICE_CPU);
-    return memory && ((t->data = data_of(memory)) || t->stride == 0);
+    if (memory) t->data = data_of(memory);
+    return memory;
 }
 
 /* ---- Running blocks. There is scratch for each thread, which a block borrows. ---- */
@@ -67,9 +68,8 @@ static void run_block(void *context, int64_t block, int64_t end) {
     WinogradScratch own = job->scratch;
     Transformed *parts[] = {&own.patches, &own.second, &own.sums};
     for (int i = 0; i < TAPER_LENGTH(parts); i++)
-        if (parts[i]->data)
-            parts[i]->data =
-                (char *)parts[i]->data + copy * POINTS * parts[i]->stride * dtype_size(job->dtype);
+        parts[i]->data =
+            (char *)parts[i]->data + copy * POINTS * parts[i]->stride * dtype_size(job->dtype);
     job->task(job->problem, &own, block);
     job->is_lent[copy] = false;
 }

@@ -2,7 +2,6 @@
 #ifndef TAPER_KERNELS_MATH_INTEGER_H
 #define TAPER_KERNELS_MATH_INTEGER_H
 
-#define ELEMENT_IS_INTEGER 1
 #define ELEMENT_SIZE 8
 
 static inline Element element_of(double value) {
