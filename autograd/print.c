@@ -93,7 +93,7 @@ static void note_width(Printer *p, Scalar value, int part) {
 /* ---- Layout ---- */
 
 static Scalar value_at(const Printer *p, int64_t offset) {
-    return scalar_load(p->x->dtype, (char *)data_of(p->x) + offset * dtype_size(p->x->dtype));
+    return scalar_load(p->x->dtype, element_at(p->x, offset));
 }
 
 /* The items along a dimension: its positions or, in a summary, both its edges with -1 between. */

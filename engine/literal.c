@@ -107,7 +107,7 @@ Tensor *literal_parse(const char *caller, const char *literal, DType dtype) {
         x = tensor_new(caller, shape_slice(&p.shape, 0, p.shape.ndim), dtype, DEVICE_CPU);
     }
     for (size_t i = 0; x && i < p.values.count; i++)
-        scalar_store(dtype, (char *)data_of(x) + i * dtype_size(dtype), p.values.items[i]);
+        scalar_store(dtype, element_at(x, (int64_t)i), p.values.items[i]);
     free(p.values.items);
     return x;
 }

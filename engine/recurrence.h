@@ -28,7 +28,7 @@ static inline int64_t recurrence_time(const Recurrence *r, int64_t done) {
 }
 
 static inline void *data_at_time(const Tensor *x, int64_t time) {
-    return x ? (char *)data_of(x) + time * x->stride[0] * dtype_size(x->dtype) : NULL;
+    return x ? element_at(x, time * x->stride[0]) : NULL;
 }
 
 static inline CellStep recurrence_step(const Recurrence *r, int64_t time) {

@@ -57,6 +57,10 @@ static inline Tensor tensor_borrow(const Tensor *x, Layout layout) {
 static inline void *data_of(const Tensor *x) {
     return x->storage->data + x->offset * dtype_size(x->dtype);
 }
+/* The element that lies `offset` places after the first. */
+static inline void *element_at(const Tensor *x, int64_t offset) {
+    return (char *)data_of(x) + offset * dtype_size(x->dtype);
+}
 static inline Device device_of(const Tensor *x) { return x->storage->device; }
 static inline const Backend *backend_of(const Tensor *x) { return x->storage->backend; }
 static inline int64_t numel_of(const Tensor *x) { return shape_numel(&x->shape); }

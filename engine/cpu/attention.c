@@ -39,10 +39,10 @@ static void do_queries(void *context, int64_t begin, int64_t end) {
 }
 
 static void clear_rows(const Tensor *x, int64_t batch, int64_t head, int64_t begin, int64_t end) {
-    int64_t size = dtype_size(x->dtype), start = batch * x->stride[0] + head * x->stride[1];
+    int64_t start = batch * x->stride[0] + head * x->stride[1];
     for (int64_t row = begin; row < end && x->shape.size[3] > 0; row++)
-        memset((char *)data_of(x) + (start + row * x->stride[2]) * size, 0,
-               x->shape.size[3] * size);
+        memset(element_at(x, start + row * x->stride[2]), 0,
+               x->shape.size[3] * dtype_size(x->dtype));
 }
 
 /* Each part of a head's keys has one owner, who takes all the queries that see it. */
@@ -101,7 +101,7 @@ static bool recompute_output(const char *caller, Job job) {
 static const Tensor *staged(const char *caller, const Tensor *x, bool is_result) {
     if (is_result) return staged_output(caller, x);
     bool is_ready = x->dtype == dtype_for_compute(x->dtype) && x->stride[3] == 1;
-    return is_ready ? x : staged_input(caller, x, layout_contiguous(&x->shape));
+    return is_ready ? x : staged_contiguous(caller, x);
 }
 
 bool cpu_attention(const char *caller, const Attention *problem) {

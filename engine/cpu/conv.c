@@ -33,16 +33,12 @@ static void pad_images(void *context, int64_t begin, int64_t end) {
     }
 }
 
-static const Tensor *channels_last(const char *caller, const Tensor *x) {
-    return staged_input(caller, x, layout_channels_last(&x->shape));
-}
-
 /* x, channels-last, with a border of zeros. The product then needs no bounds checks. */
 static const Tensor *padded(const char *caller, const Tensor *x, const int64_t before[2],
                             const int64_t after[2]) {
     Shape shape = x->shape;
     for (int axis = 0; axis < 2; axis++) shape.size[2 + axis] += before[axis] + after[axis];
-    x = channels_last(caller, x);
+    x = staged_channels_last(caller, x);
     if (!x || shapes_match(&shape, &x->shape)) return x;
     if (!shape_check(caller, &shape)) return NULL;
 
@@ -116,7 +112,7 @@ static bool compute_output(const char *caller, const Convolution *conv, Tensor *
 static bool compute_weight(const char *caller, const Convolution *conv, Tensor *weight) {
     const Window *w = &conv->window;
     const Tensor *input = padded(caller, conv->tensors[CONV_INPUT], w->padding, w->padding);
-    const Tensor *output = channels_last(caller, conv->tensors[CONV_OUTPUT]);
+    const Tensor *output = staged_channels_last(caller, conv->tensors[CONV_OUTPUT]);
     Layout layout = outputs_last(&weight->shape);
     Tensor *matrix = tensor_new_strided(caller, &layout, weight->dtype, DEVICE_CPU);
     if (!input || !output || !matrix) return false;
@@ -163,8 +159,8 @@ static Phase phase_of(const Window *w, int axis, int64_t phase, int64_t input_si
     return p;
 }
 
-static const void *element(const Tensor *x, int64_t y, int64_t column) {
-    return (char *)data_of(x) + (y * x->stride[2] + column * x->stride[3]) * dtype_size(x->dtype);
+static void *pixel_at(const Tensor *x, int64_t y, int64_t column) {
+    return element_at(x, y * x->stride[2] + column * x->stride[3]);
 }
 
 static bool compute_input(const char *caller, const Convolution *conv, Tensor *input) {
@@ -196,12 +192,11 @@ static bool compute_input(const char *caller, const Convolution *conv, Tensor *i
                 .dtype = input->dtype,
                 .batches = conv->groups,
                 .columns = C,
-                .a = {element(output, before[HEIGHT] + v.first_output,
-                              before[WIDTH] + h.first_output),
+                .a = {pixel_at(output, before[HEIGHT] + v.first_output,
+                               before[WIDTH] + h.first_output),
                       pixels(output, v.positions, h.positions, (int64_t[]){1, 1}), output_taps, O},
-                .b = {element(weight, v.first_tap, h.first_tap), weight_taps, 1, O * C},
-                .c = {(void *)element(input, y, x),
-                      pixels(input, v.positions, h.positions, w->stride), C},
+                .b = {pixel_at(weight, v.first_tap, h.first_tap), weight_taps, 1, O * C},
+                .c = {pixel_at(input, y, x), pixels(input, v.positions, h.positions, w->stride), C},
                 .bias = {conv->bias ? data_of(conv->bias) : NULL, C},
             };
             if (!run_groups(caller, &product)) return false;
@@ -219,9 +214,7 @@ bool cpu_convolution(const char *caller, const Convolution *conv) {
     const Tensor *result = conv->tensors[conv->result];
     if (numel_of(result) == 0) return true;
     Convolution own = *conv;
-    if (own.bias &&
-        !(own.bias = staged_input(caller, own.bias, layout_contiguous(&own.bias->shape))))
-        return false;
+    if (own.bias && !(own.bias = staged_contiguous(caller, own.bias))) return false;
     Tensor *staged = staged_output(caller, result);
     return staged &&
            (winograd_suits(conv) ? winograd_run : passes[conv->result])(caller, &own, staged) &&

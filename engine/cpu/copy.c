@@ -118,8 +118,8 @@ bool cpu_copy(const char *caller, const Iterator *iterator) {
     if (as_transposition(iterator, &t))
         parallel_for(t.rows.numel, round_up(grain_of(t.columns), 16), transpose_rows, &t);
     else
-        parallel_for(iterator->numel, round_up(even_grain(iterator->numel, GRAIN), CACHE_LINE),
-                     copy_runs, (void *)iterator);
+        parallel_for(iterator->numel, elementwise_grain(iterator->numel), copy_runs,
+                     (void *)iterator);
     return true;
 }
 

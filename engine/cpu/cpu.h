@@ -51,6 +51,11 @@ static inline int64_t even_grain(int64_t count, int64_t grain) {
     return clamp_i64(ceil_div(count, blocks), 1, grain);
 }
 
+/* The grain of an elementwise pass. No two of its blocks write to one cache line of an array. */
+static inline int64_t elementwise_grain(int64_t count) {
+    return round_up(even_grain(count, GRAIN), CACHE_LINE);
+}
+
 /* Evenly spaced elements. The stride is in bytes. */
 typedef struct {
     char *data;
@@ -96,6 +101,12 @@ void strip_gather(Strip values, Strip table, Strip positions, int64_t step, int6
 /* x in `layout` and its compute dtype. */
 static inline const Tensor *staged_input(const char *caller, const Tensor *x, Layout layout) {
     return conformed(caller, x, &layout, dtype_for_compute(x->dtype), DEVICE_CPU);
+}
+static inline const Tensor *staged_contiguous(const char *caller, const Tensor *x) {
+    return staged_input(caller, x, layout_contiguous(&x->shape));
+}
+static inline const Tensor *staged_channels_last(const char *caller, const Tensor *x) {
+    return staged_input(caller, x, layout_channels_last(&x->shape));
 }
 
 /* For a kernel that takes a line along `dim` at a time: x or, if it is large and the elements of

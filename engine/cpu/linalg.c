@@ -48,7 +48,7 @@ static void *element_of_batch(const Job *job, const Tensor *x, int64_t position)
     int64_t offset = 0;
     for (int d = job->batch.ndim - 1; d >= 0; position /= job->batch.size[d--])
         offset += position % job->batch.size[d] * x->stride[d];
-    return (char *)data_of(x) + offset * dtype_size(x->dtype);
+    return element_at(x, offset);
 }
 
 static void factor(const Job *job, int64_t position) {

@@ -84,7 +84,7 @@ bool cpu_map(const char *caller, MapOp op, const Iterator *iterator, DType dtype
     Iterator lined_up = *iterator;
     for (int i = 1; i < lined_up.count; i++)
         if (!line_up_input(caller, &lined_up, i)) return false;
-    parallel_for(lined_up.numel, round_up(even_grain(lined_up.numel, GRAIN), CACHE_LINE), map_runs,
+    parallel_for(lined_up.numel, elementwise_grain(lined_up.numel), map_runs,
                  &(Map){&lined_up, op, dtype, alpha});
     return true;
 }

@@ -42,8 +42,7 @@ static bool multiply_real(const char *caller, const Matmul *matmul) {
     m.a = staged_matrix(caller, m.a);
     m.b = staged_matrix(caller, m.b);
     m.out = staged_output(caller, m.out);
-    if (m.bias && !(m.bias = staged_input(caller, m.bias, layout_contiguous(&m.bias->shape))))
-        return false;
+    if (m.bias && !(m.bias = staged_contiguous(caller, m.bias))) return false;
     if (!m.a || !m.b || !m.out) return false;
 
     Product product = as_product(&m);

@@ -23,13 +23,8 @@ typedef struct {
     Tensor *sums;               /* [samples, blocks, 2 * channels], or NULL. */
 } Job;
 
-/* Of a contiguous tensor. */
-static void *element(const Tensor *x, int64_t position) {
-    return (char *)data_of(x) + position * dtype_size(x->dtype);
-}
-
 static void *table_row(const Job *job, int64_t sample, int row) {
-    return element(job->tables, (sample * TABLE_ROWS + row) * job->arrays->plan.channels);
+    return element_at(job->tables, (sample * TABLE_ROWS + row) * job->arrays->plan.channels);
 }
 
 static void run_blocks(void *context, int64_t begin, int64_t end) {
@@ -42,7 +37,7 @@ static void run_blocks(void *context, int64_t begin, int64_t end) {
         NormBlock block = {first, min_i64(first + job->block_rows, (sample + 1) * job->rows),
                            job->tables ? table_row(job, sample, 0) : NULL, NULL};
         if (job->sums)
-            block.sums = memset(element(job->sums, i * sum_count), 0,
+            block.sums = memset(element_at(job->sums, i * sum_count), 0,
                                 sum_count * dtype_size(job->sums->dtype));
         job->kernel(job->arrays, block);
     }

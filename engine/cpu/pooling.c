@@ -7,9 +7,8 @@ static bool run_pooling(const char *caller, Tensor *out, const Tensor *values, c
                         const Window *window, bool reverse) {
     TENSOR_SCOPE;
     const Shape *pooled = reverse ? &values->shape : &out->shape;
-    const Tensor *image = staged_input(caller, x, layout_channels_last(&x->shape));
-    values =
-        values == x ? image : staged_input(caller, values, layout_channels_last(&values->shape));
+    const Tensor *image = staged_channels_last(caller, x);
+    values = values == x ? image : staged_channels_last(caller, values);
     Tensor *staged = staged_output(caller, out);
     if (!image || !values || !staged) return false;
 

@@ -5,7 +5,7 @@
 #include "engine/pool.h"
 
 static void store_at(Tensor *out, int64_t i, Scalar value) {
-    scalar_store(out->dtype, (char *)data_of(out) + i * dtype_size(out->dtype), value);
+    scalar_store(out->dtype, element_at(out, i), value);
 }
 
 /* In [0, 1), with as many bits as the dtype's mantissa. */
@@ -112,7 +112,7 @@ static void fill_dropout(void *context, int64_t begin, int64_t end) {
     for (int64_t first = begin; first < end; first += BATCH) {
         for (uint32_t i = 0; i < BATCH; i++)
             values[i] = dropout_factor(dropout->rule, dropout->seed + first, i);
-        char *out = (char *)data_of(dropout->out) + first * dtype_size(dtype);
+        char *out = element_at(dropout->out, first);
         strip_copy(strip_of(out, dtype), strip_of(values, DTYPE_F64), min_i64(BATCH, end - first));
     }
 }

@@ -85,22 +85,20 @@ static bool run_steps(const char *caller, const Recurrence *r) {
     return true;
 }
 
-static Tensor *staged(const char *caller, const Tensor *x) {
-    return (Tensor *)staged_input(caller, x, layout_contiguous(&x->shape));
-}
-
 bool cpu_recurrence(const char *caller, const Recurrence *problem) {
     TENSOR_SCOPE;
     Recurrence r = *problem;
-    if (!(r.weight = staged(caller, r.weight)) || (r.bias && !(r.bias = staged(caller, r.bias))) ||
-        !(r.gates = staged(caller, r.gates)) || !(r.h = staged(caller, r.h)))
+    if (!(r.weight = staged_contiguous(caller, r.weight)) ||
+        (r.bias && !(r.bias = staged_contiguous(caller, r.bias))) ||
+        !(r.gates = (Tensor *)staged_contiguous(caller, r.gates)) ||
+        !(r.h = (Tensor *)staged_contiguous(caller, r.h)))
         return false;
     if (!r.grad_output)
         return run_steps(caller, &r) && unstage(caller, problem->gates, r.gates) &&
                unstage(caller, problem->h, r.h);
 
     bool is_gru = r.kind == CELL_GRU;
-    r.grad_output = staged(caller, r.grad_output);
+    r.grad_output = staged_contiguous(caller, r.grad_output);
     r.grad_gates = staged_output(caller, r.grad_gates);
     r.grad_products = is_gru ? staged_output(caller, r.grad_products) : r.grad_gates;
     return r.grad_output && r.grad_gates && r.grad_products && run_steps(caller, &r) &&

@@ -12,7 +12,7 @@ enum { EXP_COST = 4 };
 
 /* Of a contiguous tensor whose rows have `width` elements. */
 static void *element(const Tensor *x, int64_t width, int64_t row, int64_t column) {
-    return (char *)data_of(x) + (row * width + column) * dtype_size(x->dtype);
+    return element_at(x, row * width + column);
 }
 
 /* ---- Softmax ---- */
@@ -38,8 +38,7 @@ bool cpu_softmax(const char *caller, Tensor *out, const Tensor *x, bool logarith
     if (numel_of(x) == 0) return true;
     TENSOR_SCOPE;
     int64_t width = x->shape.ndim ? x->shape.size[x->shape.ndim - 1] : 1;
-    Softmax s = {staged_output(caller, out), staged_input(caller, x, layout_contiguous(&x->shape)),
-                 width, logarithm};
+    Softmax s = {staged_output(caller, out), staged_contiguous(caller, x), width, logarithm};
     if (!s.out || !s.x) return false;
     parallel_for(numel_of(x) / width, grain_of(width * EXP_COST), softmax_rows, &s);
     return unstage(caller, out, s.out);
@@ -113,7 +112,7 @@ static int64_t count_targets(const char *caller, const Loss *loss, int64_t rows)
 bool cpu_cross_entropy(const char *caller, Tensor *out, const Tensor *logits, const Tensor *targets,
                        const Tensor *grad, const CrossEntropy *settings) {
     TENSOR_SCOPE;
-    logits = staged_input(caller, logits, layout_contiguous(&logits->shape));
+    logits = staged_contiguous(caller, logits);
     targets = on_host(caller, targets, DTYPE_I64);
     if (!logits || !targets) return false;
     Loss loss = {.logits = logits,

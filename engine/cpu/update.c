@@ -22,9 +22,8 @@ static void update_block(void *context, int64_t begin, int64_t end) {
         const Tensor *grad = pass->updates.items[i].grad;
         const Kernels *kernels = kernels_for(grad->dtype);
         if (pass->squares)
-            kernels->reduce[REDUCE_SUM_SQUARES].fold(
-                &pass->squares[begin / BLOCK],
-                strip_from(strip_of(data_of(grad), grad->dtype), begin - start).data, stop - begin);
+            kernels->reduce[REDUCE_SUM_SQUARES].fold(&pass->squares[begin / BLOCK],
+                                                     element_at(grad, begin - start), stop - begin);
         else kernels->update(&pass->updates, i, begin - start, stop - start);
         begin = stop;
     }

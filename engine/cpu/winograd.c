@@ -168,12 +168,9 @@ static TiledImages tiled(const Tensor *x, int64_t top, int64_t left) {
 bool winograd_run(const char *caller, const Convolution *conv, Tensor *result) {
     const Tensor *x[3], *bias = conv->bias;
     for (ConvRole role = 0; role < TAPER_LENGTH(x); role++) {
-        const Shape *shape = &conv->tensors[role]->shape;
-        x[role] = role == conv->result
-                      ? result
-                      : staged_input(caller, conv->tensors[role],
-                                     role == CONV_WEIGHT ? layout_contiguous(shape)
-                                                         : layout_channels_last(shape));
+        if (role == conv->result) x[role] = result;
+        else if (role == CONV_WEIGHT) x[role] = staged_contiguous(caller, conv->tensors[role]);
+        else x[role] = staged_channels_last(caller, conv->tensors[role]);
         if (!x[role]) return false;
     }
 
