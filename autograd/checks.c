@@ -101,13 +101,13 @@ bool check_alike(const char *caller, const char *a_name, const Tensor *a, const 
                    dtype_name(a->dtype), b_name, dtype_name(b->dtype));
 }
 
-bool check_bias(const char *caller, const Tensor *weight, const Tensor *bias) {
+bool check_bias_for(const char *caller, const Tensor *weight, const Tensor *bias, int64_t outputs) {
     if (bias == TENSOR_NONE) return true;
     if (!PRESENT_IN(caller, bias) || !check_alike(caller, "the weight", weight, "the bias", bias))
         return false;
-    if (bias->shape.ndim == 1 && bias->shape.size[0] == weight->shape.size[0]) return true;
+    if (bias->shape.ndim == 1 && bias->shape.size[0] == outputs) return true;
     return FAIL_IN(caller, "the weight %s needs a bias [%" PRId64 "], but got %s",
-                   SHOW(weight->shape), weight->shape.size[0], SHOW(bias->shape));
+                   SHOW(weight->shape), outputs, SHOW(bias->shape));
 }
 
 /* ---- Writing in place ---- */
@@ -179,6 +179,10 @@ bool check_out(const char *caller, const Tensor *out, Tensor *const *inputs, int
         return FAIL_IN(caller, ".out cannot record gradients, but an argument requires them; leave "
                                "it out, or use NO_GRAD");
     return check_writable(caller, out, inputs, count);
+}
+
+bool check_no_out(const char *caller, const Tensor *out) {
+    return out == TENSOR_NONE || FAIL_IN(caller, "an in-place op takes no .out");
 }
 
 Tensor *deliver(const char *caller, const Tensor *result, Tensor *out) {

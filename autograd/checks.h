@@ -31,8 +31,11 @@ bool check_same_device(const char *caller, const Tensor *a, const Tensor *b);
 /* Whether b, unless it is TENSOR_NONE, has the dtype and device of a. */
 bool check_alike(const char *caller, const char *a_name, const Tensor *a, const char *b_name,
                  const Tensor *b);
-/* Whether `bias` is TENSOR_NONE, or is like `weight` and has an element for each of its rows. */
-bool check_bias(const char *caller, const Tensor *weight, const Tensor *bias);
+/* Whether `bias` is TENSOR_NONE, or is like `weight` and has an element for each of `outputs`. */
+bool check_bias_for(const char *caller, const Tensor *weight, const Tensor *bias, int64_t outputs);
+static inline bool check_bias(const char *caller, const Tensor *weight, const Tensor *bias) {
+    return check_bias_for(caller, weight, bias, weight->shape.size[0]);
+}
 
 /* ---- Writing in place ---- */
 
@@ -48,6 +51,8 @@ Tensor *safe_to_read(const char *caller, Tensor *source, const Tensor *target);
 Tensor *apart_from(const Tensor *target, Tensor *source);
 /* Whether `out` is TENSOR_NONE, or may be the `.out` of an op on `inputs`. */
 bool check_out(const char *caller, const Tensor *out, Tensor *const *inputs, int count);
+/* For an in-place op that shares its options with one that has `.out`. */
+bool check_no_out(const char *caller, const Tensor *out);
 /* Copies a result into `out`, which is resized if it has no elements. Returns `out`. */
 Tensor *deliver(const char *caller, const Tensor *result, Tensor *out);
 

@@ -41,10 +41,7 @@ typedef struct {
 } PartName;
 
 static PartName name_part(const char *tensor_name, int position, const Tensor *x, int64_t part) {
-    Shape index = x->shape;
-    int64_t element = part / (1 + is_complex(x));
-    for (int d = index.ndim; d-- > 0; element /= x->shape.size[d])
-        index.size[d] = element % x->shape.size[d];
+    Shape index = shape_index_of(&x->shape, part / (1 + is_complex(x)));
     const char *which = part % 2 ? "the imaginary part of " : "the real part of ";
     PartName name;
     snprintf(name.text, sizeof name.text, "%s%s %d at %s", is_complex(x) ? which : "", tensor_name,

@@ -68,10 +68,6 @@ Tensor *name_origin(Tensor *result, const char *grad_fn, uint64_t composite_star
 
 /* ---- Views ---- */
 
-Tensor *record_view(const Operation *operation, const Layout *layout, const Call *call) {
-    return record_alias(operation, tensor_alias(call->inputs[0], layout), call);
-}
-
 bool link_to_base(Tensor *view, Tensor *source) {
     History *history = history_ensure(view);
     if (!history) return false;
@@ -93,8 +89,16 @@ static bool mark_as_view(Tensor *view, Tensor *source) {
     return !is_recording(&source, 1) || link_to_base(view, source);
 }
 
-Tensor *record_alias(const Operation *operation, Tensor *view, const Call *call) {
-    return view && mark_as_view(view, call->inputs[0]) ? set_origin(operation, view, call) : NULL;
+Tensor *record_view_as(const Operation *operation, const Layout *layout, DType dtype,
+                       const Call *call) {
+    Tensor *view = tensor_alias(call->inputs[0], layout);
+    if (!view) return NULL;
+    view->dtype = dtype;
+    return mark_as_view(view, call->inputs[0]) ? set_origin(operation, view, call) : NULL;
+}
+
+Tensor *record_view(const Operation *operation, const Layout *layout, const Call *call) {
+    return record_view_as(operation, layout, call->inputs[0]->dtype, call);
 }
 
 bool refresh_node(Tensor *x) {

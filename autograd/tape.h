@@ -41,8 +41,9 @@ Tensor *record(const Operation *operation, Tensor *result, const Call *call);
 /* Returns a view of the first input, with the op as its origin. */
 Tensor *record_view(const Operation *operation, const Layout *layout, const Call *call);
 #define RECORD_VIEW(operation, layout, ...) record_view(operation, layout, &(Call){__VA_ARGS__})
-/* The same for an alias that has been made already, and may have another dtype. */
-Tensor *record_alias(const Operation *operation, Tensor *view, const Call *call);
+/* The same in another dtype, whose elements the layout counts. */
+Tensor *record_view_as(const Operation *operation, const Layout *layout, DType dtype,
+                       const Call *call);
 
 /* record, for an op that has just written `target` in place. */
 Tensor *record_write(const Operation *operation, Tensor *target, const Call *call);
@@ -59,7 +60,7 @@ TensorList record_views(const Operation *operation, const Layout *layouts, int c
 #define COMPOSITE_OP                                                                               \
     TENSOR_SCOPE;                                                                                  \
     PAUSE_AUTOCAST;                                                                                \
-    TAPER_GUARD(const char *, error_restore_blame) = error_take_blame(__func__);                   \
+    TAKE_BLAME;                                                                                    \
     __attribute__((unused)) const uint64_t composite_start = tape_position()
 /* Ends one: lets the result escape, to be printed with PyTorch's `grad_fn` for the whole op. */
 #define COMPOSED(grad_fn, result) tensor_escape(name_origin(result, grad_fn, composite_start))

@@ -27,10 +27,9 @@ static Tensor *laid_out_as_base(const Region *region, const Tensor *like, Tensor
 }
 
 static Tensor *view_of_region(Tensor *x, Region region) {
-    Tensor *view = x ? tensor_alias(x, &region.view) : NULL;
-    if (!view) return NULL;
-    view->dtype = region.view_dtype;
-    return record_alias(&region_view, view, &(Call){INPUTS(x), STATE(region)});
+    if (!x) return NULL;
+    return record_view_as(&region_view, &region.view, region.view_dtype,
+                          &(Call){INPUTS(x), STATE(region)});
 }
 
 /* Adds each element of `grad` at its place in memory, which it may share with others. */

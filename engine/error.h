@@ -22,7 +22,9 @@ const char *error_take_blame(const char *function);
 void error_restore_blame(const char *const *previous);
 /* The function that has taken the blame, or else `caller`. */
 const char *error_blamed(const char *caller);
-#define TAKE_BLAME TAPER_GUARD(const char *, error_restore_blame) = error_take_blame(__func__)
+#define TAKE_BLAME_IN(caller)                                                                      \
+    TAPER_GUARD(const char *, error_restore_blame) = error_take_blame(caller)
+#define TAKE_BLAME TAKE_BLAME_IN(__func__)
 /* Stops this thread's failures from reaching the handler, for code that reports them elsewhere.
  * Returns the previous setting. */
 bool error_mute(bool muted);

@@ -75,6 +75,18 @@ Shape shape_slice(const Shape *shape, int first, int end) {
     return part;
 }
 
+int64_t shape_numel_between(const Shape *shape, int first, int end) {
+    Shape part = shape_slice(shape, first, end);
+    return shape_numel(&part);
+}
+
+Shape shape_index_of(const Shape *shape, int64_t position) {
+    Shape index = *shape;
+    for (int d = shape->ndim - 1; d >= 0; position /= shape->size[d--])
+        index.size[d] = position % shape->size[d];
+    return index;
+}
+
 Shape shape_join(Shape a, Shape b) {
     for (int d = 0; d < b.ndim && a.ndim + d < TENSOR_MAX_DIMS; d++) a.size[a.ndim + d] = b.size[d];
     a.ndim += b.ndim;

@@ -36,6 +36,10 @@ bool shape_broadcast(Shape *shape, const Shape *other);
 bool shape_expands_to(const Shape *from, const Shape *to);
 /* Dimensions `first` up to `end`. */
 Shape shape_slice(const Shape *shape, int first, int end);
+/* The product of their sizes. */
+int64_t shape_numel_between(const Shape *shape, int first, int end);
+/* The index, along each dimension, of the element at a row-major position. */
+Shape shape_index_of(const Shape *shape, int64_t position);
 /* The dimensions of a, then those of b. A result of too many has its ndim, for shape_check to
  * refuse, but not all of its sizes. */
 Shape shape_join(Shape a, Shape b);

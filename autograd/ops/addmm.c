@@ -95,7 +95,7 @@ static Tensor *addr(const Operation *op, Tensor *x, Tensor *a, Tensor *b, Weight
         return COMPOSED_INTO(grad_fn, name(&name##_op, x, a, b, w), options.out);                  \
     }                                                                                              \
     Tensor *(tensor_##name##_)(Tensor * x, Tensor * a, Tensor * b, AddmmOptions options) {         \
-        if (options.out != TENSOR_NONE) return FAIL("an op in place takes no .out");               \
+        if (!check_no_out(__func__, options.out)) return NULL;                                     \
         COMPOSITE_OP;                                                                              \
         Tensor *sum = (tensor_##name)(x, a, b, options);                                           \
         return name_origin(overwrite(__func__, x, sum), grad_fn, composite_start);                 \

@@ -160,8 +160,7 @@ static Tensor *add_term(Tensor *x, Binary op, Tensor *a, Tensor *b, double value
 
 static Tensor *add_term_(const char *caller, Tensor *x, Binary op, Tensor *a, Tensor *b,
                          AddcmulOptions options) {
-    if (options.out != TENSOR_NONE) return FAIL_IN(caller, "an in-place op takes no .out");
-    if (!PRESENT_IN(caller, x, a, b)) return NULL;
+    if (!check_no_out(caller, options.out) || !PRESENT_IN(caller, x, a, b)) return NULL;
     return overwrite(caller, x, add_term(x, op, apart_from(x, a), apart_from(x, b), options.value));
 }
 

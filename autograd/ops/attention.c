@@ -67,7 +67,7 @@ static bool run_kernel(Attention p, Tensor *const *inputs, Tensor *output, const
     }
     Appendix appendix = appendix_of(output);
     Tensor mask;
-    if (inputs[MASK] && inputs[MASK] != TENSOR_NONE) {
+    if (or_null(inputs[MASK])) {
         mask = tensor_borrow(inputs[MASK], layout_expand(&inputs[MASK]->layout,
                                                          &SHAPE(size[0], size[1], size[2], keys)));
         p.mask = &mask;
@@ -111,7 +111,7 @@ static Tensor *summed_to_heads(Tensor *x, int64_t heads) {
 static Tensor *weights_of(Tensor *query, Tensor *key, Tensor *mask, const Settings *s) {
     Tensor *scores = tensor_mul(tensor_matmul(query, tensor_mT(key)), s->scale);
     if (!scores) return NULL;
-    if (mask && mask != TENSOR_NONE)
+    if (or_null(mask))
         scores = mask->dtype == DTYPE_BOOL ? tensor_where(mask, scores, -INFINITY)
                                            : tensor_add(scores, tensor_type_as(mask, scores));
     if (s->is_causal) {

@@ -3,12 +3,6 @@
 
 /* ---- Pairs of real numbers, in the same memory ---- */
 
-static Tensor *retyped_view(const Operation *op, Tensor *x, const Layout *layout, DType dtype) {
-    Tensor *view = tensor_alias(x, layout);
-    if (view) view->dtype = dtype;
-    return record_alias(op, view, &(Call){INPUTS(x)});
-}
-
 static Tensor *view_as_real_backward(const Backward *b, int input) {
     (void)input;
     return tensor_view_as_complex(
@@ -25,7 +19,7 @@ Tensor *tensor_view_as_real(Tensor *x) {
     Layout layout = layout_append(&x->layout, 2, 1);
     for (int d = 0; d < x->shape.ndim; d++) layout.stride[d] *= 2;
     layout.offset *= 2;
-    return retyped_view(&view_as_real_op, x, &layout, dtype_real(x->dtype));
+    return record_view_as(&view_as_real_op, &layout, dtype_real(x->dtype), &(Call){INPUTS(x)});
 }
 
 static Tensor *view_as_complex_backward(const Backward *b, int input) {
@@ -56,7 +50,8 @@ Tensor *tensor_view_as_complex(Tensor *x) {
     if (!is_paired && numel_of(x) > 0)
         return FAIL("the pairs must lie side by side, at even places; use tensor_complex");
     layout.offset /= 2;
-    return retyped_view(&view_as_complex_op, x, &layout, dtype_promote(x->dtype, DTYPE_C64));
+    return record_view_as(&view_as_complex_op, &layout, dtype_promote(x->dtype, DTYPE_C64),
+                          &(Call){INPUTS(x)});
 }
 
 Tensor *tensor_real(Tensor *x) {

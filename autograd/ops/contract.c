@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "autograd/ops/matrix.h"
+#include "autograd/ops/internal.h"
 
 /* ---- Labels and dimensions ---- */
 

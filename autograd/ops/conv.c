@@ -29,10 +29,9 @@ static Tensor *convolve(Geometry geometry, const Shape *shape, Tensor *operands[
     Tensor *result = tensor_new_strided(conv_op.name, &layout, like->dtype, device_of(like));
     if (!result) return NULL;
 
-    const Tensor *bias = operands[CONV_BIAS] == TENSOR_NONE ? NULL : operands[CONV_BIAS];
     Convolution conv = {geometry.result,
                         {operands[0], operands[1], operands[2]},
-                        bias,
+                        or_null(operands[CONV_BIAS]),
                         geometry.window,
                         geometry.groups,
                         activation};
@@ -57,8 +56,8 @@ static const Operation conv_op = {"tensor_conv2d",
                                   {INPUT(1) | INPUT(2), INPUT(0) | INPUT(2), INPUT(0) | INPUT(1)}};
 
 /* A transposed convolution's weight has the input's channels first. */
-static bool check_operands(const char *caller, const Tensor *x, const Tensor *weight,
-                           int64_t groups, int axes, bool is_transposed) {
+static bool check_convolvable(const char *caller, const Tensor *x, const Tensor *weight,
+                              int64_t groups, int axes, bool is_transposed) {
     if (!PRESENT_IN(caller, x, weight)) return false;
     if (weight->shape.ndim != axes + 2)
         return FAIL_IN(caller, "expected a weight [%s / groups, %s], but got %s",
@@ -81,7 +80,7 @@ static bool check_operands(const char *caller, const Tensor *x, const Tensor *we
 
 static Tensor *correlate(const char *caller, Tensor *x, Tensor *weight, int axes,
                          const TensorConv2dOptions *o) {
-    if (!check_operands(caller, x, weight, o->groups, axes, false) ||
+    if (!check_convolvable(caller, x, weight, o->groups, axes, false) ||
         !check_activation(caller, o->activation) || !check_bias(caller, weight, o->bias))
         return NULL;
     Geometry geometry = {CONV_OUTPUT, .groups = o->groups};
@@ -140,7 +139,7 @@ static bool transposed_shape(const char *caller, const Geometry *g, const Tensor
 
 Tensor *(tensor_conv_transpose2d)(Tensor *x, Tensor *weight, TensorConvTranspose2dOptions o) {
     CAST_INPUTS(CAST_LOW, &x, &weight, &o.bias);
-    if (!check_operands(__func__, x, weight, o.groups, 2, true)) return NULL;
+    if (!check_convolvable(__func__, x, weight, o.groups, 2, true)) return NULL;
     Geometry geometry = {CONV_INPUT, .groups = o.groups};
     const Window *w = &geometry.window;
     Shape shape = x->shape;
@@ -153,13 +152,7 @@ Tensor *(tensor_conv_transpose2d)(Tensor *x, Tensor *weight, TensorConvTranspose
         !transposed_shape(__func__, &geometry, weight, extra, &shape))
         return NULL;
     Shape batch = image_batch_shape(shape, 2);
-    if (o.bias != TENSOR_NONE) {
-        if (!PRESENT(o.bias) || !check_alike(__func__, "the weight", weight, "the bias", o.bias))
-            return NULL;
-        if (!shapes_match(&o.bias->shape, &SHAPE(batch.size[1])))
-            return FAIL("the weight %s needs a bias [%" PRId64 "], but got %s", SHOW(weight->shape),
-                        batch.size[1], SHOW(o.bias->shape));
-    }
+    if (!check_bias_for(__func__, weight, o.bias, batch.size[1])) return NULL;
 
     COMPOSITE_OP;
     Tensor *images = as_image_batch(x, 2);

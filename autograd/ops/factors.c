@@ -56,9 +56,7 @@ bool check_factored(const char *caller, LinalgTask task, Factors factors) {
     if (position == count) return true;
 
     int step = steps[position];
-    Shape index = failures->shape;
-    for (int d = index.ndim - 1; d >= 0; position /= failures->shape.size[d--])
-        index.size[d] = position % failures->shape.size[d];
+    Shape index = shape_index_of(&failures->shape, position);
     const char *which = index.ndim > 0 ? "batch element " : "the matrix";
     ShapeText where = index.ndim > 0 ? shape_text(index) : (ShapeText){""};
     if (task == LINALG_LU)

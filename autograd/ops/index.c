@@ -151,10 +151,9 @@ static bool find_positions(Selection *s) {
     }
     s->positions = tensor_new_zeros(s->view, shape, .dtype = DTYPE_I64);
     for (int i = 0; i < s->count; i++) {
-        Shape indexed =
-            shape_slice(&s->view->shape, s->tensors[i].dims.first, s->tensors[i].dims.end);
-        if (!locate(s->caller, s->positions, s->tensors[i].tensor, shape_numel(&indexed)))
-            return false;
+        DimRange dims = s->tensors[i].dims;
+        int64_t size = shape_numel_between(&s->view->shape, dims.first, dims.end);
+        if (!locate(s->caller, s->positions, s->tensors[i].tensor, size)) return false;
     }
     return true;
 }

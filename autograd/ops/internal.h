@@ -4,6 +4,9 @@
 
 #include "autograd/checks.h"
 
+/* Ops take TENSOR_NONE for an absent tensor, and kernels NULL. */
+static inline Tensor *or_null(Tensor *x) { return x == TENSOR_NONE ? NULL : x; }
+
 /* ---- For derivatives ---- */
 
 /* The derivative of a copy or a broadcast, all of which the backward pass undoes by itself. */
@@ -37,6 +40,11 @@ static inline Tensor *widened(Tensor *x) {
 /* A 0-d tensor has the dimension 0 as far as ops along one are concerned. */
 static inline Tensor *at_least_1d(Tensor *x) {
     return x && x->shape.ndim == 0 ? tensor_view(x, SHAPE(1)) : x;
+}
+
+/* tensor_reshape, unless there is nothing to change. */
+static inline Tensor *reshaped(Tensor *x, Shape shape) {
+    return !x || shapes_match(&x->shape, &shape) ? x : tensor_reshape(x, shape);
 }
 
 /* tensor_item_int that can fail, as waiting for a GPU may. */

@@ -1,4 +1,4 @@
-/* What the products, the patterns and the ops of linear algebra share. */
+/* What the products, attention and the ops of linear algebra share. */
 #ifndef TAPER_AUTOGRAD_OPS_MATRIX_H
 #define TAPER_AUTOGRAD_OPS_MATRIX_H
 
@@ -11,11 +11,6 @@ static inline int64_t size_from_end(const Tensor *x, int place) {
 /* All dimensions but the last two. */
 static inline Shape batch_of(const Tensor *x) {
     return shape_slice(&x->shape, 0, x->shape.ndim - 2);
-}
-
-/* tensor_reshape, unless there is nothing to change. */
-static inline Tensor *reshaped(Tensor *x, Shape shape) {
-    return !x || shapes_match(&x->shape, &shape) ? x : tensor_reshape(x, shape);
 }
 
 /* An identity matrix to go with the matrices x. */

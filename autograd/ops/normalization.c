@@ -16,7 +16,6 @@ enum { X, WEIGHT, BIAS, MOMENTS, RESIDUAL };
 
 static const Operation operations[NORM_RMS + 1];
 
-static Tensor *or_null(Tensor *x) { return x == TENSOR_NONE ? NULL : x; }
 static Tensor *or_none(Tensor *x) { return x ? x : TENSOR_NONE; }
 
 /* Channels-last if x is an image like that, and else contiguous. */
@@ -182,12 +181,6 @@ static bool check_has_channels(const char *caller, const Tensor *x) {
            FAIL_IN(caller, "expected an input [N, C, ...], but got %s", SHOW(x->shape));
 }
 
-/* The product of the sizes of dimensions `first` up to `end`. */
-static int64_t count_of(const Tensor *x, int first, int end) {
-    Shape part = shape_slice(&x->shape, first, end);
-    return shape_numel(&part);
-}
-
 static bool check_running(const char *caller, const Tensor *x, const Tensor *mean,
                           const Tensor *variance, bool training) {
     Shape channels = SHAPE(x->shape.size[1]);
@@ -208,7 +201,7 @@ Tensor *(tensor_batch_norm)(Tensor *x, Tensor *running_mean, Tensor *running_var
     if (!check_has_channels(__func__, x) || !check_activation(__func__, options.activation))
         return NULL;
     int64_t channels = x->shape.size[1],
-            positions = x->shape.size[0] * count_of(x, 2, x->shape.ndim);
+            positions = x->shape.size[0] * shape_numel_between(&x->shape, 2, x->shape.ndim);
     if (!check_affine(NORM_BATCH, x, options.weight, options.bias, SHAPE(channels)) ||
         !check_running(__func__, x, running_mean, running_var, options.training) ||
         !check_operand(NORM_BATCH, x, "the residual", options.residual, x->shape) ||
@@ -241,7 +234,7 @@ Tensor *(tensor_group_norm)(Tensor *x, int64_t num_groups, TensorNormalizationOp
     if (numel_of(x) == num_groups)
         return FAIL("the input %s has only one value for each group", SHOW(x->shape));
     if (!check_affine(NORM_GROUP, x, options.weight, options.bias, SHAPE(channels))) return NULL;
-    NormPlan plan = {NORM_GROUP, x->shape.size[0], count_of(x, 2, x->shape.ndim),
+    NormPlan plan = {NORM_GROUP, x->shape.size[0], shape_numel_between(&x->shape, 2, x->shape.ndim),
                      channels,   num_groups,       .eps = options.eps};
     return normalize(
         (Normalization){plan, x, .weight = or_null(options.weight), .bias = or_null(options.bias)});
@@ -260,7 +253,8 @@ static Tensor *normalize_rows(NormKind kind, Tensor *x, Shape shape, Tensor *wei
                        SHOW(shape));
     if (!check_affine(kind, x, weight, bias, shape)) return NULL;
     if (kind == NORM_RMS && isnan(eps)) eps = x->dtype == DTYPE_F64 ? DBL_EPSILON : FLT_EPSILON;
-    NormPlan plan = {kind, count_of(x, 0, first), 1, shape_numel(&shape), 1, .eps = eps};
+    NormPlan plan = {kind,      shape_numel_between(&x->shape, 0, first), 1, shape_numel(&shape), 1,
+                     .eps = eps};
     return normalize((Normalization){plan, x, .weight = or_null(weight), .bias = or_null(bias)});
 }
 

@@ -182,8 +182,9 @@ Tensor *pointwise_call(const char *caller, const Pointwise *op, const PointwiseC
 
     TENSOR_SCOPE;
     if (call->in_place) {
-        if (call->out != TENSOR_NONE) return FAIL_IN(caller, "an in-place op takes no .out");
-        if (!check_writable(caller, call->inputs[0], call->inputs, call->count)) return NULL;
+        if (!check_no_out(caller, call->out) ||
+            !check_writable(caller, call->inputs[0], call->inputs, call->count))
+            return NULL;
         return compute_into(caller, op, *call, &common, call->inputs[0]);
     }
     if (!check_out(caller, call->out, call->inputs, call->count)) return NULL;

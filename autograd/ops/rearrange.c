@@ -1,7 +1,7 @@
 /* The three ops that take a pattern. All go the same way: split the dimensions into axes, reorder
  * those, reduce the ones that go, expand the ones that come, and merge. A step that would change
  * nothing is left out, so the views and the grad_fn are those that einops gives. */
-#include "autograd/ops/matrix.h"
+#include "autograd/ops/internal.h"
 #include "autograd/ops/pattern.h"
 
 typedef Tensor *(*Reducer)(Tensor *x, ReduceOptions options);

@@ -18,8 +18,6 @@ typedef struct {
     bool is_reversed;
 } Sweep;
 
-static Tensor *or_null(Tensor *x) { return x == TENSOR_NONE ? NULL : x; }
-
 static Tensor *zero_state(Tensor *const *in, DType dtype) {
     return tensor_zeros(SHAPE(in[SWEEP_X]->shape.size[1], in[WEIGHT_HH]->shape.size[1]),
                         .dtype = dtype, .device = device_of(in[SWEEP_X]));
@@ -199,7 +197,7 @@ TensorList recurrent_sweep(const char *caller, CellKind kind, bool is_reversed, 
     TENSOR_SCOPE;
     DType low = autocast_dtype;
     PAUSE_AUTOCAST;
-    TAPER_GUARD(const char *, error_restore_blame) = error_take_blame(caller);
+    TAKE_BLAME_IN(caller);
     Tensor *in[SWEEP_INPUTS];
     for (int i = 0; i < SWEEP_INPUTS; i++)
         if (!(in[i] = autocast_input(inputs.items[i], low)) || !check_float(caller, in[SWEEP_X]) ||

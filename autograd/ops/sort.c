@@ -53,7 +53,7 @@ static ValuesIndices sorted(const Ranking *r, int64_t count, bool descending, bo
     return (ValuesIndices){record_gather(values, r->x, elements_along(r->dim), indices), indices};
 }
 
-static ValuesIndices reshaped(ValuesIndices found, Shape shape) {
+static ValuesIndices reshape_pair(ValuesIndices found, Shape shape) {
     return (ValuesIndices){reshape_result(found.values, shape),
                            reshape_result(found.indices, shape)};
 }
@@ -65,7 +65,7 @@ ValuesIndices(tensor_sort)(Tensor *x, SortOptions options) {
     Ranking r;
     if (!find_lines(__func__, x, options.dim, true, &r)) return (ValuesIndices){0};
     ValuesIndices found =
-        reshaped(sorted(&r, r.length, options.descending, options.descending), x->shape);
+        reshape_pair(sorted(&r, r.length, options.descending, options.descending), x->shape);
     return COMPOSED_PAIR("SortBackward0", found.values, found.indices);
 }
 
@@ -87,7 +87,7 @@ ValuesIndices(tensor_topk)(Tensor *x, int64_t k, TopkOptions options) {
     if (!find_lines(__func__, x, options.dim, true, &r) || !check_rank(&r, k, 0))
         return (ValuesIndices){0};
     ValuesIndices found = sorted(&r, k, options.largest, options.largest);
-    if (x->shape.ndim == 0 && k == 1) found = reshaped(found, x->shape);
+    if (x->shape.ndim == 0 && k == 1) found = reshape_pair(found, x->shape);
     return COMPOSED_PAIR("TopkBackward0", found.values, found.indices);
 }
 
@@ -97,7 +97,7 @@ static ValuesIndices extreme(const char *caller, Tensor *x, ArgOptions options, 
     Ranking r;
     if (!find_lines_or_all(caller, x, options, &r) || !check_not_empty(&r))
         return (ValuesIndices){0};
-    return reshaped(sorted(&r, 1, largest, true), r.one_each);
+    return reshape_pair(sorted(&r, 1, largest, true), r.one_each);
 }
 
 ValuesIndices(tensor_max_dim)(Tensor *x, int dim, KeepdimOptions options) {
@@ -130,7 +130,7 @@ Tensor *(tensor_argmin)(Tensor *x, ArgOptions options) {
 /* The element of each line that comes at `ranks` in its order. */
 static ValuesIndices at_ranks(const Ranking *r, ValuesIndices order, Tensor *ranks) {
     DimRange dims = elements_along(r->dim);
-    return reshaped(
+    return reshape_pair(
         (ValuesIndices){gather(order.values, dims, ranks), gather(order.indices, dims, ranks)},
         r->one_each);
 }

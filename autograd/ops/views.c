@@ -83,8 +83,8 @@ Tensor *(tensor_flatten)(Tensor *x, FlattenOptions options) {
     if (first > last) return FAIL(".start_dim %d comes after .end_dim %d", first, last);
     if (x->shape.ndim == 0) return tensor_reshape(x, SHAPE(1));
     if (first == last) return scope_hold(x);
-    Shape merged = shape_slice(&x->shape, first, last + 1);
-    Shape front = shape_join(shape_slice(&x->shape, 0, first), SHAPE(shape_numel(&merged)));
+    int64_t merged = shape_numel_between(&x->shape, first, last + 1);
+    Shape front = shape_join(shape_slice(&x->shape, 0, first), SHAPE(merged));
     return tensor_reshape(x, shape_join(front, shape_slice(&x->shape, last + 1, x->shape.ndim)));
 }
 
