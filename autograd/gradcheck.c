@@ -245,8 +245,8 @@ bool(autograd_gradgradcheck)(TensorFunction function, TensorList inputs, Gradche
     if (!arguments) return false;
     if (!is_recording(outputs.items, outputs.count)) return FAIL("no output requires gradients");
 
-    Generator generator =
-        GENERATOR_INITIALIZER; /* Its own, so that the program's is undisturbed. */
+    /* Its own, so that the program's is undisturbed. */
+    Generator generator = GENERATOR_INITIALIZER;
     generator_manual_seed(&generator, 0);
     memcpy(arguments, inputs.items, inputs.count * sizeof(Tensor *));
     for (int i = 0; i < outputs.count; i++) {

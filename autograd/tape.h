@@ -6,7 +6,6 @@
 #include <inttypes.h>
 
 #include <taper/creation.h>
-
 #include <taper/linalg.h>
 #include <taper/ops.h>
 #include <taper/views.h>

@@ -11,7 +11,7 @@ void *block_new(size_t size);
 /* On any thread, with the size that was asked for. */
 void block_free(void *block, size_t size);
 
-/* The same for blocks of one size, whose number is wanted. */
+/* The same, with a count of those that are alive: for tensors' handles. */
 void *block_new_counted(size_t size);
 void block_free_counted(void *block, size_t size);
 int64_t block_count(void);

@@ -15,7 +15,6 @@ void *memory_zeroed(size_t count, size_t size) {
 char *memory_copy_text(const char *text) { return reported(strdup(text)); }
 
 void *memory_grow(void *items, size_t count, size_t *capacity, size_t item_size) {
-
     size_t larger = count ? 2 * count : 16;
     void *moved = reported(reallocarray(items, larger, item_size));
     if (moved) *capacity = larger;

@@ -109,8 +109,6 @@ static void *work(void *argument) {
     return NULL;
 }
 
-/* ---- Starting and stopping, with `busy` held ---- */
-
 bool thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument) {
     sigset_t blocked, previous;
     sigfillset(&blocked);
@@ -121,6 +119,8 @@ bool thread_start(pthread_t *thread, void *(*run)(void *argument), void *argumen
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return started;
 }
+
+/* ---- Starting and stopping, with `busy` held ---- */
 
 static void start_workers(void) {
     while (pool.started + 1 < taper_get_num_threads()) {

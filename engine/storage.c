@@ -30,13 +30,13 @@ typedef struct {
 typedef struct {
     List classes[CLASS_COUNT], all;
     AllocatorStats stats;
-    size_t peak_live_bytes;
+    size_t peak_live_bytes; /* Unlike the peak in `stats`, it is never reset. */
 } Cache;
 
 enum { PINNED_SLOT = DEVICE_SLOTS, CACHES };
 static Cache caches[CACHES];
-static int
-    holds; /* How many are on. Giving memory back waits for the GPU, which would spoil them. */
+/* How many holds are on. Giving memory back waits for the GPU, which would spoil them. */
+static int holds;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static Cache *cache_for(Device device, const Backend *backend) {

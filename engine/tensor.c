@@ -18,7 +18,6 @@ static Tensor *handle_new(Storage *storage, DType dtype, const Layout *layout) {
     x->is_number = x->is_weakly_held = false;
     x->attachment = NULL;
     x->layout = *layout;
-
     return x;
 }
 

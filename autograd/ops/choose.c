@@ -66,8 +66,7 @@ DEFINE_BINARY(minimum)
 DEFINE_BINARY(fmax)
 DEFINE_BINARY(fmin)
 
-/* ---- clamp. As in PyTorch, a bound that is a number takes all of a tie, and a tensor half. ----
- */
+/* ---- clamp. As in PyTorch, a number as a bound takes all of a tie, and a tensor half. ---- */
 
 static Tensor *clamp_min_backward(const Backward *b, int input) {
     Tensor *x = b->input[0], *min = b->input[1];

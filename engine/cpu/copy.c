@@ -3,8 +3,7 @@
 #include "engine/cpu/kernels.h"
 #include "engine/pool.h"
 
-/* ---- Strips. The switches turn dtypes and sizes into constants: each case is its own loop. ----
- */
+/* ---- Strips. The switches make dtypes and sizes constant: each case is its own loop. ---- */
 
 static ALWAYS_INLINE void cast_pair(DType to_dtype, Strip to, DType from_dtype, Strip from,
                                     int64_t count) {

@@ -66,6 +66,9 @@ static inline bool has_vector_operand(const Product *p) {
            axis_is_plain(&p->c.rows) && !p->a_has_columns;
 }
 
+/* Such a product takes up to this many rows and columns in one call. */
+enum { VECTOR_BLOCK = 1024 };
+
 /* Whether each block copies its part of A, as it does its part of B. That pays if it is read many
  * times, and its lines lie so far apart that they crowd into a few sets of the caches. */
 static inline bool packs_a(const Product *p) {
@@ -73,9 +76,6 @@ static inline bool packs_a(const Product *p) {
     bool is_crowded = along == 1 ? across * size % 4096 == 0 : along * size >= 1024;
     return is_crowded && p->columns >= 128 && !p->a_has_columns;
 }
-
-/* Such a product takes up to this many rows and columns in one call. */
-enum { VECTOR_BLOCK = 1024 };
 
 /* A thread's part of a product: `begin` and `end` of rows, columns and depth. */
 typedef struct {

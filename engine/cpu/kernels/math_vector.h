@@ -36,15 +36,15 @@ DEFINE_MATH_1(sinh)  DEFINE_MATH_1(cosh)
 DEFINE_MATH_1(asinh) DEFINE_MATH_1(acosh) DEFINE_MATH_1(atanh)
 DEFINE_MATH_1(erf)   DEFINE_MATH_1(erfc)
 DEFINE_MATH_2(pow)   DEFINE_MATH_2(atan2) DEFINE_MATH_2(hypot)
-/* clang-format on */
 
 #if ELEMENT_SIZE == 4
-    /* The commonest two are our own, and inline: exp errs by 1.1 ulp, and tanh by 2.3. */
+/* The commonest two are our own, and inline: exp errs by 1.1 ulp, and tanh by 2.3. */
 
-    /* exp(x) = 2^n (1 + rest) */
-    typedef struct {
+/* exp(x) = 2^n (1 + rest) */
+typedef struct {
     Vector n, rest;
 } Exponential;
+/* clang-format on */
 
 static ALWAYS_INLINE Exponential exponential_of(Vector x) {
     const Vector shifter = vector_of(0x1.8p23F); /* Adding it leaves a whole number. */

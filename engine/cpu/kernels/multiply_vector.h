@@ -44,10 +44,8 @@ static ALWAYS_INLINE void add_few_columns(Element *totals, const Element *matrix
                                           int64_t rows, int64_t depth, int64_t depth_stride) {
     for (int64_t i = 0; i < rows; i += LANES) {
         Vector sum = vector_of(0);
-        for (int64_t k = 0; k < depth; k++) {
-
+        for (int64_t k = 0; k < depth; k++)
             sum += vector_of(x[k]) * vector_load(matrix + k * depth_stride + i, rows - i);
-        }
         vector_store(totals + i, vector_load(totals + i, LANES) + sum, LANES);
     }
 }

@@ -32,8 +32,7 @@ typedef struct {
     int64_t a_rows[BLOCK_ROWS], c_rows[BLOCK_ROWS], a_depth[PANEL_DEPTH];
 } Panel;
 
-/* ---- A tile. Its height, its width in vectors and A's neighbours are known when compiling. ----
- */
+/* ---- A tile. Its height, its width in vectors and A's neighbours are constants. ---- */
 
 typedef Vector TileSums[TILE_ROWS][TILE_VECTORS];
 

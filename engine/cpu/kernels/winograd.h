@@ -235,7 +235,6 @@ static void multiply_points(const Transformed *c, const Transformed *a, bool tra
             p.b = (Element *)b->data + i * b->stride + j;
             p.c = (Element *)c->data + i * c->stride + j;
             p.columns = round_up(min_i64(TILE_COLUMNS, columns - j), LANES);
-
             multiply_panel(&p);
         }
     }
