@@ -76,6 +76,18 @@ TEST_EACH(each_allocation_of_a_step_may_fail, three) {
     fail_each_allocation(take_a_step, (int[]){TINY_RESNET18, TINY_LSTM, TINY_GPT2}[_i]);
 }
 
+static double draw_in_place(int dtype, int64_t calls) {
+    TENSOR_SCOPE;
+    taper_manual_seed(0);
+    Tensor *x = tensor_zeros(SHAPE(3), .dtype = (DType)dtype);
+    fault_arm(OUT_OF_MEMORY, calls);
+    bool done = tensor_normal_(x, 1, 2);
+    fault_disarm();
+    return done ? checksum(TENSORS(x)) : NAN;
+}
+
+TEST(each_allocation_of_a_normal_draw_may_fail) { fail_each_allocation(draw_in_place, DTYPE_F16); }
+
 enum { FROM_IDX, FROM_IMAGES, FROM_CSV, FROM_NPY, FROM_TEXT, FROM_LABELLED_TEXTS, SOURCES };
 
 static void write_sources(void) {

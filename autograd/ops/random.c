@@ -165,10 +165,10 @@ Tensor *(tensor_normal_)(Tensor *x, double mean, double std, GeneratorOptions op
     Tensor *centre = tensor_is_complex(x) ? tensor_wrap_complex(__builtin_complex(mean, mean))
                                           : tensor_wrap_float(mean),
            *spread = tensor_wrap_float(std);
-    return spread ? overwrite(__func__, x,
-                              draw_normal_as(__func__, stand_in(__func__, x, DTYPE_AUTO), centre,
-                                             spread, options.generator))
-                  : NULL;
+    if (!centre || !spread) return NULL;
+    return overwrite(__func__, x,
+                     draw_normal_as(__func__, stand_in(__func__, x, DTYPE_AUTO), centre, spread,
+                                    options.generator));
 }
 
 Tensor *(tensor_random_)(Tensor *x, int64_t low, int64_t high, GeneratorOptions options) {
