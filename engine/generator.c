@@ -105,5 +105,5 @@ Generator *generator_new(uint64_t seed) {
 }
 
 void generator_free(Generator *generator) {
-    if (generator != taper_default_generator()) free(generator);
+    if (generator != &process_default && generator != thread_default) free(generator);
 }

@@ -1,4 +1,5 @@
 /* Random numbers. Reference values are PyTorch's for the seed 42. */
+#include "engine/generator.h"
 #include "tests/support.h"
 
 static Tensor *seeded_rand(DType dtype) {
@@ -57,6 +58,16 @@ TEST(a_generator_is_a_stream_of_its_own) {
     EXPECT_CLOSE(tensor_rand(SHAPE(3), .generator = generator), expected, 0);
     EXPECT_CLOSE(tensor_rand(SHAPE(3)), expected, 0);
     generator_free(generator);
+}
+
+TEST(no_default_generator_is_freed) {
+    Generator *shared = taper_default_generator(), *own = generator_new(42);
+    generator_set_default(own); /* As in a loader's thread, or a checkpoint's second run. */
+    generator_free(shared), generator_free(own);
+    Tensor *drawn = tensor_rand(SHAPE(3));
+    generator_set_default(NULL);
+    EXPECT_CLOSE(drawn, seeded_rand(DTYPE_F32), 0);
+    generator_free(own);
 }
 
 TEST(dropout_drops_its_share_independently) {
