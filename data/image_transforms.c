@@ -127,7 +127,7 @@ Transform *(transform_random_vertical_flip)(RandomFlipOptions options) {
 
 static Tensor *resize(void *settings, Tensor *x) {
     const char *caller = "transform_resize";
-    TAPER_GUARD(const char *, error_restore_blame) = error_take_blame(caller);
+    TAKE_BLAME_IN(caller);
     AUTOCAST(DTYPE_AUTO);
     if (!image_check_planes(caller, x)) return NULL;
     InterpolateOptions options = *(const InterpolateOptions *)settings;

@@ -1,7 +1,6 @@
 /* The loader: the order of an epoch, and the making of each batch. */
 #include <inttypes.h>
 #include <string.h>
-#include <time.h>
 
 #include <taper/autograd.h>
 #include <taper/creation.h>
@@ -9,6 +8,7 @@
 
 #include "data/dataset.h"
 #include "data/prefetch.h"
+#include "engine/clock.h"
 #include "engine/generator.h"
 #include "engine/gpus.h"
 #include "engine/memory.h"
@@ -238,12 +238,9 @@ static bool take_batch(DataLoader *loader, Batch *batch) {
 
 bool dataloader_next(DataLoader *loader, Batch *batch) {
     if (!PRESENT(loader, batch)) return false;
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    double start = clock_seconds();
     bool has_batch = take_batch(loader, batch);
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    loader->waited +=
-        (double)(end.tv_sec - start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec);
+    loader->waited += clock_seconds() - start;
     return has_batch;
 }
 

@@ -3,19 +3,13 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "data/paths.h"
+#include "engine/clock.h"
 #include "engine/text.h"
 
 enum { BAR_WIDTH = 20, SMALLEST_WITH_LINES = 10000000 };
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 typedef struct {
     char text[32];
@@ -37,7 +31,7 @@ static int share(int64_t done, int64_t total, int parts) {
 
 /* A line that wrapped could not be drawn over, so the label loses its start to make it fit. */
 static void draw_bar(Meter *m) {
-    m->drawn = now();
+    m->drawn = clock_seconds();
     char bar[BAR_WIDTH + 1] = "", line[160];
     if (m->total > 0) memset(bar, '#', share(m->done, m->total, BAR_WIDTH));
     Amount speed = amount((double)max_i64(m->done - m->first, 0) / (m->drawn - m->began + 1e-3));
@@ -58,7 +52,7 @@ static void begin(Meter *m) {
     m->state = variable_is_on("HF_HUB_DISABLE_PROGRESS_BARS") ? METER_OFF
                : can_draw                                     ? METER_BAR
                                                               : METER_LINES;
-    m->began = now();
+    m->began = clock_seconds();
     m->first = m->done;
     if (m->state != METER_LINES) return;
     if (m->total < 0) fprintf(stderr, "taper: downloading %s\n", m->label);
@@ -69,7 +63,7 @@ void meter_show(Meter *m, int64_t done, int64_t total) {
     int64_t before = m->done;
     m->done = done, m->total = total;
     if (m->state == METER_NEW) begin(m);
-    else if (m->state == METER_BAR && now() - m->drawn >= 0.1) draw_bar(m);
+    else if (m->state == METER_BAR && clock_seconds() - m->drawn >= 0.1) draw_bar(m);
     else if (m->state == METER_LINES && total >= SMALLEST_WITH_LINES &&
              share(done, total, 4) > share(before, total, 4))
         fprintf(stderr, "taper: %d%% of %s\n", 25 * share(done, total, 4), m->label);

@@ -5,8 +5,8 @@
 
 #include <sched.h>
 #include <signal.h>
-#include <time.h>
 
+#include "engine/clock.h"
 #include "engine/cpu_count.h"
 #include "engine/error.h"
 
@@ -73,17 +73,11 @@ static void relax(int64_t spins) {
 #endif
 }
 
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static bool is_idle(const Share *share) { return share->unclaimed == 0 && !pool.stopping; }
 
 static void wait_for_work(const Share *share) {
-    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
-    for (int64_t spins = 1; is_idle(share) && nanoseconds() < deadline; spins++) relax(spins);
+    double deadline = clock_seconds() + 1e-9 * SPIN_NANOSECONDS;
+    for (int64_t spins = 1; is_idle(share) && clock_seconds() < deadline; spins++) relax(spins);
     if (!is_idle(share)) return;
 
     pthread_mutex_lock(&pool.sleep_lock);

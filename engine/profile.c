@@ -6,11 +6,11 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <taper/io.h>
 
+#include "engine/clock.h"
 #include "engine/error.h"
 #include "engine/scope.h"
 #include "engine/text.h"
@@ -45,12 +45,6 @@ static _Thread_local bool is_in_kernel;
 
 /* ---- Recording ---- */
 
-static double now(void) {
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
-}
-
 const char *profile_derivative(const char *op) {
     const char *previous = derivative;
     derivative = op;
@@ -62,7 +56,7 @@ void profile_restore(const char *const *previous) { derivative = *previous; }
 double profile_enter(void) {
     if (!profile.is_on || is_in_kernel) return NAN;
     is_in_kernel = true;
-    return now();
+    return clock_seconds();
 }
 
 /* The name of a user's op may hold anything, and a trace is JSON. */
@@ -86,7 +80,7 @@ static int find_row(const Row *wanted) {
 
 void profile_leave(double start, const char *caller, const char *kernel, double flops) {
     static _Thread_local int thread;
-    double seconds = now() - start;
+    double seconds = clock_seconds() - start;
     if (!thread) thread = gettid();
     is_in_kernel = false;
     Row wanted = {.kernel = kernel};
@@ -107,7 +101,7 @@ void taper_profile_start(void) {
     time_cpu_backend();
     if (!profile.events) profile.events = malloc(MOST_EVENTS * sizeof(Event));
     profile.row_count = profile.event_count = 0;
-    profile.start = now();
+    profile.start = clock_seconds();
     profile.is_on = true;
     pthread_mutex_unlock(&lock);
 }
@@ -156,7 +150,7 @@ static char *write_table(double total) {
 }
 
 const char *(taper_profile_stop)(ProfileOptions options) {
-    double total = now() - profile.start;
+    double total = clock_seconds() - profile.start;
     if (!profile.is_on) return FAIL("no profile is running; call taper_profile_start first");
     profile.is_on = false;
     pthread_mutex_lock(&lock);

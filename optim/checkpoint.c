@@ -171,7 +171,7 @@ static bool load(const char *caller, const char *path, const CheckpointFileOptio
                  NamedTensors *extra) {
     TENSOR_SCOPE;
     const EntryReader *file = &(EntryReader){path, safetensors_load(path), ""};
-    TAPER_GUARD(const char *, error_restore_blame) = error_take_blame(caller);
+    TAKE_BLAME_IN(caller);
     Saved saved = {0};
     /* The model is last, since it changes as soon as it is found to fit. */
     return file->named.tensors.items && get_parts(file, o, &saved) &&

@@ -9,7 +9,7 @@ typedef struct {
     DeviceGraph *graph;
     int warm_ups;
     Slots fields; /* Where the graph reads its batch. */
-    Slots grads;  /* Where it leaves its results, */
+    Slots grads;  /* Where it leaves its results, with the two below. */
     Tensor *loss, *row;
 } Replay;
 

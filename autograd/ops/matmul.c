@@ -87,8 +87,8 @@ static Tensor *product_backward(const Backward *b, int input) {
 
 /* All dimensions but the last as the rows of a matrix. */
 static Tensor *as_rows(Tensor *x) {
-    Shape leading = shape_slice(&x->shape, 0, x->shape.ndim - 1);
-    return reshaped(x, SHAPE(shape_numel(&leading), size_from_end(x, 1)));
+    return reshaped(
+        x, SHAPE(shape_numel_between(&x->shape, 0, x->shape.ndim - 1), size_from_end(x, 1)));
 }
 
 static Tensor *as_batch(Tensor *x, const Shape *batch) {
