@@ -1,6 +1,7 @@
 /* A GPU's memory, copies, loader and graphs. */
 #include <pthread.h>
 
+#include "engine/device.h"
 #include "tests/support.h"
 
 #define GPU DEVICE_CUDA(0)
@@ -236,4 +237,9 @@ TEST_ON_GPU(work_that_waits_cannot_be_captured) {
     EXPECT_REFUSED(device_graph_capture(GPU, reads_a_value, x), "tensor_item: ", "being captured");
     EXPECT_REFUSED(device_graph_capture(DEVICE_CPU, reads_a_value, x), "only a GPU");
     EXPECT_VALUES(tensor_square(x), "4");
+}
+
+TEST_ON_EMULATOR(a_rank_moves_tensors_to_its_own_gpu) {
+    device_set_local_rank(1);
+    EXPECT(device_equal(tensor_device(tensor_cuda(T("1."))), DEVICE_CUDA(1)));
 }

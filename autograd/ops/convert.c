@@ -67,7 +67,7 @@ Tensor *(tensor_cuda)(Tensor *x, CudaOptions options) {
     if (!PRESENT(x)) return NULL;
     Device device = options.device;
     if (device.type == DEVICE_TYPE_AUTO && device.index == 0)
-        device = tensor_is_cuda(x) ? device_of(x) : DEVICE_CUDA(0);
+        device = tensor_is_cuda(x) ? device_of(x) : device_parse("cuda");
     if (device.index >= 0 && device.type != DEVICE_TYPE_CUDA)
         return FAIL(".device must be a CUDA device, but is %s", device_name(device));
     return convert(__func__, x,

@@ -62,7 +62,8 @@ typedef struct {
 #define CudaOptions_DEFAULTS .non_blocking = false
 CudaOptions taper_cuda_options(void);
 
-/* x on `.device`. Left out, that is the GPU that x is on, or the first. */
+/* x on `.device`. Left out, that is the GPU that x is on, or else "cuda": the first, or a rank's
+ * own. */
 Tensor *tensor_cuda(Tensor *x, CudaOptions options);
 /* x on the CPU. */
 Tensor *tensor_cpu(Tensor *x);
