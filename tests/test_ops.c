@@ -1,6 +1,7 @@
 /* The tests that every row of the op table gets. */
 #include "engine/cpu/kernels.h"
 #include "engine/scope.h"
+#include "tests/faults.h"
 #include "tests/op_samples.h"
 
 /* Defines a test that checks each sample of each row. */
@@ -181,6 +182,33 @@ TEST_SAMPLES(passes_on_a_failure) {
     EXPECT_REFUSED(sample.op->call(sample.inputs), "TENSOR_NONE");
 }
 
+/* Forward and backward. False once they make fewer allocations than that. */
+static bool runs_with_a_failed_allocation(Sample sample, int64_t calls) {
+    TENSOR_SCOPE;
+    for (int i = 0; i < sample.count; i++) {
+        Tensor *x = tensor_detach(sample.inputs[i]);
+        sample.inputs[i] = tensor_requires_grad_(x, tensor_is_floating_point(x));
+    }
+    taper_clear_error();
+    fault_arm(OUT_OF_MEMORY, calls);
+    Tensor *y = sample.op->call(sample.inputs);
+    bool is_done =
+        y && (!tensor_requires_grad(y) || tensor_backward(y, .gradient = tensor_ones_like(y)));
+    const char *struck = fault_disarm();
+    if (!is_done && !(struck && taper_error() && strstr(taper_error(), "memory")))
+        fail_at(HERE, "%s, with allocation %ld failing", sample.label, calls);
+    return struck;
+}
+
+/* In 16 bits too, where operands are staged. */
+TEST_SAMPLES(survives_each_failed_allocation) {
+    if (tensor_numel(sample.inputs[0]) > 3 * SMALL) return;
+    for (int64_t calls = 0; runs_with_a_failed_allocation(sample, calls);) calls++;
+    if (!(sample.op->dtypes & BIT(DTYPE_BF16))) return;
+    sample = with_dtype(sample, DTYPE_BF16);
+    for (int64_t calls = 0; runs_with_a_failed_allocation(sample, calls);) calls++;
+}
+
 static void expect_refused(Sample sample) {
     EXPECT_REFUSED(sample.op->call(sample.inputs), text("%s: ", sample.op->name));
 }
@@ -198,6 +226,7 @@ static bool has_row(const char *name) {
 }
 
 TEST(every_public_op_has_a_row) {
+    if (getenv("TAPER_TEST_OP")) return; /* The table then lacks the others. */
     /* tensor_cuda needs a GPU. */
     char *names = run("cd \"$TAPER_ROOT/include/taper\" && sed -n 's/^[A-Z][A-Za-z]* "
                       "\\**\\(tensor_[A-Za-z0-9_]*\\)(.*/\\1/p' $(sed -n 's/#include "
