@@ -5,6 +5,7 @@
 # make test        installs what is missing, and runs the tests
 # make sanitize    the tests again, under AddressSanitizer and UndefinedBehaviorSanitizer
 # make fuzz        libFuzzer on the parsers; `make threads` is ThreadSanitizer; see tests/fuzz/fuzz.mk
+# make coverage    the share of lines outside cuda/ that the tests run
 # make lint        formatting, clang-tidy, warnings as errors; `make format` mends the formatting
 # make parity      compares results with PyTorch's (parity-ops), and pretrained models with those of
 #                  transformers and timm (parity-models); PYTHON= names an interpreter that has them
@@ -19,7 +20,7 @@ OBJCOPY ?= objcopy
 MAKEFLAGS += --no-print-directory
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all api quickstart test run-tests test-install sanitize lint format bench parity clean FORCE
+.PHONY: all api quickstart test run-tests test-install sanitize coverage lint format bench parity clean FORCE
 
 # Builds use every core, but goals such as `make clean test` go one after another.
 ifeq ($(MAKELEVEL),0)
@@ -167,6 +168,12 @@ sanitize:
 	@scripts/packages.sh install build data test
 	@$(MAKE) run-tests BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE_FLAGS)' LOOP_FLAGS=
 
+coverage:
+	@scripts/packages.sh install build data test coverage
+	@rm -f $$(find $(BUILD)/coverage -name '*.gcda' 2>/dev/null)
+	@$(MAKE) run-tests BUILD=$(BUILD)/coverage CFLAGS='-O2 --coverage -fprofile-update=single' CUDA=0
+	gcovr $(BUILD)/coverage/objects --exclude '(tests|$(BUILD))/' --gcov-ignore-parse-errors --fail-under-line 90
+
 # ---- Lint ----
 
 PRODUCT_SOURCES := $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(EXAMPLE_SOURCES)
@@ -187,7 +194,7 @@ lint:
 lint-text:
 	@clang-format --dry-run --Werror $(filter-out $(BUILD)/%,$(C_FILES))
 	scripts/check-includes.sh
-	shellcheck scripts/*.sh packaging/*.sh tests/stored/make.sh .ci/run
+	shellcheck scripts/*.sh packaging/*.sh tests/*.sh tests/stored/make.sh .ci/run
 
 $(LINT_ENV)/bin/mypy:
 	python3 -m venv --clear $(LINT_ENV) && $(LINT_ENV)/bin/pip install -q ruff==0.17.8 mypy==2.5.0

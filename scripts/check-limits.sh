@@ -50,13 +50,12 @@ truncate -s 3G model/tokenizer.json && seq 1000 >text.txt
 refused '256 MiB' train char-gpt data.path=text.txt data.tokenizer=model/tokenizer.json
 
 # grows WHAT MAKER COUNT ARGUMENT...: an epoch on that many, and on ten times as many.
-# It validates once, since a fixed interval would score a larger set more often.
 grows() {
     local count start times=()
     for count in "$3" $((10 * $3)); do
         rm -rf data run && "$2" "$count"
         start=$(milliseconds)
-        "$taper" train "${@:4}" data.path=data train.epochs=1 train.eval_every= train.out=run >log 2>&1 || { cat log && exit 1; }
+        "$taper" train "${@:4}" data.path=data train.epochs=1 train.out=run >log 2>&1 || { cat log && exit 1; }
         times+=($(($(milliseconds) - start)))
     done
     echo "Ten times the $1: ${times[0]} ms, and then ${times[1]} ms"

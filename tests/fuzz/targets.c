@@ -14,6 +14,7 @@ static char folder[] = "/tmp/taper-fuzz-XXXXXX";
 /* Its name's ending may choose the format. */
 static const char *as_file(const char *name, const char *bytes, size_t size) {
     const char *path = taper_format("%s/%s", folder, name);
+    unlink(path); /* ext4 writes a file to the disk at once if it replaces another. */
     FILE *file = fopen(path, "wbe");
     if (!file || fwrite(bytes, 1, size, file) != size || fclose(file) != 0) abort();
     return path;
