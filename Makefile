@@ -238,7 +238,7 @@ TORCH_PYTHON = $(call python_of,$(TORCH_ENV))
 .PHONY: torch-env models-env parity-ops parity-models
 torch-env:
 	@scripts/packages.sh install build data bench
-	@$(MAKE) all $(BUILD)/bench/ops $(BUILD)/bench/peak
+	@$(MAKE) all $(BUILD)/bench/ops $(BUILD)/bench/peak $(BUILD)/bench/ranks
 	@$(if $(PYTHON),,scripts/torch-env.sh "$(CURDIR)/$(TORCH_ENV)")
 
 # timm brings a PyTorch of its own, so it stays out of the environment whose steps are timed.

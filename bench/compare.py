@@ -163,20 +163,8 @@ class Bench:
             print(f"{name:<9}{statistics.median(gains):>21.2f}x{statistics.median(costs):>28.2f}x")
 
     def ranks(self) -> None:
-        two = ["env", "TAPER_NUM_THREADS=1", "mpirun", "--allow-run-as-root", "-n", "2"]
-        print("\nTwo one-thread ranks over one:  a batch each  half each  half, sending nothing")
-        for name in ("cnn", "gpt-mini"):
-            ours, size, table = self.briefly(name), WORKLOADS[name][1], []
-            commands = [
-                (2, [*two, *ours, "--batch", str(2 * size)]),
-                (1, [*two, *ours]),
-                (1, [*two, "-x", "TAPER_DISTRIBUTED=0", *ours, "--batch", str(size // 2)]),
-            ]
-            for _ in self.turns(name):
-                alone = self.on_one_core(ours)
-                table.append([n * alone / self.on_cores(self.cores, c) for n, c in commands])
-            each, half, silent = (statistics.median(column) for column in zip(*table))
-            print(f"{name:<9}{each:>34.2f}x{half:>10.2f}x{silent:>22.2f}x")
+        program = str(Path(self.taper).parent / "bench" / "ranks")
+        print("\n" + run("mpirun", "--allow-run-as-root", "-n", "2", program).output, end="")
 
     def processes(self) -> None:
         heading("eager")
