@@ -32,9 +32,11 @@ fuzz/%: $(BUILD)/fuzzer $(BUILD)/corpus
 THREAD_TESTS := the_pool_runs_each_block_once threads_share_a_module_in_eval_mode a_threads_tensors_and_errors_end_with_it \
     shuffling_is_pytorchs an_epoch_can_be_short_or_abandoned prefetching_changes_no_random_number workers_run_ahead_but_not_far \
     a_failure_arrives_once_and_in_order a_cut_jpeg_is_named_by_a_loaders_thread
+THREAD_SOURCES := $(addprefix tests/,main.c support.c faults.c test_runtime.c test_data.c test_photos.c)
 threads:
 	@scripts/packages.sh install build data test
-	@$(MAKE) $(BUILD)/threads/tests BUILD=$(BUILD)/threads CFLAGS='-O1 -g1 -fsanitize=thread' $(PLAIN_BUILD)
+	@$(MAKE) $(BUILD)/threads/tests BUILD=$(BUILD)/threads CFLAGS='-O0 -g1 -fsanitize=thread' $(PLAIN_BUILD) \
+	    TEST_SOURCES='$(THREAD_SOURCES)'
 	TSAN_OPTIONS=halt_on_error=1 TAPER_NUM_THREADS=4 $(BUILD)/threads/tests $(THREAD_TESTS)
 
 -include $(patsubst %.o,%.d,$(call objects,$(wildcard tests/fuzz/*.c)))
