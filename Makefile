@@ -171,7 +171,8 @@ sanitize:
 coverage:
 	@scripts/packages.sh install build data test coverage
 	@rm -f $$(find $(BUILD)/coverage -name '*.gcda' 2>/dev/null)
-	@$(MAKE) run-tests BUILD=$(BUILD)/coverage CFLAGS='-O2 --coverage -fprofile-update=single' CUDA=0
+	@$(MAKE) run-tests BUILD=$(BUILD)/coverage CFLAGS='-O2 --coverage -fprofile-update=single' \
+	    LDFLAGS=-Wl,--exclude-libs,libgcov.a CUDA=0
 	gcovr $(BUILD)/coverage/objects --exclude '(tests|$(BUILD))/' --gcov-ignore-parse-errors --fail-under-line 90
 
 # ---- Lint ----

@@ -177,6 +177,13 @@ TEST(the_small_commands_answer) {
     EXPECT(number_in(line, "ms") > 0);
 }
 
+TEST(the_small_workloads_of_the_benchmark_run) {
+    EXPECT_MENTIONS(succeeded(run("taper bench mlp lstm gpt-mini mlp-odd gpt-odd resnet-odd "
+                                  "depthwise --seconds 0 --steps 1 --batch 1"))
+                        .out,
+                    "\"lstm\", \"ms\"", "\"depthwise\", \"ms\"");
+}
+
 TEST(completion_offers_the_options_of_each_usage) {
     Result result = succeeded(
         run("taper --help | sed -n 's/^  taper \\([a-z]*\\) .*\\(--[a-z-]*\\).*/:\\1:.*\\2/p' | "

@@ -152,6 +152,17 @@ TEST(each_language_model_learns_and_generates) {
         "one \n");
 }
 
+TEST(the_rarer_layers_are_built_as_written) {
+    write_small_mnist("data", "");
+    write_text("a.yaml",
+               "model: {name: sequential, layers: [conv2d 4, group_norm 2, leaky_relu 0.2, "
+               "avg_pool2d 3 padding=1, gelu, adaptive_avg_pool2d 2, silu, flatten, elu, linear 6, "
+               "layer_norm, tanh, linear 5, sigmoid, linear]}");
+    EXPECT_MENTIONS(succeeded(run("taper check a.yaml " SMALL)).out, "GroupNorm", "LeakyReLU",
+                    "4, 4, 4]", "GELU", "4, 2, 2]", "SiLU", "LayerNorm", "Tanh", "Sigmoid");
+    succeeded(run("taper train a.yaml " SMALL "train.steps=1"));
+}
+
 TEST(layers_may_be_written_in_several_ways) {
     write_small_mnist("data", "");
     write_text("a.yaml", "model:\n  name: sequential\n  layers:\n    - conv2d(4, 5, stride=2)\n    "
