@@ -431,5 +431,8 @@ TEST(a_timm_model_predicts_at_its_test_size_and_is_tuned_at_the_other) {
     module_free(model);
     EXPECT_NEAR(number_after(succeed("taper predict m r/up/1.jpg"), "\"probability\":"), expected,
                 1e-5);
+    succeed("sed -i '1s/^/\xEF\xBB\xBF/' m/config.json"); /* As Notepad saves it. */
+    EXPECT_NEAR(number_after(succeed("taper predict m r/up/1.jpg"), "\"probability\":"), expected,
+                1e-5);
     EXPECT_MENTIONS(run("taper train images data.path=r model.from=m train.steps=1").err, "3x8x8");
 }

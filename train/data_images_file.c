@@ -1,4 +1,5 @@
 /* A run's images.json, which says how its images are prepared. */
+#include <limits.h>
 #include <math.h>
 
 #include "train/data_images.h"
@@ -22,9 +23,10 @@ static const char *filter_of(const ImageSettings *s) {
 /* Puts the settings where timm or transformers looks for them, if the folder has such a model. */
 static bool publish(const ImageSettings *s, const char *folder) {
     enum { PILLOW_BILINEAR = 2, PILLOW_BICUBIC = 3 };
+    if (!folder_has(folder, "config.json")) return true;
     const char *path = taper_format("%s/config.json", folder);
-    json_auto_t *config = path ? json_load_file(path, 0, NULL) : NULL;
-    if (!config) return path;
+    json_auto_t *config = load_json(path, INT_MAX);
+    if (!config) return false;
     json_t *timm = json_object_get(config, "pretrained_cfg");
     json_int_t height = s->size.size[0], width = s->size.size[1], side = s->resize.size[0];
     bool squashes = s->resize.ndim == 2;
@@ -97,8 +99,8 @@ static bool read_own(ImagePreparation *p, const char *path) {
 
 /* Many of timm's models predict better at a larger size than they were trained at, and name it. */
 static bool read_test_size(ImagePreparation *p, const char *path) {
-    if (!path) return false;
-    json_auto_t *config = json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
+    json_auto_t *config = load_json(path, INT_MAX);
+    if (!config) return false;
     double channels, height, width,
         kept = (double)p->settings.size.size[0] / (double)p->settings.resize.size[0];
     if (json_unpack(config, "{s{s[FFF] s?F}}", "pretrained_cfg", "test_input_size", &channels,

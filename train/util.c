@@ -38,16 +38,21 @@ bool save_text(const char *path, const char *text) {
     return text && taper_replace_file(path, write_text, (void *)text);
 }
 
+/* Not json_dumps, which leaves out a key if its buffer cannot grow. */
 bool save_json(const char *path, const json_t *json, size_t flags) {
-    AUTO_FREE char *text = json_dumps(json, flags);
-    AUTO_FREE char *ended = text ? format_text("%s\n", text) : FAIL("out of memory");
-    return save_text(path, ended);
+    size_t size = json_dumpb(json, NULL, 0, flags);
+    AUTO_FREE char *text = size ? calloc(size + 2, 1) : NULL;
+    if (!text || json_dumpb(json, text, size, flags) != size) return FAIL("out of memory");
+    text[size] = '\n';
+    return save_text(path, text);
 }
 
 json_t *load_json(const char *path, int version) {
-    if (!path) return NULL;
+    TENSOR_SCOPE;
+    const char *text = text_load(path);
+    if (!text) return NULL;
     json_error_t error;
-    json_auto_t *json = json_load_file(path, 0, &error);
+    json_auto_t *json = json_loads(text, 0, &error);
     if (!json) return FAIL("cannot read %s: %s", path, error.text);
     long long found = json_integer_value(json_object_get(json, "version"));
     if (found <= version) return json_incref(json);
