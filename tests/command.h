@@ -9,11 +9,12 @@
 /* For a folder "data" from write_small_mnist. */
 #define SMALL "data.path=data data.batch_size=16 "
 
-static inline Result succeeded(Result result) {
+static inline Result succeeded_at(Place place, Result result) {
     if (result.status != 0)
-        fail_at(HERE, "the command ended with %d: %s", result.status, result.err);
+        fail_at(place, "the command ended with %d: %s", result.status, result.err);
     return result;
 }
+#define succeeded(result) succeeded_at(HERE, result)
 
 /* It ends with that status and one line, which holds each of the parts. */
 #define EXPECT_STOPS(command, expected_status, ...)                                                \

@@ -62,7 +62,39 @@ void expect_close_at(Place place, Tensor *actual, Tensor *expected, double toler
                     wanted[i], got[i]);
 }
 
-/* ---- Text and files ---- */
+/* ---- Tensors ---- */
+
+double *values_of(Tensor *x) {
+    double *values =
+        tensor_data(tensor_to(tensor_detach(x), .dtype = DTYPE_F64, .device = DEVICE_CPU,
+                              .memory_format = MEMORY_CONTIGUOUS));
+    EXPECT(values);
+    return values;
+}
+
+Tensor *numbered(Shape shape) {
+    return tensor_view(tensor_arange(0, shape_numel(&shape), 1), shape);
+}
+
+Tensor *as_leaf(Tensor *x) { return tensor_requires_grad_(tensor_detach(x), true); }
+
+Tensor *gradient_of_sum(Tensor *y, Tensor *x) {
+    return tensor_list_at(autograd_grad(TENSORS(tensor_sum(y)), TENSORS(x)), 0);
+}
+
+Tensor *apply_and_free(Transform *transform, Tensor *x) {
+    Tensor *y = transform_apply(transform, x);
+    transform_free(transform);
+    return y;
+}
+
+/* ---- Callbacks ---- */
+
+void count_call(void *counter) { ++*(int *)counter; }
+
+TensorList call_module(TensorList inputs, void *module) { return module_call(module, inputs); }
+
+/* ---- Text, files and programs ---- */
 
 static char *text_from(const char *format, va_list arguments) {
     char *result;
@@ -78,12 +110,17 @@ char *text(const char *format, ...) {
     return result;
 }
 
-double *values_of(Tensor *x) {
-    double *values =
-        tensor_data(tensor_to(tensor_detach(x), .dtype = DTYPE_F64, .device = DEVICE_CPU,
-                              .memory_format = MEMORY_CONTIGUOUS));
-    EXPECT(values);
-    return values;
+char *repeated(const char *part, size_t count) {
+    char *all = scope_allocate(count + 1, strlen(part));
+    EXPECT(all);
+    for (char *end = all; count--;) end = stpcpy(end, part);
+    return all;
+}
+
+int occurrences(const char *whole, const char *part) {
+    int count = 0;
+    for (const char *at = whole; (at = strstr(at, part)); at++) count++;
+    return count;
 }
 
 void write_file(const char *path, const void *data, size_t size) {
@@ -106,6 +143,13 @@ char *read_file(const char *path, size_t *size) {
 }
 
 bool file_exists(const char *path) { return access(path, F_OK) == 0; }
+
+Tensor *saved_tensor(const char *path, const char *name) {
+    Safetensors *file = safetensors_open(path);
+    Tensor *x = safetensors_get_tensor(file, name);
+    safetensors_close(file);
+    return x;
+}
 
 void write_idx(const char *path, Tensor *x) {
     gzFile file = gzopen(path, strstr(path, ".gz") ? "wb" : "wbT");

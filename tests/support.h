@@ -43,6 +43,8 @@ void register_test(const TTest *test, int (*repeats)(void), Needs needs);
  * NULL if it has no such GPUs. */
 extern Controls *emulator;
 
+#define GPU DEVICE_CUDA(0)
+
 #define T(...) tensor_parse(__VA_ARGS__)
 #define LEAF(literal) tensor_parse(literal, .requires_grad = true)
 
@@ -65,6 +67,7 @@ void expect_close_at(Place place, Tensor *actual, Tensor *expected, double toler
 #define EXPECT(...) ((__VA_ARGS__) ? (void)0 : fail_at(HERE, "expected %s", #__VA_ARGS__))
 #define EXPECT_TEXT(actual, expected) expect_text_at(HERE, actual, expected)
 #define EXPECT_REPR(x, expected) EXPECT_TEXT(tensor_repr(x), expected)
+#define EXPECT_SHAPE(shape, ...) EXPECT_TEXT(shape_repr(shape), shape_repr(SHAPE(__VA_ARGS__)))
 #define EXPECT_MENTIONS(text, ...)                                                                 \
     expect_mentions_at(HERE, text, (const char *[]){__VA_ARGS__, NULL})
 #define EXPECT_NEAR(actual, expected, tolerance) expect_near_at(HERE, actual, expected, tolerance)
@@ -86,17 +89,36 @@ void expect_close_at(Place place, Tensor *actual, Tensor *expected, double toler
     } while (0)
 extern _Atomic int reported_errors;
 
+/* ---- Tensors ---- */
+
+/* The elements in row-major order. They live with the scope. */
+double *values_of(Tensor *x);
+/* 0, 1, 2 and so on, as int64. */
+Tensor *numbered(Shape shape);
+/* A new leaf with the memory of x. */
+Tensor *as_leaf(Tensor *x);
+Tensor *gradient_of_sum(Tensor *y, Tensor *x);
+Tensor *apply_and_free(Transform *transform, Tensor *x);
+
+/* ---- Callbacks ---- */
+
+/* Adds 1 to an int. */
+void count_call(void *counter);
+TensorList call_module(TensorList inputs, void *module);
+
 /* ---- Text, files and programs. What these return lives with the scope. ---- */
 
 char *text(const char *format, ...) TAPER_PRINTF(1);
-/* The elements in row-major order. */
-double *values_of(Tensor *x);
+char *repeated(const char *part, size_t count);
+int occurrences(const char *whole, const char *part);
 
 void write_file(const char *path, const void *data, size_t size);
 void write_text(const char *path, const char *content);
 /* With a zero after it. `size` may be NULL. */
 char *read_file(const char *path, size_t *size);
 bool file_exists(const char *path);
+/* One tensor of a safetensors file. */
+Tensor *saved_tensor(const char *path, const char *name);
 /* Writes a uint8 tensor as an idx file, gzipped if the path ends in .gz. */
 void write_idx(const char *path, Tensor *x);
 /* Writes the four files of a small dataset like Fashion-MNIST, which is easy to learn. */

@@ -2,7 +2,6 @@
 #include "engine/cpu/kernels.h"
 #include "tests/support.h"
 
-#define GPU DEVICE_CUDA(0)
 #define ATTEND tensor_scaled_dot_product_attention
 
 typedef struct {
@@ -178,7 +177,7 @@ static Tensor *dropped(Tensor **x) { return ATTEND(x[0], x[0], x[0], .dropout_p 
 static bool record_step(void *user) {
     Tensor **x = user;
     TENSOR_SCOPE;
-    Tensor *grad = tensor_list_at(autograd_grad(TENSORS(tensor_sum(dropped(x))), TENSORS(x[0])), 0);
+    Tensor *grad = gradient_of_sum(dropped(x), x[0]);
     return tensor_copy_(x[1], grad);
 }
 

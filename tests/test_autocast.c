@@ -100,20 +100,16 @@ TEST(the_setting_nests_and_belongs_to_a_thread) {
     EXPECT(autocast_get_dtype() == DTYPE_AUTO);
 }
 
-static Tensor *gradient_of(Tensor *y, Tensor *x) {
-    return tensor_list_at(autograd_grad(TENSORS(tensor_sum(y)), TENSORS(x)), 0);
-}
-
 TEST(gradients_are_those_of_explicit_casts) {
     Tensor *x = tensor_randn(SHAPE(4, 5)), *w = tensor_randn(SHAPE(3, 5), .requires_grad = true);
     Tensor *low = tensor_linear(tensor_bfloat16(x), tensor_bfloat16(w));
-    Tensor *expected = gradient_of(tensor_exp(tensor_float(low)), w);
-    Tensor *full = tensor_linear(x, w), *exact = gradient_of(tensor_linear(x, w), w);
+    Tensor *expected = gradient_of_sum(tensor_exp(tensor_float(low)), w);
+    Tensor *full = tensor_linear(x, w), *exact = gradient_of_sum(tensor_linear(x, w), w);
     AUTOCAST(DTYPE_BF16);
-    Tensor *grad = gradient_of(tensor_exp(tensor_linear(x, w)), w);
+    Tensor *grad = gradient_of_sum(tensor_exp(tensor_linear(x, w)), w);
     EXPECT_DTYPES(DTYPE_F32, grad);
     EXPECT_CLOSE(grad, expected, 0);
-    EXPECT_CLOSE(gradient_of(full, w), exact, 0); /* Backward does not autocast. */
+    EXPECT_CLOSE(gradient_of_sum(full, w), exact, 0); /* Backward does not autocast. */
 }
 
 static TensorList layer(TensorList inputs, void *user) {
@@ -128,7 +124,8 @@ TEST(a_checkpoint_runs_again_under_its_first_setting) {
         plain = tensor_list_at(layer(TENSORS(x), NULL), 0);
         checkpointed = tensor_list_at(autograd_checkpoint(layer, TENSORS(x)), 0);
     }
-    EXPECT_CLOSE(gradient_of(tensor_log(checkpointed), x), gradient_of(tensor_log(plain), x), 0);
+    EXPECT_CLOSE(gradient_of_sum(tensor_log(checkpointed), x),
+                 gradient_of_sum(tensor_log(plain), x), 0);
 }
 
 static TensorList product_sample(void *user, int64_t index) {

@@ -4,10 +4,6 @@
 #include "autograd/history.h"
 #include "tests/support.h"
 
-static Tensor *gradient_of_sum(Tensor *y, Tensor *x) {
-    return tensor_list_at(autograd_grad(TENSORS(tensor_sum(y)), TENSORS(x)), 0);
-}
-
 static void *run_deep_chain(void *unused) {
     Tensor *x = LEAF("0."), *y = tensor_keep(x);
     for (int i = 0; i < 200000; i++) {

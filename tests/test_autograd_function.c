@@ -13,8 +13,6 @@ static Tensor *apply_to(const AutogradFunction *function, Tensor *x) {
     return tensor_list_at(autograd_apply(function, TENSORS(x)), 0);
 }
 
-static void count_call(void *counter) { ++*(int *)counter; }
-
 /* (a, b) gives a * b, exp(a) and where a > b. It saves its inputs and one of its outputs. */
 static TensorList mixed_forward(AutogradContext *context, TensorList inputs) {
     Tensor *a = inputs.items[0], *b = inputs.items[1], *power = tensor_exp(a);

@@ -4,10 +4,6 @@
 #include "engine/cpu/kernels.h"
 #include "tests/support.h"
 
-static Tensor *slopes(Tensor *y, Tensor *x) {
-    return tensor_list_at(autograd_grad(TENSORS(tensor_sum(y)), TENSORS(x)), 0);
-}
-
 /* Whether the generator has drawn nothing since it was given the seed 0. */
 static bool has_drawn_nothing(void) {
     Tensor *next = tensor_rand(SHAPE(4));
@@ -33,7 +29,7 @@ TEST(gelu_and_silu_keep_their_digits_far_into_the_tails) {
             Tensor *error = tensor_abs(tensor_sub(y, exact));
             EXPECT(
                 tensor_item(tensor_all(tensor_le(error, tensor_mul(allowed, tensor_abs(exact))))));
-            EXPECT_CLOSE(slopes(y, x), slopes(exact, wide), 3e-6);
+            EXPECT_CLOSE(gradient_of_sum(y, x), gradient_of_sum(exact, wide), 3e-6);
         }
     }
 }
@@ -44,19 +40,19 @@ TEST(activations_have_finite_gradients_at_large_inputs) {
                            tensor_mish(x), tensor_softplus(x), tensor_hardswish(x)};
     for (int i = 0; i < TAPER_LENGTH(like_relu); i++) {
         EXPECT_VALUES(like_relu[i], "[0, 10000]");
-        EXPECT_VALUES(slopes(like_relu[i], x), "[0, 1]");
+        EXPECT_VALUES(gradient_of_sum(like_relu[i], x), "[0, 1]");
     }
-    EXPECT_VALUES(slopes(tensor_elu(x), x), "[0, 1]");
+    EXPECT_VALUES(gradient_of_sum(tensor_elu(x), x), "[0, 1]");
     EXPECT_VALUES(tensor_logsigmoid(x), "[-10000, 0]");
-    EXPECT_VALUES(slopes(tensor_logsigmoid(x), x), "[1, 0]");
+    EXPECT_VALUES(gradient_of_sum(tensor_logsigmoid(x), x), "[1, 0]");
     for (int which = 0; which < 3; which++) EXPECT(isnan(tensor_item(fused(which, T("nan")))));
 }
 
 TEST(activations_have_pytorchs_gradients_at_their_kinks) {
     Tensor *x = LEAF("[-3., 0, 3, 6]");
-    EXPECT_VALUES(slopes(tensor_relu6(x), x), "[0, 0, 1, 0]");
-    EXPECT_VALUES(slopes(tensor_leaky_relu(x, .negative_slope = -2), x), "[-2, -2, 1, 1]");
-    EXPECT_VALUES(slopes(tensor_hardswish(x), x), "[0, 0.5, 1, 1]");
+    EXPECT_VALUES(gradient_of_sum(tensor_relu6(x), x), "[0, 0, 1, 0]");
+    EXPECT_VALUES(gradient_of_sum(tensor_leaky_relu(x, .negative_slope = -2), x), "[-2, -2, 1, 1]");
+    EXPECT_VALUES(gradient_of_sum(tensor_hardswish(x), x), "[0, 0.5, 1, 1]");
     EXPECT_VALUES(tensor_hardtanh(x, .min_val = -0.5), "[-0.5, 0, 1, 1]");
     EXPECT_REFUSED(tensor_hardtanh(x, .min_val = 2), "tensor_hardtanh", ".min_val is 2");
     EXPECT_REFUSED(tensor_gelu(x, .approximate = 2), "tensor_gelu", "GELU_TANH");
@@ -99,7 +95,8 @@ TEST(an_embedding_sums_repeats_and_spares_its_padding) {
     EXPECT_TEXT(module_repr(layer), "Embedding(4, 2, padding_idx=3)");
     EXPECT_VALUES(tensor_select(weight, 0, 3), "[0, 0]");
     EXPECT_VALUES(
-        slopes(module_forward(layer, T("[[0, 3, 0], [2, 0, 3]]", .dtype = DTYPE_I32)), weight),
+        gradient_of_sum(module_forward(layer, T("[[0, 3, 0], [2, 0, 3]]", .dtype = DTYPE_I32)),
+                        weight),
         "[[3, 3], [0, 0], [1, 1], [0, 0]]");
     EXPECT_REFUSED(module_forward(layer, T("[1, 7]")), "tensor_embedding", "index 7", "size 4");
     EXPECT_REFUSED(module_forward(layer, T("[-1]")), "tensor_embedding", "index -1");
@@ -112,7 +109,8 @@ TEST(an_embedding_sums_repeats_and_spares_its_padding) {
 
 static Tensor *table_gradient(Tensor *ids, Tensor *grad) {
     Tensor *weight = tensor_new_zeros(grad, SHAPE(3, tensor_size(grad, -1)), .requires_grad = true);
-    return slopes(tensor_mul(tensor_embedding(ids, weight, .padding_idx = 1), grad), weight);
+    return gradient_of_sum(tensor_mul(tensor_embedding(ids, weight, .padding_idx = 1), grad),
+                           weight);
 }
 
 TEST_ON_GPU(an_embeddings_gradient_on_a_gpu_has_a_fixed_order) {
@@ -143,7 +141,7 @@ TEST(nll_loss_is_cross_entropy_after_log_softmax) {
         tensor_cross_entropy(x, targets, .weight = weight, .ignore_index = 0), 1e-6);
     Tensor *of_nothing = tensor_nll_loss(x, tensor_full_like(targets, -100));
     EXPECT(isnan(tensor_item(of_nothing)));
-    EXPECT_CLOSE(slopes(of_nothing, x), tensor_zeros_like(x), 0);
+    EXPECT_CLOSE(gradient_of_sum(of_nothing, x), tensor_zeros_like(x), 0);
     EXPECT_REFUSED(tensor_nll_loss(x, tensor_full_like(targets, 3)), "tensor_nll_loss", "index 3");
 }
 
@@ -152,7 +150,7 @@ TEST(losses_are_finite_for_probabilities_of_0_and_1) {
     Tensor *losses =
         tensor_binary_cross_entropy(x, T("[0., 1, 1, 0]"), .reduction = REDUCTION_NONE);
     EXPECT_VALUES(losses, "[0, 0, 100, 100]");
-    EXPECT_CLOSE(slopes(losses, x), T("[0, 0, -1e12, 1e12]"), 1e-6);
+    EXPECT_CLOSE(gradient_of_sum(losses, x), T("[0, 0, -1e12, 1e12]"), 1e-6);
     EXPECT_VALUES(tensor_kl_div(T("[[-3., -1], [-2, -5]]"), T("[[0., 1], [1, 0]]"),
                                 .reduction = REDUCTION_BATCHMEAN),
                   "1.5");

@@ -12,12 +12,6 @@
     "schedule.name=constant train.log_every=1 "
 #define CNN "taper train fashion-cnn " SMALL "train.threads=1 "
 
-static int occurrences(const char *whole, const char *part) {
-    int count = 0;
-    for (const char *at = whole; (at = strstr(at, part)); at++) count++;
-    return count;
-}
-
 static void expect_same_metrics(const char *folder, const char *reference, int lines) {
     char *ours = read_file(text("%s/metrics.jsonl", folder), NULL),
          *theirs = read_file(text("%s/metrics.jsonl", reference), NULL);

@@ -230,13 +230,6 @@ TEST(each_optimizer_and_schedule_lowers_the_loss) {
 
 /* ---- Fine-tuning ---- */
 
-static Tensor *weight_in(const char *run, const char *name) {
-    Safetensors *file = safetensors_open(text("%s/model.safetensors", run));
-    Tensor *weight = safetensors_get_tensor(file, name);
-    safetensors_close(file);
-    return weight;
-}
-
 TEST(fine_tuning_keeps_the_body_and_renews_the_head_for_other_classes) {
     write_table("t.csv", "ant", "bee", 40);
     succeeded(run(TABLE "model.hidden=6 train.steps=30 train.out=old"));
@@ -248,7 +241,8 @@ TEST(fine_tuning_keeps_the_body_and_renews_the_head_for_other_classes) {
             run(TABLE "model.from=old model.freeze=0 data.drop=y train.steps=2 train.out=new"))
             .err,
         "prepared as they were for old", "layer 2 is new", "14 are trained");
-    EXPECT(tensor_equal(weight_in("old", "0.weight"), weight_in("new", "0.weight")));
+    EXPECT(tensor_equal(saved_tensor("old/model.safetensors", "0.weight"),
+                        saved_tensor("new/model.safetensors", "0.weight")));
     EXPECT_STOPS(TABLE "model.from=old model.hidden=7", 2, "model.hidden cannot change");
     EXPECT_MENTIONS(run(TABLE "model.from=old model.freeze=body").err, "model.freeze", "body");
     EXPECT_STOPS("taper train char-gpt data.path=t.csv model.from=old", 2,
@@ -270,8 +264,9 @@ TEST(a_published_folder_predicts_and_is_fine_tuned) {
                                   "train.steps=1 train.out=run"))
                         .err,
                     "fc.weight, fc.bias", "resnet18 from hub");
-    EXPECT(tensor_equal(weight_in("run", "conv1.weight"), module_parameter(model, "conv1.weight")));
-    EXPECT(!tensor_equal(weight_in("run", "layer2.0.conv1.weight"),
+    EXPECT(tensor_equal(saved_tensor("run/model.safetensors", "conv1.weight"),
+                        module_parameter(model, "conv1.weight")));
+    EXPECT(!tensor_equal(saved_tensor("run/model.safetensors", "layer2.0.conv1.weight"),
                          module_parameter(model, "layer2.0.conv1.weight")));
     succeeded(run("rm -r hub && taper predict run \"it's.png\" && taper eval run"));
     module_free(model);

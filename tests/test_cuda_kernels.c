@@ -3,8 +3,6 @@
 #include "engine/compute.h"
 #include "tests/support.h"
 
-#define GPU DEVICE_CUDA(0)
-
 static const DType packed_dtypes[] = {DTYPE_F32, DTYPE_BF16, DTYPE_F16};
 
 /* Every element is equal, or NaN in both. */

@@ -1,8 +1,6 @@
 /* Every row of the op table on a GPU, against the CPU: values, gradients and refusals. */
 #include "tests/op_samples.h"
 
-#define GPU DEVICE_CUDA(0)
-
 static Sample moved(Sample sample, Tensor *(*arrange)(Tensor *x)) {
     for (int i = 0; i < sample.count; i++)
         sample.inputs[i] = arrange(tensor_to(sample.inputs[i], .device = GPU));

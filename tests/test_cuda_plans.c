@@ -15,7 +15,7 @@ static void use_real_cudnn(void) {
 }
 
 static Tensor *leaf(const int64_t *size, int ndim, DType dtype) {
-    return tensor_empty(shape_from(size, ndim), .dtype = dtype, .device = DEVICE_CUDA(0),
+    return tensor_empty(shape_from(size, ndim), .dtype = dtype, .device = GPU,
                         .requires_grad = true);
 }
 

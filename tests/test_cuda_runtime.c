@@ -4,8 +4,6 @@
 #include "engine/device.h"
 #include "tests/support.h"
 
-#define GPU DEVICE_CUDA(0)
-
 static Tensor *counting(int64_t count) { return tensor_arange(0, count, 1, .dtype = DTYPE_F32); }
 
 TEST(without_a_gpu_the_reason_is_given) {

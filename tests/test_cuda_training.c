@@ -1,10 +1,7 @@
 /* Training on a GPU: the optimizers, a program's own loop, and the command. */
-#include <jansson.h>
 #include <sys/stat.h>
 
-#include "tests/support.h"
-
-#define GPU DEVICE_CUDA(0)
+#include "tests/command.h"
 
 /* ---- Optimizers ---- */
 
@@ -225,11 +222,7 @@ TEST_ON_GPU(a_checkpoint_moves_between_devices_and_resumes_exactly) {
     loop_run(whole, 6);
     EXPECT(checkpoint_save("a", PARTS(whole)) && checkpoint_load("a", PARTS(between)) &&
            checkpoint_save("b", PARTS(between)) && checkpoint_load("b", PARTS(resumed)));
-    NamedTensors saved = safetensors_load("a");
-    double steps = NAN;
-    for (int i = 0; i < saved.tensors.count; i++)
-        if (!strcmp(saved.names[i], "optimizer.state.0.step"))
-            steps = tensor_item(saved.tensors.items[i]);
+    double steps = tensor_item(saved_tensor("a", "optimizer.state.0.step"));
     /* Each step that was skipped has halved the scale. */
     EXPECT(steps > 0 && steps < 6 &&
            grad_scaler_get_scale(resumed.scaler) == 0x1p20 / pow(2, 6 - steps));
@@ -248,9 +241,10 @@ TEST_ON_GPU(a_checkpoint_moves_between_devices_and_resumes_exactly) {
 /* ---- The command ---- */
 
 /* Epochs of four batches of 4 and one of 2. */
-#define SMALL "data.path=data data.batch_size=4 data.workers=0 "
-#define CNN "taper train fashion-cnn " SMALL "train.steps=7 train.log_every=1 train.eval_every=7 "
-#define MLP "taper train fashion-mlp " SMALL "model.hidden=8 train.device=cuda "
+#define IN_FOURS "data.path=data data.batch_size=4 data.workers=0 "
+#define CNN                                                                                        \
+    "taper train fashion-cnn " IN_FOURS "train.steps=7 train.log_every=1 train.eval_every=7 "
+#define MLP "taper train fashion-mlp " IN_FOURS "model.hidden=8 train.device=cuda "
 
 static void write_split(const char *name, int64_t count, int64_t side) {
     write_idx(text("data/%s-images-idx3-ubyte", name),
@@ -265,20 +259,13 @@ static void write_data(int64_t side) {
     write_split("t10k", 4, side);
 }
 
-static Result succeeded(Result result) {
-    if (result.status != 0)
-        fail_at(HERE, "the command ended with %d: %s", result.status, result.err);
-    return result;
-}
-
 /* The loss in each of these JSON lines. */
 static Tensor *losses_in(char *lines) {
     double losses[16];
     int count = 0;
     for (char *line; (line = strsep(&lines, "\n")) && *line; count++) {
-        json_auto_t *object = json_loads(line, 0, NULL);
-        EXPECT(count < TAPER_LENGTH(losses) && json_is_number(json_object_get(object, "loss")));
-        losses[count] = json_number_value(json_object_get(object, "loss"));
+        EXPECT(count < TAPER_LENGTH(losses));
+        losses[count] = number_in(line, "loss");
     }
     return tensor_from_data(losses, DTYPE_F64, SHAPE(count));
 }
@@ -323,8 +310,7 @@ static Counters counted_in(const char *precision, int steps, int *shown) {
     Result result = succeeded(run(MLP "train.precision=%s train.steps=%d train.eval_every=1e9 "
                                       "train.log_every=20",
                                   precision, steps));
-    *shown = 0;
-    for (const char *at = result.err; (at = strstr(at, " left\n")); at++) ++*shown;
+    *shown = occurrences(result.err, " left\n");
     return emulator->counted;
 }
 
@@ -359,7 +345,7 @@ TEST_ON_GPU(info_and_bench_use_the_gpus) {
 
 TEST_ON_EMULATOR(the_second_gpu_trains_as_the_first) {
     write_data(4);
-    succeeded(run("taper train fashion-mlp " SMALL "model.hidden=8 train.device=cuda:1 "
+    succeeded(run("taper train fashion-mlp " IN_FOURS "model.hidden=8 train.device=cuda:1 "
                   "train.out=second && " MLP "train.out=first"));
     EXPECT_MENTIONS(read_file("second/config.yaml", NULL), "cuda:1");
     succeeded(run("cmp first/model.safetensors second/model.safetensors"));

@@ -49,6 +49,13 @@ TEST(other_bad_idx_files_are_refused) {
     EXPECT_REFUSED(idx_load("damaged.gz"), "damaged");
 }
 
+TEST(a_long_path_fits_in_a_message) {
+    char *path = "deep";
+    write_file(path, (uint8_t[]){0, 0, 8, 13}, 4);
+    for (int i = 0; i < 1500; i++) path = text("./%s", path);
+    EXPECT_REFUSED(idx_load(path), "13 dimensions");
+}
+
 /* ---- Fashion-MNIST ---- */
 
 TEST(fashion_mnist_is_found_and_scaled) {
@@ -228,11 +235,4 @@ TEST(a_silent_callback_is_not_blamed_for_an_old_failure) {
     EXPECT(!dataset_get(dataset, 0).items);
     EXPECT_MENTIONS(taper_error(), "gave no message");
     dataset_free(dataset);
-}
-
-TEST(a_long_path_fits_in_a_message) {
-    char *path = "deep";
-    write_file(path, (uint8_t[]){0, 0, 8, 13}, 4);
-    for (int i = 0; i < 1500; i++) path = text("./%s", path);
-    EXPECT_REFUSED(idx_load(path), "13 dimensions");
 }

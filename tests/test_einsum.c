@@ -3,10 +3,6 @@
 
 #define ONES(...) tensor_ones(SHAPE(__VA_ARGS__))
 
-static Tensor *counting(Shape shape) {
-    return tensor_reshape(tensor_arange(0, tensor_numel(tensor_empty(shape)), 1), shape);
-}
-
 /* ---- einsum against plain loops ---- */
 
 enum { LETTERS = 6, MAX_OPERANDS = 5 };
@@ -92,7 +88,7 @@ TEST(an_implicit_output_has_the_single_letters_in_order) {
 }
 
 TEST(an_ellipsis_broadcasts_and_may_be_summed) {
-    Tensor *a = counting(SHAPE(2, 1, 3, 4)), *b = counting(SHAPE(5, 4, 2));
+    Tensor *a = numbered(SHAPE(2, 1, 3, 4)), *b = numbered(SHAPE(5, 4, 2));
     EXPECT_CLOSE(tensor_einsum("...ij,...jk", TENSORS(a, b)), tensor_matmul(a, b), 0);
     EXPECT_CLOSE(tensor_einsum("...ij,...jk->ik", TENSORS(a, b)),
                  tensor_sum(tensor_matmul(a, b), .dims = DIMS(0, 1)), 0);
@@ -150,7 +146,7 @@ TEST(a_malformed_equation_is_explained) {
 /* ---- Patterns ---- */
 
 TEST(rearrange_splits_reorders_and_merges) {
-    Tensor *x = counting(SHAPE(2, 3, 4));
+    Tensor *x = numbered(SHAPE(2, 3, 4));
     Tensor *heads = tensor_rearrange(x, "b t (h d) -> b h t d", AXIS("h", 2));
     EXPECT_CLOSE(heads, tensor_transpose(tensor_view(x, SHAPE(2, 3, 2, 2)), 1, 2), 0);
     EXPECT_CLOSE(tensor_rearrange(heads, "b h t d -> b t (h d)"), x, 0);
@@ -173,7 +169,7 @@ TEST(reduce_knows_each_reduction) {
     Tensor *x = T("[0., 2., 3., 4.]");
     for (int i = 0; i < TAPER_LENGTH(cases); i++)
         EXPECT_VALUES(tensor_reduce(x, "(n 2) -> n", cases[i][0]), cases[i][1]);
-    EXPECT_VALUES(tensor_reduce(counting(SHAPE(2, 3, 4)), "b ... -> b 1", "sum"), "[[66], [210]]");
+    EXPECT_VALUES(tensor_reduce(numbered(SHAPE(2, 3, 4)), "b ... -> b 1", "sum"), "[[66], [210]]");
     EXPECT_REFUSED(tensor_reduce(x, "n ->", "median"), "\"median\" is not a reduction", "mean");
 }
 

@@ -90,14 +90,13 @@ TEST_ON_EMULATOR(a_test_reads_the_counters_of_a_program) {
  */
 TEST_ON_EMULATOR(without_the_cache_each_tensor_is_fresh_and_exact) {
     setenv("TAPER_CUDA_DISABLE", "cache", true);
-    Device gpu = DEVICE_CUDA(0);
-    int64_t room = device_memory_stats(gpu).free;
+    int64_t room = device_memory_stats(GPU).free;
     {
         TENSOR_SCOPE;
-        EXPECT_VALUES(tensor_full(SHAPE(3), 7, .dtype = DTYPE_I32, .device = gpu), "[7, 7, 7]");
-        EXPECT(device_memory_stats(gpu).free == room - 12);
+        EXPECT_VALUES(tensor_full(SHAPE(3), 7, .dtype = DTYPE_I32, .device = GPU), "[7, 7, 7]");
+        EXPECT(device_memory_stats(GPU).free == room - 12);
     }
-    EXPECT_VALUES(tensor_empty(SHAPE(3), .dtype = DTYPE_I32, .device = gpu), "[-1, -1, -1]");
+    EXPECT_VALUES(tensor_empty(SHAPE(3), .dtype = DTYPE_I32, .device = GPU), "[-1, -1, -1]");
 }
 
 TEST(other_tests_see_no_gpu) {

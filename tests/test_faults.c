@@ -293,7 +293,7 @@ TEST_EACH(a_fault_at_any_point_leaves_a_run_that_resumes_exactly, three) {
         expect_run_to_recover(calls);
     }
     EXPECT(calls > 20);
-    EXPECT_TEXT(run("ls run | diff - $(ls unbroken > list; echo list)").out, "");
+    EXPECT_TEXT(run("ls run").out, run("ls unbroken").out);
 }
 
 TEST(a_truncated_or_foreign_checkpoint_is_refused_and_left_alone) {

@@ -7,12 +7,6 @@ static Tensor *ramp(Shape shape) {
     return tensor_view(tensor_arange(0.0, (double)tensor_numel(tensor_empty(shape)), 1), shape);
 }
 
-static Tensor *resized(Transform *transform, Tensor *x) {
-    Tensor *y = transform_apply(transform, x);
-    transform_free(transform);
-    return y;
-}
-
 /* ---- Convolution ---- */
 
 TEST(depthwise_convolution_is_one_for_each_channel) {
@@ -96,8 +90,24 @@ TEST(channels_stay_last_both_ways) {
     Tensor *pooled = tensor_adaptive_avg_pool2d(x, SHAPE(1, 1));
     EXPECT_CLOSE(pooled, tensor_mean(x, .dims = DIMS(2, 3), .keepdim = true), 1e-6);
     EXPECT(tensor_view(pooled, SHAPE(2, 32)));
-    Tensor *grad = tensor_list_at(autograd_grad(TENSORS(tensor_sum(pooled)), TENSORS(x)), 0);
+    Tensor *grad = gradient_of_sum(pooled, x);
     EXPECT(tensor_stride(grad, 1) == 1);
+}
+
+TEST(pooling_keeps_its_inputs_layout) {
+    Tensor *x = tensor_rand(SHAPE(2, 3, 4, 4));
+    EXPECT(tensor_view(tensor_max_pool2d(x, 2), SHAPE(2, 12)));
+    EXPECT(tensor_stride(tensor_max_pool2d(tensor_to(x, .memory_format = MEMORY_CHANNELS_LAST), 2),
+                         1) == 1);
+}
+
+TEST(one_images_result_is_no_view) {
+    Tensor *y;
+    {
+        NO_GRAD;
+        y = tensor_max_pool2d(tensor_rand(SHAPE(3, 4, 4)), 2);
+    }
+    EXPECT(tensor_requires_grad(tensor_mul_(y, LEAF("2."))));
 }
 
 /* ---- Interpolation ---- */
@@ -184,38 +194,39 @@ TEST(resized_pixels_are_pillows) {
                                                  .interpolation = i < 2 ? INTERPOLATION_BILINEAR
                                                                         : INTERPOLATION_BICUBIC);
             EXPECT(checksum(transform_apply(resize, tensor_contiguous(x))) == pillows[i]);
-            Tensor *y = resized(resize, x);
+            Tensor *y = apply_and_free(resize, x);
             EXPECT(tensor_dtype(y) == DTYPE_U8 && tensor_stride(y, 0) == 1);
             EXPECT(checksum(y) == pillows[i]);
         }
     }
-    EXPECT_VALUES(resized(transform_resize(SHAPE(1, 4), .interpolation = INTERPOLATION_BICUBIC),
-                          T("[[0, 255]]", .dtype = DTYPE_U8)),
-                  "[[0, 53, 202, 255]]");
+    EXPECT_VALUES(
+        apply_and_free(transform_resize(SHAPE(1, 4), .interpolation = INTERPOLATION_BICUBIC),
+                       T("[[0, 255]]", .dtype = DTYPE_U8)),
+        "[[0, 53, 202, 255]]");
 }
 
 TEST(resizing_takes_any_image) {
     Tensor *batch = ramp(SHAPE(2, 1, 2, 6, 4));
-    EXPECT(shape_equal(tensor_shape(resized(transform_resize(SHAPE(2)), batch)),
+    EXPECT(shape_equal(tensor_shape(apply_and_free(transform_resize(SHAPE(2)), batch)),
                        SHAPE(2, 1, 2, 3, 2)));
-    EXPECT(resized(transform_resize(SHAPE(4)), batch) == batch);
-    EXPECT_REPR(resized(transform_resize(SHAPE(1, 3), .interpolation = INTERPOLATION_NEAREST),
-                        T("[[1000, -7]]")),
-                "tensor([[1000, 1000,   -7]])");
+    EXPECT(apply_and_free(transform_resize(SHAPE(4)), batch) == batch);
+    EXPECT_REPR(
+        apply_and_free(transform_resize(SHAPE(1, 3), .interpolation = INTERPOLATION_NEAREST),
+                       T("[[1000, -7]]")),
+        "tensor([[1000, 1000,   -7]])");
     EXPECT_REFUSED(transform_resize(SHAPE(0)), "transform_resize", "[0]");
     EXPECT_REFUSED(transform_resize(SHAPE(2), .interpolation = INTERPOLATION_LINEAR), "bilinear");
-    EXPECT_REFUSED(resized(transform_resize(SHAPE(2)), ramp(SHAPE(3))), "transform_resize", "[3]");
-    EXPECT_REFUSED(resized(transform_resize(SHAPE(2)), ramp(SHAPE(3, 0))), "no pixels");
+    EXPECT_REFUSED(apply_and_free(transform_resize(SHAPE(2)), ramp(SHAPE(3))), "transform_resize",
+                   "[3]");
+    EXPECT_REFUSED(apply_and_free(transform_resize(SHAPE(2)), ramp(SHAPE(3, 0))), "no pixels");
 }
 
 /* ---- On a GPU ---- */
 
-static Tensor *on_gpu(Tensor *x) { return tensor_to(x, .device = DEVICE_CUDA(0)); }
-
 TEST_ON_GPU(a_gpu_resizes_pixels_as_the_cpu_does) {
     Transform *resize = transform_resize(SHAPE(23), .interpolation = INTERPOLATION_BICUBIC);
     Tensor *x = photo(31, 47), *expected = transform_apply(resize, x);
-    EXPECT_CLOSE(tensor_cpu(resized(resize, on_gpu(x))), expected, 0);
+    EXPECT_CLOSE(tensor_cpu(apply_and_free(resize, tensor_cuda(x))), expected, 0);
 }
 
 TEST_ON_GPU(a_gpu_pools_packs_of_channels_at_any_address) {
@@ -224,7 +235,7 @@ TEST_ON_GPU(a_gpu_pools_packs_of_channels_at_any_address) {
         for (int offset = 0; offset < 2; offset++) {
             for (int i = 0; i < 2; i++) {
                 Tensor *x =
-                    tensor_narrow(i ? on_gpu(flat) : flat, 0, offset, tensor_numel(flat) - 1);
+                    tensor_narrow(i ? tensor_cuda(flat) : flat, 0, offset, tensor_numel(flat) - 1);
                 x = tensor_permute(tensor_view(x, SHAPE(2, 4, 4, 8)), DIMS(0, 3, 1, 2));
                 pooled[i] = tensor_cpu(tensor_adaptive_avg_pool2d(x, SHAPE(2, 1)));
             }
@@ -241,9 +252,9 @@ static bool pool_with_gradient(void *tensors) {
 }
 
 TEST_ON_GPU(resampling_is_replayed_from_a_graph) {
-    Tensor *x = on_gpu(T("[[[0.0, 4, 8]]]")), *grad = tensor_zeros_like(x);
+    Tensor *x = tensor_cuda(T("[[[0.0, 4, 8]]]")), *grad = tensor_zeros_like(x);
     Tensor *io[] = {tensor_requires_grad_(tensor_detach(x), true), grad};
-    DeviceGraph *graph = device_graph_capture(DEVICE_CUDA(0), pool_with_gradient, io);
+    DeviceGraph *graph = device_graph_capture(GPU, pool_with_gradient, io);
     EXPECT(tensor_copy_(x, T("[[[8.0, 4, 0]]]")) && device_graph_replay(graph));
     EXPECT_VALUES(tensor_cpu(grad), "[[[1.75, 1.25, 1]]]");
     device_graph_free(graph);

@@ -2,8 +2,6 @@
 #include "data/dlpack.h"
 #include "tests/support.h"
 
-static void count(void *calls) { ++*(int *)calls; }
-
 /* ---- Blobs ---- */
 
 TEST(a_blob_is_shared_both_ways) {
@@ -45,7 +43,7 @@ TEST(the_deleter_waits_for_views_and_graphs) {
     Tensor *w = LEAF("[1., 1.]"), *view, *loss;
     {
         TENSOR_SCOPE;
-        Tensor *x = tensor_from_blob(data, SHAPE(2), .deleter = count, .user = &calls);
+        Tensor *x = tensor_from_blob(data, SHAPE(2), .deleter = count_call, .user = &calls);
         view = tensor_keep(tensor_select(x, 0, 1));
         loss = tensor_escape(tensor_sum(tensor_mul(w, x)));
     }
@@ -66,7 +64,7 @@ TEST(a_blob_can_be_trained) {
 TEST(a_bad_blob_is_refused_and_given_back) {
     double data[4];
     int calls = 0;
-#define BLOB(...) tensor_from_blob(__VA_ARGS__, .deleter = count, .user = &calls)
+#define BLOB(...) tensor_from_blob(__VA_ARGS__, .deleter = count_call, .user = &calls)
     EXPECT_REFUSED(BLOB(NULL, SHAPE(2)), "tensor_from_blob", "NULL", "[2]");
     EXPECT_REFUSED(BLOB(data, SHAPE(-1)), "negative size");
     EXPECT_REFUSED(BLOB(data, SHAPE(2, 2), .strides = SHAPE(1)), "needs 2 strides");

@@ -13,8 +13,6 @@ static Tensor *random_of(DType dtype, Shape shape) {
     return tensor_type(tensor_add(real, tensor_mul(tensor_randn_like(real), I)), dtype);
 }
 
-static Tensor *leaf(Tensor *x) { return tensor_requires_grad_(tensor_detach(x), true); }
-
 static Tensor *gradient(Tensor *y, Tensor *x) {
     return tensor_list_at(autograd_grad(TENSORS(y), TENSORS(x), .create_graph = true), 0);
 }
@@ -54,8 +52,8 @@ TEST(products_follow_their_definition) {
 }
 
 TEST(complex_products_have_conjugate_gradients) {
-    Tensor *a = leaf(random_of(DTYPE_C128, SHAPE(2, 2, 3)));
-    Tensor *b = leaf(random_of(DTYPE_C128, SHAPE(3, 4)));
+    Tensor *a = as_leaf(random_of(DTYPE_C128, SHAPE(2, 2, 3)));
+    Tensor *b = as_leaf(random_of(DTYPE_C128, SHAPE(3, 4)));
     Tensor *weights = random_of(DTYPE_C128, SHAPE(2, 2, 4));
     Tensor *actual = tensor_sum(tensor_real(tensor_mul(tensor_matmul(a, b), weights)));
     Tensor *expected = tensor_sum(tensor_real(tensor_mul(product_by_definition(a, b), weights)));
@@ -97,7 +95,7 @@ TEST(a_product_is_added_with_its_weights) {
 }
 
 TEST(a_beta_of_zero_ignores_nan) {
-    Tensor *x = leaf(tensor_full(SHAPE(2, 2), NAN)), *m = ONES(2, 2);
+    Tensor *x = as_leaf(tensor_full(SHAPE(2, 2), NAN)), *m = ONES(2, 2);
     Tensor *y = tensor_addmm(x, m, m, .beta = 0);
     EXPECT_VALUES(y, "[[2, 2], [2, 2]]");
     EXPECT_VALUES(gradient(tensor_sum(y), x), "[[0, 0], [0, 0]]");
@@ -120,10 +118,10 @@ TEST(products_write_in_place_and_to_out) {
     EXPECT_VALUES(m, "[[8, 18], [12, 26]]");
 
     EXPECT_REFUSED(tensor_mv(m, ONES(2), .out = out), "tensor_mv: ", "[2]", "[2, 2]");
-    EXPECT_REFUSED(tensor_mm(leaf(m), m, .out = out), "tensor_mm: ", ".out", "gradients");
+    EXPECT_REFUSED(tensor_mm(as_leaf(m), m, .out = out), "tensor_mm: ", ".out", "gradients");
     EXPECT_REFUSED(tensor_inv(ONES(2, 2), .out = out), "singular");
     EXPECT_REFUSED(tensor_addmm_(out, m, m, .out = m), "tensor_addmm_: ", ".out");
-    EXPECT_REFUSED(tensor_addmm_(leaf(out), m, m), "tensor_addmm_: ", "leaf");
+    EXPECT_REFUSED(tensor_addmm_(as_leaf(out), m, m), "tensor_addmm_: ", "leaf");
     EXPECT_VALUES(out, "[[7, 10], [15, 22]]");
 }
 
@@ -223,7 +221,7 @@ static Tensor *det_by_formula(Tensor *a) {
 }
 
 static void expect_derivatives_of_det(Tensor *values) {
-    Tensor *a = leaf(values), *actual = tensor_det(a), *expected = det_by_formula(a);
+    Tensor *a = as_leaf(values), *actual = tensor_det(a), *expected = det_by_formula(a);
     for (int order = 1; order <= 3; order++) {
         Tensor *weights = random_of(tensor_dtype(a), tensor_shape(actual));
         actual = tensor_sum(tensor_real(tensor_mul(actual, weights)));

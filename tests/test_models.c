@@ -56,7 +56,7 @@ TEST_EACH_ON_GPU(models_train_on_a_gpu_as_on_the_cpu, tiny_model_count) {
         EXPECT(module_to_dtype(model, DTYPE_F64) && module_to_dtype(copy, DTYPE_F64) &&
                (x = tensor_double(x)));
     module_eval(model), module_eval(copy);
-    EXPECT(module_copy_state(copy, model) && module_to(copy, DEVICE_CUDA(0)));
+    EXPECT(module_copy_state(copy, model) && module_to(copy, GPU));
     Tensor *expected = module_forward(model, x), *actual = module_forward(copy, tensor_cuda(x));
     EXPECT_CLOSE(tensor_cpu(actual), expected, 1e-4);
     EXPECT(tensor_backward(tensor_sum(tensor_square(expected))) &&
@@ -85,8 +85,7 @@ TEST(a_sequence_may_pool_before_its_relu) {
            *plain = tensor_max_pool2d(
                tensor_relu(module_forward(module_get_submodule(model, "0"), x)), 3, .stride = 2);
     EXPECT(tensor_equal(joined, plain));
-    EXPECT(tensor_equal(tensor_list_at(autograd_grad(TENSORS(tensor_sum(joined)), TENSORS(x)), 0),
-                        tensor_list_at(autograd_grad(TENSORS(tensor_sum(plain)), TENSORS(x)), 0)));
+    EXPECT(tensor_equal(gradient_of_sum(joined, x), gradient_of_sum(plain, x)));
     module_free(model);
 }
 
@@ -245,10 +244,10 @@ TEST(the_examples_of_the_zoo_run) {
     Module *model = model_resnet18(.width = 4);
     EXPECT(model_save_pretrained(model, "small"));
     module_free(model);
-    Result result = run(TAPER_BUILD "/examples/finetune_resnet small 2");
+    Result result = run("\"$TAPER_BUILD/examples/finetune_resnet\" small 2");
     EXPECT_MENTIONS(result.out, "step 2: loss", "test accuracy");
     EXPECT(result.status == 0 && file_exists("fashion-resnet/model.safetensors"));
-    result = run(TAPER_BUILD "/examples/char_gpt \"$TAPER_ROOT/README.md\" 2");
+    result = run("\"$TAPER_BUILD/examples/char_gpt\" \"$TAPER_ROOT/README.md\" 2");
     EXPECT(result.status == 0 && strlen(result.out) > 400);
-    EXPECT(run(TAPER_BUILD "/examples/gan 3").status == 0 && file_exists("gan.png"));
+    EXPECT(run("\"$TAPER_BUILD/examples/gan\" 3").status == 0 && file_exists("gan.png"));
 }

@@ -264,19 +264,3 @@ TEST(a_failure_has_one_message_that_names_its_cause) {
     EXPECT_REFUSED(model_mlp(4, 2, .hidden = SHAPE(-3, 5)), "nn_linear", "-3");
     EXPECT_REFUSED(model_cnn(tensor_shape(tensor_zeros(SHAPE(-1))), 2), "tensor_zeros");
 }
-
-TEST(pooling_keeps_its_inputs_layout) {
-    Tensor *x = tensor_rand(SHAPE(2, 3, 4, 4));
-    EXPECT(tensor_view(tensor_max_pool2d(x, 2), SHAPE(2, 12)));
-    EXPECT(tensor_stride(tensor_max_pool2d(tensor_to(x, .memory_format = MEMORY_CHANNELS_LAST), 2),
-                         1) == 1);
-}
-
-TEST(one_images_result_is_no_view) {
-    Tensor *y;
-    {
-        NO_GRAD;
-        y = tensor_max_pool2d(tensor_rand(SHAPE(3, 4, 4)), 2);
-    }
-    EXPECT(tensor_requires_grad(tensor_mul_(y, LEAF("2."))));
-}

@@ -3,7 +3,6 @@
 
 #include "tests/support.h"
 
-#define GPU DEVICE_CUDA(0)
 #define NONE TENSOR_NONE
 
 /* Defines a test that runs on the CPU, and one that runs on a GPU. */
@@ -19,8 +18,6 @@ static Module *placed(Device device, Module *module) {
     EXPECT(module_to(module, device));
     return module;
 }
-
-static Tensor *leaf(Tensor *x) { return tensor_requires_grad_(tensor_detach(x), true); }
 
 static Tensor *image(Device device, Shape shape) {
     return tensor_to(tensor_randn(shape), .device = device, .memory_format = MEMORY_CHANNELS_LAST);
@@ -48,7 +45,7 @@ static void expect_alike(Tensor *actual, Tensor *expected, TensorList inputs, do
 
 TEST_ON_BOTH(norms_follow_their_formulas_far_from_zero) {
     Shape shape = SHAPE(3, 12, 15, 16);
-    Tensor *x = leaf(tensor_add(image(device, shape), 50000));
+    Tensor *x = as_leaf(tensor_add(image(device, shape), 50000));
     expect_alike(tensor_batch_norm(x, NONE, NONE, .training = true), standardised(x, DIMS(0, 2, 3)),
                  TENSORS(x), 1e-6);
     expect_alike(tensor_layer_norm(x, SHAPE(15, 16)), standardised(x, DIMS(2, 3)), TENSORS(x),
@@ -87,7 +84,7 @@ TEST_ON_BOTH(fused_batch_norm_equals_its_parts) {
                         image(device, shape)},
                *leaves[4];
         for (int i = 0; i < 3 + adds; i++)
-            if (only == i || only == 4) leaves[count++] = in[i] = leaf(in[i]);
+            if (only == i || only == 4) leaves[count++] = in[i] = as_leaf(in[i]);
         if (count == 0) continue;
         Tensor *plain = tensor_batch_norm(in[0], mean, variance, .weight = in[1], .bias = in[2],
                                           .training = training);
@@ -102,7 +99,7 @@ TEST_ON_BOTH(fused_batch_norm_equals_its_parts) {
 
 TEST_ON_BOTH(norms_take_16_bits_with_float32_parameters) {
     Module *norm = placed(device, nn_batch_norm2d(4));
-    Tensor *x = leaf(tensor_type(image(device, SHAPE(3, 4, 5, 5)), DTYPE_BF16)),
+    Tensor *x = as_leaf(tensor_type(image(device, SHAPE(3, 4, 5, 5)), DTYPE_BF16)),
            *weight = module_parameter(norm, "weight");
     EXPECT(tensor_dtype(tensor_group_norm(x, 2, .weight = weight)) == DTYPE_BF16);
     AUTOCAST(DTYPE_BF16);
@@ -187,10 +184,6 @@ TEST_ON_GPU(a_replayed_batch_norm_goes_on_averaging) {
     module_free(run.norm);
 }
 
-static TensorList call_module(TensorList inputs, void *module) {
-    return module_call(module, inputs);
-}
-
 TEST(a_checkpoint_tracks_twice_as_in_pytorch) {
     Module *norm = nn_batch_norm1d(1);
     TensorList y = autograd_checkpoint(call_module, TENSORS(LEAF("[[0.], [4]]")), .user = norm);
@@ -250,7 +243,7 @@ TEST(norms_name_what_is_wrong) {
     Tensor *x = tensor_ones(SHAPE(3, 2)), *two = tensor_ones(SHAPE(2));
     EXPECT_REFUSED(tensor_batch_norm(x, NONE, NONE), "running statistics", ".training");
     EXPECT_REFUSED(tensor_batch_norm(x, two, NONE, .training = true), "both running statistics");
-    EXPECT_REFUSED(tensor_batch_norm(x, leaf(two), two), "cannot have gradients");
+    EXPECT_REFUSED(tensor_batch_norm(x, as_leaf(two), two), "cannot have gradients");
     EXPECT_REFUSED(tensor_batch_norm(x, two, tensor_expand(T("1."), SHAPE(2)), .training = true),
                    "overlapping");
     EXPECT_REFUSED(tensor_batch_norm(x, two, two, .training = true, .eps = 0), ".eps");

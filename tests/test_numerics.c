@@ -76,27 +76,23 @@ TEST(variance_does_not_cancel) {
     EXPECT_VALUES(tensor_std(T("[1.]")), "nan");
 }
 
-static Tensor *gradient_of(Tensor *y, Tensor *x) {
-    return tensor_list_at(autograd_grad(TENSORS(tensor_sum(y)), TENSORS(x)), 0);
-}
-
 TEST(gradients_at_zero_are_finite) {
     Tensor *zeros = LEAF("[0., 0.]"), *x = LEAF("[2., 0., 3.]");
-    EXPECT_VALUES(gradient_of(tensor_norm(zeros), zeros), "[0, 0]");
-    EXPECT_VALUES(gradient_of(tensor_norm(zeros, .p = 0.5), zeros), "[0, 0]");
-    EXPECT_VALUES(gradient_of(tensor_std(zeros), zeros), "[0, 0]");
-    EXPECT_VALUES(gradient_of(tensor_atan2(zeros, 0), zeros), "[0, 0]");
-    EXPECT_VALUES(gradient_of(tensor_prod(x), x), "[0, 6, 0]");
-    EXPECT_VALUES(gradient_of(tensor_cumprod(x, 0), x), "[1, 8, 0]");
+    EXPECT_VALUES(gradient_of_sum(tensor_norm(zeros), zeros), "[0, 0]");
+    EXPECT_VALUES(gradient_of_sum(tensor_norm(zeros, .p = 0.5), zeros), "[0, 0]");
+    EXPECT_VALUES(gradient_of_sum(tensor_std(zeros), zeros), "[0, 0]");
+    EXPECT_VALUES(gradient_of_sum(tensor_atan2(zeros, 0), zeros), "[0, 0]");
+    EXPECT_VALUES(gradient_of_sum(tensor_prod(x), x), "[0, 6, 0]");
+    EXPECT_VALUES(gradient_of_sum(tensor_cumprod(x, 0), x), "[1, 8, 0]");
 }
 
 TEST(ties_share_a_gradient_as_in_pytorch) {
     Tensor *x = LEAF("[1., 2., 2., 3.]"), *two = T("[2.]");
-    EXPECT_VALUES(gradient_of(tensor_median(x), x), "[0, 0.5, 0.5, 0]");
-    EXPECT_VALUES(gradient_of(tensor_fmax(x, two), x), "[0, 0.5, 0.5, 1]");
-    EXPECT_VALUES(gradient_of(tensor_clamp(x, two, T("[3.]")), x), "[0, 0.5, 0.5, 0.5]");
-    EXPECT_VALUES(gradient_of(tensor_clamp(x, 1, 3), x), "[0, 1, 1, 0]");
-    EXPECT_VALUES(gradient_of(tensor_clamp_min(x, 2), x), "[0, 0, 0, 1]");
+    EXPECT_VALUES(gradient_of_sum(tensor_median(x), x), "[0, 0.5, 0.5, 0]");
+    EXPECT_VALUES(gradient_of_sum(tensor_fmax(x, two), x), "[0, 0.5, 0.5, 1]");
+    EXPECT_VALUES(gradient_of_sum(tensor_clamp(x, two, T("[3.]")), x), "[0, 0.5, 0.5, 0.5]");
+    EXPECT_VALUES(gradient_of_sum(tensor_clamp(x, 1, 3), x), "[0, 1, 1, 0]");
+    EXPECT_VALUES(gradient_of_sum(tensor_clamp_min(x, 2), x), "[0, 0, 0, 1]");
 }
 
 TEST(sixteen_bits_are_rounded_once) {
@@ -104,7 +100,7 @@ TEST(sixteen_bits_are_rounded_once) {
     EXPECT_VALUES(tensor_addcmul(T("[-1.015625]", .dtype = DTYPE_BF16), x, x),
                   "[0.00006103515625]");
     x = tensor_requires_grad_(x, true);
-    EXPECT_VALUES(gradient_of(tensor_take(x, tensor_zeros(SHAPE(4096), .dtype = DTYPE_I64)), x),
+    EXPECT_VALUES(gradient_of_sum(tensor_take(x, tensor_zeros(SHAPE(4096), .dtype = DTYPE_I64)), x),
                   "[4096]");
 }
 

@@ -100,6 +100,17 @@ TEST(constant_scales_its_first_steps) {
         "[0.125, 0.125, 0.5, 0.5, 0.5, 0.5]");
 }
 
+TEST(a_constant_schedule_keeps_a_rate_set_by_hand) {
+    Optimizer *optimizer = optim_sgd(TENSORS(LEAF("1.")), .lr = 1);
+    Schedule *schedule = schedule_constant(optimizer, .factor = 0.5, .total_iters = 2);
+    EXPECT(optim_set_lr(optimizer, 0, 0.125) && schedule_step(schedule));
+    EXPECT(optim_get_lr(optimizer, 0) == 0.125);
+    EXPECT(schedule_step(schedule) && schedule_step(schedule));
+    EXPECT(optim_get_lr(optimizer, 0) == 0.25);
+    schedule_free(schedule);
+    optim_free(optimizer);
+}
+
 TEST(cosine_annealing_is_pytorchs) {
     Tensor *w = start();
     Optimizer *optimizer = optim_adamw(TENSORS(w), .lr = 0.1);
@@ -326,15 +337,4 @@ TEST(an_average_refuses_a_model_that_does_not_fit) {
     module_free(averaged);
     module_free(wider);
     module_free(other);
-}
-
-TEST(a_constant_schedule_keeps_a_rate_set_by_hand) {
-    Optimizer *optimizer = optim_sgd(TENSORS(LEAF("1.")), .lr = 1);
-    Schedule *schedule = schedule_constant(optimizer, .factor = 0.5, .total_iters = 2);
-    EXPECT(optim_set_lr(optimizer, 0, 0.125) && schedule_step(schedule));
-    EXPECT(optim_get_lr(optimizer, 0) == 0.125);
-    EXPECT(schedule_step(schedule) && schedule_step(schedule));
-    EXPECT(optim_get_lr(optimizer, 0) == 0.25);
-    schedule_free(schedule);
-    optim_free(optimizer);
 }

@@ -1,62 +1,17 @@
 /* Image files, folders of them, and random changes. Reference values are Pillow's and
  * torchvision's. */
-#include <dlfcn.h>
 #include <stb/stb_image_write.h>
-#include <turbojpeg.h>
 #include <zlib.h>
 
-#include "tests/support.h"
+#include "tests/jpeg_files.h"
 
 #define BYTES(literal) literal, sizeof(literal) - 1
 #define U8(literal) T(literal, .dtype = DTYPE_U8)
-#define EXPECT_SHAPE(shape, ...) EXPECT_TEXT(shape_repr(shape), shape_repr(SHAPE(__VA_ARGS__)))
 
 static Tensor *noise(Shape shape) { return tensor_randint(0, 256, shape, .dtype = DTYPE_U8); }
 
 static Tensor *plain(const char *pixel, int64_t height, int64_t width) {
     return tensor_contiguous(tensor_expand(U8(pixel), SHAPE(height, width, -1)));
-}
-
-/* Pixels are [H, W, C]; four channels are inverted inks. */
-static void write_jpeg(const char *path, Tensor *pixels, int flags) {
-    void *library = dlopen("libturbojpeg.so.0", RTLD_LAZY);
-    EXPECT(library);
-#define TURBO(name) ((__typeof__(name) *)dlsym(library, #name))
-    int64_t channels = tensor_size(pixels, 2);
-    uint8_t *bytes = NULL;
-    unsigned long size;
-    void *encoder = TURBO(tjInitCompress)();
-    EXPECT(TURBO(tjCompress2)(encoder, tensor_data(pixels), (int)tensor_size(pixels, 1), 0,
-                              (int)tensor_size(pixels, 0),
-                              channels == 1   ? TJPF_GRAY
-                              : channels == 3 ? TJPF_RGB
-                                              : TJPF_CMYK,
-                              &bytes, &size, channels == 1 ? TJSAMP_GRAY : TJSAMP_444, 100,
-                              flags) == 0);
-    write_file(path, bytes, size);
-    TURBO(tjFree)(bytes);
-    TURBO(tjDestroy)(encoder);
-}
-
-static void insert(const char *path, size_t at, const void *data, size_t size) {
-    size_t had;
-    const char *old = read_file(path, &had);
-    FILE *file = fopen(path, "wb");
-    EXPECT(file &&
-           fwrite(old, 1, at, file) + fwrite(data, 1, size, file) +
-                   fwrite(old + at, 1, had - at, file) ==
-               had + size &&
-           fclose(file) == 0);
-}
-
-static void set_orientation(const char *path, int orientation, bool is_big_endian) {
-    char big[] = "\xff\xe1\0\x22"
-                 "Exif\0\0MM\0*\0\0\0\x08\0\1\x01\x12\0\3\0\0\0\1\0?\0\0\0\0\0\0",
-         little[] = "\xff\xe1\0\x22"
-                    "Exif\0\0II*\0\x08\0\0\0\1\0\x12\x01\3\0\1\0\0\0?\0\0\0\0\0\0\0";
-    char *segment = is_big_endian ? big : little;
-    *(char *)memchr(segment, '?', sizeof big) = (char)orientation;
-    insert(path, 2, segment, sizeof big - 1);
 }
 
 static void put_chunk(FILE *file, const char *type, const void *data, size_t size) {
@@ -295,26 +250,23 @@ TEST(a_cut_jpeg_is_named_by_a_loaders_thread) {
 
 /* ---- Random changes ---- */
 
-/* With the seed 0. Frees the transform. */
-static Tensor *once(Transform *transform, Tensor *x) {
+static Tensor *with_seed_0(Transform *transform, Tensor *x) {
     taper_manual_seed(0);
-    Tensor *y = transform_apply(transform, x);
-    transform_free(transform);
-    return y;
+    return apply_and_free(transform, x);
 }
 
 TEST(random_changes_are_torchvisions) {
     Tensor *x = tensor_view(tensor_arange(0.0, 20, 1), SHAPE(1, 4, 5));
-    EXPECT_CLOSE(once(transform_random_resized_crop(SHAPE(2)), x),
+    EXPECT_CLOSE(with_seed_0(transform_random_resized_crop(SHAPE(2)), x),
                  T("[[[7.589286, 9.160714], [13.839287, 15.410714]]]"), 1e-5);
     EXPECT_VALUES(
-        once(transform_random_erasing(.p = 1, .value = -1), x),
+        with_seed_0(transform_random_erasing(.p = 1, .value = -1), x),
         "[[[0, -1, -1, -1, -1], [5, 6, 7, 8, 9], [10, 11, 12, 13, 14], [15, 16, 17, 18, 19]]]");
     EXPECT_VALUES(tensor_min(x), "0");
-    EXPECT(once(transform_random_erasing(.p = 0), x) == x);
-    EXPECT_CLOSE(once(transform_color_jitter(.brightness = 0.4, .contrast = 0.4, .saturation = 0.4,
-                                             .hue = 0.2),
-                      T("[[[0.9, 0.1]], [[0.5, 0.2]], [[0.1, 0.7]]]")),
+    EXPECT(with_seed_0(transform_random_erasing(.p = 0), x) == x);
+    EXPECT_CLOSE(with_seed_0(transform_color_jitter(.brightness = 0.4, .contrast = 0.4,
+                                                    .saturation = 0.4, .hue = 0.2),
+                             T("[[[0.9, 0.1]], [[0.5, 0.2]], [[0.1, 0.7]]]")),
                  T("[[[0.602355, 0.094557]], [[0.325407, 0.17008]], [[0.073602, 0.491122]]]"),
                  1e-5);
     TensorList samples[] = {TENSORS(T("[1.0]"), T("0")), TENSORS(T("[3.0]"), T("2"))};
@@ -329,110 +281,5 @@ TEST(random_changes_are_torchvisions) {
     EXPECT_REFUSED(transform_random_resized_crop(SHAPE(2), .min_scale = 2), "scales");
     EXPECT_REFUSED(transform_random_erasing(.p = NAN), ".p");
     EXPECT_REFUSED(transform_color_jitter(.hue = 0.6), ".hue");
-    EXPECT_REFUSED(once(transform_color_jitter(), T("[[1.0]]")), "1 or 3");
-}
-
-/* ---- The command ---- */
-
-/* Two classes of 10 noisy images of mixed sizes: bright above, and bright below. */
-static void write_classes(void) {
-    EXPECT(run("mkdir -p r/up r/down").status == 0);
-    for (int i = 0; i < 20; i++) {
-        Tensor *pixels =
-            tensor_randint(0, 60, SHAPE(16 + i % 3, 17, i % 5 ? 3 : 1), .dtype = DTYPE_U8);
-        EXPECT(tensor_add_(tensor_narrow(pixels, 0, i < 10 ? 0 : 8, 8), 190));
-        write_jpeg(text("r/%s/%d.jpg", i < 10 ? "up" : "down", i), pixels, 0);
-    }
-}
-
-static const char *succeed(const char *command) {
-    Result result = run("%s", command);
-    if (result.status != 0) fail_at(HERE, "%s: %s", command, result.err);
-    return result.out;
-}
-
-static double number_after(const char *json, const char *key) {
-    EXPECT_MENTIONS(json, key);
-    return strtod(strstr(json, key) + strlen(key), NULL);
-}
-
-#define TRAIN "taper train images data.path=r model.name=mlp model.hidden=8 data.batch_size=4 "
-
-TEST(a_folder_is_learnt_and_predicted_as_validated) {
-    write_classes();
-    succeed(TRAIN "data.augment=flip,crop,resized-crop,color,erase,mixup train.out=a");
-    EXPECT_MENTIONS(read_file("a/config.yaml", NULL), "image_size: [16, 16]", "val_fraction: 0.2");
-    succeed("taper train a/config.yaml train.out=b && cmp a/model.safetensors b/model.safetensors "
-            "&& cmp a/images.json b/images.json");
-
-    /* On its side, and so right only if it is turned. */
-    Tensor *upright = image_load("r/down/11.jpg");
-    EXPECT(run("mkdir -p v/down").status == 0);
-    write_jpeg("v/down/a.jpg",
-               tensor_contiguous(tensor_permute(tensor_flip(upright, DIMS(2)), DIMS(2, 1, 0))), 0);
-    set_orientation("v/down/a.jpg", 6, true);
-    const char *predicted = succeed("taper predict a v");
-    EXPECT_MENTIONS(predicted, "v/down/a.jpg", "\"label\": \"down\"");
-    double probability = number_after(predicted, "\"probability\":");
-    EXPECT_NEAR(probability,
-                number_after(succeed("taper predict a r/down/11.jpg"), "\"probability\":"), 0.01);
-    EXPECT_NEAR(exp(-number_after(succeed("taper eval a data.val_path=v"), "\"loss\":")),
-                probability, 1e-4);
-    EXPECT_NEAR(number_after(succeed("taper eval a"), "\"accuracy\":"), 1, 0);
-
-    EXPECT_MENTIONS(
-        run("sed -i 's/\"version\": 1/\"version\": 2/' a/images.json; taper predict a v").err,
-        "images.json", "version 2");
-}
-
-TEST(sizes_and_channels_follow_the_images) {
-    EXPECT(run("mkdir -p r/train/a r/train/b r/test/b").status == 0);
-    const char *const paths[] = {"r/train/a/1.png", "r/train/b/1.png", "r/test/b/1.png"};
-    for (int i = 0; i < 3; i++)
-        EXPECT(image_save(tensor_full(SHAPE(6, 9), 0.2 + 0.4 * i), paths[i]));
-    EXPECT_MENTIONS(run(TRAIN "train.steps=1 train.out=a").err, "r/test",
-                    "2 training and 1 validation samples of 1x6x9");
-    EXPECT_NEAR(number_after(read_file("a/images.json", NULL), "\"mean\": ["), 0.4, 1e-9);
-    EXPECT_NEAR(number_after(read_file("a/images.json", NULL), "\"std\": ["), 0.2, 1e-9);
-    EXPECT_MENTIONS(run(TRAIN "train.steps=1 data.image_size=4").err, "1x4x4");
-    EXPECT_MENTIONS(run(TRAIN "data.image_size=4,4,4").err, "data.image_size");
-    EXPECT_MENTIONS(run("taper train images").err, "data.path");
-}
-
-TEST(a_runs_image_settings_are_in_its_models_files_too) {
-    write_classes();
-    for (int i = 0; i < 2; i++) {
-        succeed(text(
-            "taper train images data.path=r model.name=%s model.width=4 train.steps=1 train.out=%d",
-            i ? "vit" : "resnet18", i));
-        ImageSettings s = image_settings_from_pretrained(text("%d", i));
-        const char *own = read_file(text("%d/images.json", i), NULL);
-        EXPECT(s.channels == 3 && s.interpolation == INTERPOLATION_BILINEAR);
-        EXPECT_SHAPE(s.size, 16, 16);
-        EXPECT_SHAPE(s.resize, 16);
-        EXPECT_NEAR(s.mean[0], number_after(own, "\"mean\": ["), 1e-12);
-        EXPECT_NEAR(s.std[0], number_after(own, "\"std\": ["), 1e-12);
-    }
-}
-
-TEST(a_timm_model_predicts_at_its_test_size_and_is_tuned_at_the_other) {
-    write_classes();
-    Module *model =
-        model_from_config("{\"architecture\": \"resnet18\", \"num_classes\": 2, \"model_args\": "
-                          "{\"width\": 4}, \"pretrained_cfg\": {\"input_size\": [3, 8, 8], "
-                          "\"test_input_size\": [3, 40, 40], \"test_crop_pct\": 0.8}}");
-    EXPECT(model_save_pretrained(model, "m"));
-    module_eval(model);
-    ImageSettings s = image_settings_from_pretrained("m");
-    s.size = SHAPE(40, 40), s.resize = SHAPE(50);
-    Tensor *x = once(transform_from_settings(s), image_load("r/up/1.jpg"));
-    double expected =
-        tensor_item(tensor_max(tensor_softmax(module_forward(model, tensor_unsqueeze(x, 0)), 1)));
-    module_free(model);
-    EXPECT_NEAR(number_after(succeed("taper predict m r/up/1.jpg"), "\"probability\":"), expected,
-                1e-5);
-    succeed("sed -i '1s/^/\xEF\xBB\xBF/' m/config.json"); /* As Notepad saves it. */
-    EXPECT_NEAR(number_after(succeed("taper predict m r/up/1.jpg"), "\"probability\":"), expected,
-                1e-5);
-    EXPECT_MENTIONS(run("taper train images data.path=r model.from=m train.steps=1").err, "3x8x8");
+    EXPECT_REFUSED(with_seed_0(transform_color_jitter(), T("[[1.0]]")), "1 or 3");
 }

@@ -53,8 +53,7 @@ TEST_EACH(a_saved_folder_loads_as_it_was, published_models) {
 
 TEST_ON_GPU(a_folder_loads_onto_a_gpu_and_generates) {
     save(TINY_LLAMA, tiny_input(TINY_LLAMA));
-    Module *here = model_from_pretrained("m"),
-           *there = model_from_pretrained("m", .device = DEVICE_CUDA(0));
+    Module *here = model_from_pretrained("m"), *there = model_from_pretrained("m", .device = GPU);
     EXPECT(tensor_is_cuda(module_parameter(there, "lm_head.weight")));
     EXPECT(tensor_equal(model_generate(there, T("[1, 2]"), .temperature = 0, .max_new_tokens = 3),
                         model_generate(here, T("[1, 2]"), .temperature = 0, .max_new_tokens = 3)));

@@ -1,8 +1,6 @@
 /* Recurrent layers as modules. rows_recurrent.c checks their op, and parity/ their numbers. */
 #include "tests/support.h"
 
-#define GPU DEVICE_CUDA(0)
-
 enum { KINDS = 4, LSTM = 3 };
 static int kinds(void) { return KINDS; }
 
@@ -86,13 +84,11 @@ TEST_EACH(a_sequence_may_come_in_pieces, kinds) {
     module_free(layer);
 }
 
-static TensorList run_layer(TensorList inputs, void *layer) { return module_call(layer, inputs); }
-
 TEST(a_recurrent_layer_may_be_checkpointed_or_partly_frozen) {
     Module *lstm = nn_lstm(3, 4, .bidirectional = true);
     Tensor *x = tensor_randn(SHAPE(5, 2, 3));
     TensorList expected = gradients(lstm, module_forward(lstm, x), false);
-    Tensor *again = tensor_list_at(autograd_checkpoint(run_layer, TENSORS(x), .user = lstm), 0);
+    Tensor *again = tensor_list_at(autograd_checkpoint(call_module, TENSORS(x), .user = lstm), 0);
     expect_all_close(gradients(lstm, again, false), expected, 0);
 
     TensorList parameters = module_parameters(lstm);

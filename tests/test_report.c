@@ -1,7 +1,5 @@
 /* taper report, on run folders written by hand and on those that training leaves. */
-#include <jansson.h>
-
-#include "tests/support.h"
+#include "tests/command.h"
 
 #define HOSTILE "<script>'&"
 #define ESCAPED "&#60;script&#62;&#39;&#38;"
@@ -18,23 +16,12 @@ static const char *line(int step, const char *split, const char *figures) {
     return text("{\"step\": %d, \"epoch\": 1, \"split\": \"%s\", %s}\n", step, split, figures);
 }
 
-static void succeed(const char *command) {
-    Result result = run("%s", command);
-    if (result.status != 0) fail_at(HERE, "%s: %s", command, result.err);
-}
-
 /* Whatever is in it, a page is UTF-8, has no script, and places everything. */
 static char *page_of(const char *runs) {
-    succeed(text("taper report %s --out page.html && iconv -f UTF-8 -t UTF-16 page.html", runs));
+    succeeded(run("taper report %s --out page.html && iconv -f UTF-8 -t UTF-16 page.html", runs));
     char *page = read_file("page.html", NULL);
     EXPECT(!strstr(page, "<script") && !strstr(page, "nan%") && !strstr(page, "inf%"));
     return page;
-}
-
-static int occurrences(const char *page, const char *part) {
-    int count = 0;
-    for (; (page = strstr(page, part)); page++) count++;
-    return count;
 }
 
 /* ---- Folders written by hand ---- */
@@ -125,27 +112,21 @@ TEST(hostile_names_stay_text) {
     EXPECT_MENTIONS(page_of("*script* *script*"), "<bdi>" ESCAPED "\uFFFD</bdi>");
 }
 
-static void expect_failure(const char *arguments, int status, const char *message) {
-    Result result = run("taper report %s", arguments);
-    EXPECT_MENTIONS(result.err, message);
-    EXPECT(result.status == status && !*result.out);
-}
-
 TEST(bad_folders_and_arguments_are_named) {
     write_run("good", NULL, "", NULL);
     write_run("later", NULL, "", "{\"version\": 2}");
     write_run("cut", NULL, "", "{\"version\": 1,\n");
     write_run("lines", NULL, text("%soops\n", line(1, "val", "\"loss\": 1")), NULL);
     write_run("yaml", "model:\n  name: \"mlp", "", NULL);
-    expect_failure("good nowhere", 2, "nowhere is not a run folder");
-    expect_failure("later", 1, "later/findings.json has version 2");
-    expect_failure("cut", 1, "cut/findings.json:2");
-    expect_failure("lines", 1, "lines/metrics.jsonl:2");
-    expect_failure("yaml", 1, "yaml/config.yaml:2");
-    expect_failure("good --out=nowhere/page.html", 1, "nowhere/page.html");
-    expect_failure("good --out", 2, "--out needs");
-    expect_failure("good --output x", 2, "--output");
-    expect_failure("--out x", 2, "usage");
+    EXPECT_STOPS("taper report good nowhere", 2, "nowhere is not a run folder");
+    EXPECT_STOPS("taper report later", 1, "later/findings.json has version 2");
+    EXPECT_STOPS("taper report cut", 1, "cut/findings.json:2");
+    EXPECT_STOPS("taper report lines", 1, "lines/metrics.jsonl:2");
+    EXPECT_STOPS("taper report yaml", 1, "yaml/config.yaml:2");
+    EXPECT_STOPS("taper report good --out=nowhere/page.html", 1, "nowhere/page.html");
+    EXPECT_STOPS("taper report good --out", 2, "--out needs");
+    EXPECT_STOPS("taper report good --output x", 2, "--output");
+    EXPECT_STOPS("taper report --out x", 2, "usage");
 }
 
 /* ---- Folders that training leaves ---- */
@@ -153,7 +134,7 @@ TEST(bad_folders_and_arguments_are_named) {
 static json_t *findings;
 
 static void train(const char *arguments) {
-    succeed(text("taper train %s train.out=run train.threads=1", arguments));
+    succeeded(run("taper train %s train.out=run train.threads=1", arguments));
     EXPECT(findings = json_load_file("run/findings.json", 0, NULL));
 }
 
@@ -168,7 +149,7 @@ static double number(const json_t *object, const char *key) {
 
 /* The page that training wrote, which must not need the data. */
 static char *rebuilt_page(const char *data) {
-    succeed(text("rm -r %s", data));
+    succeeded(run("rm -r %s", data));
     char *page = page_of("run");
     EXPECT_TEXT(read_file("run/report.html", NULL), page);
     return page;
@@ -212,7 +193,7 @@ static void write_picture(const char *path, int shade) {
 }
 
 TEST(a_mistaken_photo_is_on_the_page) {
-    succeed("mkdir -p data/train/dark data/train/light data/val/dark data/val/light");
+    succeeded(run("mkdir -p data/train/dark data/train/light data/val/dark data/val/light"));
     for (int i = 0; i < 4; i++) {
         write_picture(text("data/train/dark/%d.png", i), 10 + i);
         write_picture(text("data/train/light/%d.png", i), 240 + i);
@@ -222,7 +203,7 @@ TEST(a_mistaken_photo_is_on_the_page) {
     write_text("run.yaml", "data: {name: images, path: data/train, val_path: data/val}\n");
     train("run.yaml data.image_size=10,200 model.hidden=8 optimizer.lr=0.002 train.epochs=8");
     EXPECT_MENTIONS(rebuilt_page("data"), ">dark/" ESCAPED "\uFFFD.png<", "taken for <bdi>light");
-    succeed("sed -n \"s/.*base64,\\([^']*\\).*/\\1/p\" page.html | base64 -d > shown.png");
+    succeeded(run("sed -n \"s/.*base64,\\([^']*\\).*/\\1/p\" page.html | base64 -d > shown.png"));
     Tensor *shown = image_load("shown.png");
     EXPECT(tensor_size(shown, 1) == 8 && tensor_size(shown, 2) == 160);
     EXPECT(tensor_item(tensor_min(shown)) == 242 && tensor_item(tensor_max(shown)) == 242);

@@ -1,5 +1,5 @@
 /* The command on tables and arrays. */
-#include "tests/support.h"
+#include "tests/command.h"
 
 #define SHORT " train.steps=150 train.threads=1"
 
@@ -16,16 +16,6 @@ static void write_shop(const char *path, char delimiter) {
     for (char *at = saved; *at && delimiter != ','; at++)
         *at = (char)(*at == ',' ? delimiter : *at == '.' ? ',' : *at);
     write_text(path, saved);
-}
-
-static Result succeeded(Result result) {
-    if (result.status) fail_at(HERE, "status %d: %s", result.status, result.err);
-    return result;
-}
-
-static double value_in(const char *line) {
-    EXPECT_MENTIONS(line, "\"value\": ");
-    return strtod(strstr(line, "\"value\": ") + 9, NULL);
 }
 
 TEST(a_table_trains_a_classifier_however_it_is_saved) {
@@ -50,7 +40,7 @@ TEST(a_regression_predicts_in_the_targets_units) {
     succeeded(run("taper train csv data.path=a.csv data.val_path=val.csv data.target=price "
                   "train.out=a" SHORT));
     write_text("new.csv", "size,hue,kind\n20.5,red,big\n");
-    EXPECT_NEAR(value_in(succeeded(run("taper predict a new.csv")).out), 3000, 100);
+    EXPECT_NEAR(number_in(succeeded(run("taper predict a new.csv")).out, "value"), 3000, 100);
 }
 
 TEST(without_a_target_the_columns_are_listed) {
@@ -81,6 +71,6 @@ TEST(arrays_train_a_regression) {
     EXPECT_MENTIONS(run("taper train csv data.name=npy data.path=a.npy").err, "data.target=FILE");
     succeeded(run(
         "taper train csv data.name=npy data.path=a.npy data.target=sums.npy train.out=a" SHORT));
-    EXPECT_NEAR(value_in(succeeded(run("taper predict a new.npy")).out), 700, 40);
+    EXPECT_NEAR(number_in(succeeded(run("taper predict a new.npy")).out, "value"), 700, 40);
     EXPECT_MENTIONS(succeeded(run("cd / && taper eval \"$OLDPWD/a\"")).out, "\"rmse\"");
 }

@@ -84,6 +84,16 @@ TEST(comparisons_compare_values) {
     EXPECT(tensor_item_int(tensor_add(T("9007199254740993"), 2)) == 9007199254740995);
 }
 
+TEST(an_operand_out_of_range_wraps_before_arithmetic_but_not_before_a_comparison) {
+    Tensor *x = T("[1, 253, 100]", .dtype = DTYPE_U8), *large = T("300");
+    EXPECT_VALUES(tensor_floor_divide(x, 300), "[0, 5, 2]");
+    EXPECT_VALUES(tensor_remainder(x, -2), "[1, 253, 100]");
+    EXPECT_VALUES(tensor_maximum(x, large), "[44, 253, 100]");
+    EXPECT_VALUES(tensor_bitwise_right_shift(large, x), "[22, 0, 0]");
+    EXPECT_VALUES(tensor_lt(x, large), "[1, 1, 1]");
+    EXPECT_VALUES(tensor_gt(tensor_type(x, DTYPE_U64), T("-1")), "[1, 1, 1]");
+}
+
 /* ---- Devices ---- */
 
 TEST(devices_parse_and_refuse) {
@@ -146,22 +156,18 @@ TEST(mixed_dtypes_in_a_product_name_both) {
 
 /* ---- Views and indexing ---- */
 
-static Tensor *counting(Shape shape) {
-    return tensor_view(tensor_arange(0, shape_numel(&shape), 1), shape);
-}
-
 TEST(views_share_memory) {
-    Tensor *x = counting(SHAPE(2, 3));
+    Tensor *x = numbered(SHAPE(2, 3));
     EXPECT(tensor_add_(tensor_index(tensor_t(x), IX(1)), 10) &&
            tensor_mul_(tensor_narrow(tensor_flatten(x), 0, -1, 1), 2));
     EXPECT_VALUES(x, "[[0, 11, 2], [3, 14, 10]]");
     EXPECT_VALUES(tensor_reshape(tensor_t(x), SHAPE(-1)), "[0, 3, 11, 14, 2, 10]");
-    EXPECT_VALUES(tensor_permute(counting(SHAPE(1, 2, 2)), DIMS(2, 0, 1)), "[[[0, 2]], [[1, 3]]]");
+    EXPECT_VALUES(tensor_permute(numbered(SHAPE(1, 2, 2)), DIMS(2, 0, 1)), "[[[0, 2]], [[1, 3]]]");
     EXPECT(tensor_to(x) == x && tensor_contiguous(x) == x && tensor_to(x, .copy = true) != x);
 }
 
 TEST(a_view_exists_where_the_strides_allow) {
-    Tensor *x = tensor_narrow(counting(SHAPE(2, 3, 8)), 2, 0, 4);
+    Tensor *x = tensor_narrow(numbered(SHAPE(2, 3, 8)), 2, 0, 4);
     EXPECT_CLOSE(tensor_view(x, SHAPE(3, 2, 1, 2, 2)),
                  tensor_view(tensor_contiguous(x), SHAPE(3, 2, 1, 2, 2)), 0);
     EXPECT_REFUSED(tensor_view(x, SHAPE(2, 12)), "[24, 8, 1]", "tensor_reshape");
@@ -169,7 +175,7 @@ TEST(a_view_exists_where_the_strides_allow) {
 }
 
 TEST(indexing_follows_numpy) {
-    Tensor *x = counting(SHAPE(2, 3, 4));
+    Tensor *x = numbered(SHAPE(2, 3, 4));
     EXPECT_VALUES(tensor_index(x, IX(-1), IX_SLICE(-2, 99), IX_STEP(0, IX_END, 3)),
                   "[[16, 19], [20, 23]]");
     EXPECT_VALUES(tensor_index(x, IX_ELLIPSIS, IX(0), IX_NEWAXIS, IX(1)), "[[1], [13]]");
@@ -193,8 +199,12 @@ TEST(masks_select_rows) {
     EXPECT_REFUSED(tensor_index(T("[1, 2, 3]"), IX(T("[True, False]"))), "[2]", "[3]");
 }
 
+TEST(uint8_indexes_as_a_mask) {
+    EXPECT_VALUES(tensor_index(T("[5, 6, 7]"), IX(T("[2, 0, 1]", .dtype = DTYPE_U8))), "[5, 7]");
+}
+
 TEST(assignment_is_all_or_nothing) {
-    Tensor *x = counting(SHAPE(2, 3));
+    Tensor *x = numbered(SHAPE(2, 3));
     EXPECT(tensor_index_put_(x, -1.9, IX(tensor_gt(x, 3))) == x &&
            tensor_index_put_(x, T("[7, 8]"), IX_ALL, IX(0)) == x);
     EXPECT_REFUSED(tensor_index_put_(x, 9, IX(T("[0, 2]"))), "index 2", "size 2");
@@ -235,6 +245,16 @@ TEST(out_receives_the_result) {
     EXPECT_REFUSED(tensor_add(LEAF("1."), 1, .out = T("1.")), ".out", "NO_GRAD");
 }
 
+TEST(a_number_that_would_wrap_is_refused) {
+    Tensor *x = T("[1, 2]", .dtype = DTYPE_U8), *mask = T("[True, False]");
+    EXPECT_REFUSED(tensor_copy_(x, 256), "256", "uint8");
+    EXPECT_REFUSED(tensor_index_put_(x, 300, IX(0)), "300", "uint8");
+    EXPECT_REFUSED(tensor_index_put_(x, -300, IX(mask)), "-300", "uint8");
+    EXPECT_REFUSED(tensor_where(mask, x, 300), "300", "uint8");
+    EXPECT_VALUES(x, "[1, 2]");
+    EXPECT_VALUES(tensor_index_put_(x, -1, IX(0)), "[255, 2]");
+}
+
 /* ---- Nothing ---- */
 
 TEST(empty_and_0d_tensors_are_ordinary) {
@@ -250,30 +270,6 @@ TEST(empty_and_0d_tensors_are_ordinary) {
     EXPECT_VALUES(tensor_mean(none), "nan");
     EXPECT_REFUSED(tensor_max(none), "no elements");
     EXPECT_REPR(tensor_sum(T("5"), .dim = 0), "tensor(5)");
-}
-
-TEST(uint8_indexes_as_a_mask) {
-    EXPECT_VALUES(tensor_index(T("[5, 6, 7]"), IX(T("[2, 0, 1]", .dtype = DTYPE_U8))), "[5, 7]");
-}
-
-TEST(a_number_that_would_wrap_is_refused) {
-    Tensor *x = T("[1, 2]", .dtype = DTYPE_U8), *mask = T("[True, False]");
-    EXPECT_REFUSED(tensor_copy_(x, 256), "256", "uint8");
-    EXPECT_REFUSED(tensor_index_put_(x, 300, IX(0)), "300", "uint8");
-    EXPECT_REFUSED(tensor_index_put_(x, -300, IX(mask)), "-300", "uint8");
-    EXPECT_REFUSED(tensor_where(mask, x, 300), "300", "uint8");
-    EXPECT_VALUES(x, "[1, 2]");
-    EXPECT_VALUES(tensor_index_put_(x, -1, IX(0)), "[255, 2]");
-}
-
-TEST(an_operand_out_of_range_wraps_before_arithmetic_but_not_before_a_comparison) {
-    Tensor *x = T("[1, 253, 100]", .dtype = DTYPE_U8), *large = T("300");
-    EXPECT_VALUES(tensor_floor_divide(x, 300), "[0, 5, 2]");
-    EXPECT_VALUES(tensor_remainder(x, -2), "[1, 253, 100]");
-    EXPECT_VALUES(tensor_maximum(x, large), "[44, 253, 100]");
-    EXPECT_VALUES(tensor_bitwise_right_shift(large, x), "[22, 0, 0]");
-    EXPECT_VALUES(tensor_lt(x, large), "[1, 1, 1]");
-    EXPECT_VALUES(tensor_gt(tensor_type(x, DTYPE_U64), T("-1")), "[1, 1, 1]");
 }
 
 /* ---- The names that PyTorch prints ---- */

@@ -6,12 +6,6 @@
 
 #define WRITE(path, bytes) write_file(path, bytes, sizeof bytes - 1)
 
-static char *repeated(const char *piece, int count) {
-    char *all = text("%*s", (int)strlen(piece) * count, ""), *end = all;
-    for (int i = 0; i < count; i++) end = stpcpy(end, piece);
-    return all;
-}
-
 /* ---- Encodings ---- */
 
 TEST(every_usual_encoding_and_line_end_reads_alike) {

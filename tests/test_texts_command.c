@@ -1,28 +1,16 @@
 /* The command on texts. */
-#include <sys/stat.h>
-
-#include "tests/support.h"
+#include "tests/command.h"
 
 #define TINY "model.depth=1 model.width=16 model.heads=2 train.threads=1 "
 #define GPT "taper train char-gpt " TINY "data.context=8 schedule.warmup_steps=0 optimizer.lr=0.02 "
 #define BERT "taper train bert.yaml " TINY
 
-static Result succeeded_at(Place place, Result result) {
-    if (result.status != 0) fail_at(place, "status %d: %s", result.status, result.err);
-    return result;
-}
-#define OK(...) succeeded_at(HERE, run(__VA_ARGS__))
 #define FAILS(command, ...)                                                                        \
     do {                                                                                           \
         Result r = run("%s", command);                                                             \
         EXPECT(r.status != 0);                                                                     \
         EXPECT_MENTIONS(r.err, __VA_ARGS__);                                                       \
     } while (0)
-
-static double number_after(const char *json, const char *key) {
-    EXPECT_MENTIONS(json, key);
-    return strtod(strstr(json, key) + strlen(key) + 2, NULL);
-}
 
 static void write_lines(const char *path, const char *head, const char *line, const char *tail) {
     for (int i = 0; i < 40; i++) head = text("%s%s", head, line);
@@ -31,16 +19,18 @@ static void write_lines(const char *path, const char *head, const char *line, co
 
 TEST(a_language_model_learns_a_text_and_writes_it) {
     write_lines("a.txt", "", "abc€\n", "z\n"); /* Only the validation part has a z. */
-    OK(GPT "data.path=a.txt train.steps=60 train.out=run");
-    EXPECT(number_after(OK("taper eval run").out, "accuracy") > 0.8);
+    succeeded(run(GPT "data.path=a.txt train.steps=60 train.out=run"));
+    EXPECT(number_in(succeeded(run("taper eval run")).out, "accuracy") > 0.8);
     write_text("new.txt", "abc\nabq\n");
     FAILS("taper eval run data.val_path=new.txt", "new.txt:2", "\"q\"");
-    OK(GPT "data.path=a.txt data.val_path=new.txt train.steps=1 train.out=both");
-    OK("taper train char-gpt model.from=run data.path=a.txt data.context=4 train.steps=1 "
-       "schedule.warmup_steps=0 model.depth=1 model.width=16 model.heads=2");
+    succeeded(run(GPT "data.path=a.txt data.val_path=new.txt train.steps=1 train.out=both"));
+    succeeded(
+        run("taper train char-gpt model.from=run data.path=a.txt data.context=4 train.steps=1 "
+            "schedule.warmup_steps=0 model.depth=1 model.width=16 model.heads=2"));
     EXPECT(remove("a.txt") == 0);
-    EXPECT_MENTIONS(OK("taper generate run --prompt ab --temperature 0 --max-tokens 12").out,
-                    "c€\nabc€\nabc€");
+    EXPECT_MENTIONS(
+        succeeded(run("taper generate run --prompt ab --temperature 0 --max-tokens 12")).out,
+        "c€\nabc€\nabc€");
 }
 
 TEST(a_text_as_windows_saves_it_trains_the_same_model) {
@@ -49,13 +39,14 @@ TEST(a_text_as_windows_saves_it_trains_the_same_model) {
     write_lines("ansi.txt", "", "caf\xE9\r\n", "end\r\n");
     const char *names[] = {"clean", "mark", "ansi"};
     for (int i = 0; i < 3; i++)
-        OK(GPT "data.path=%s.txt train.steps=2 train.out=%s && cmp clean/model.safetensors "
-               "%s/model.safetensors",
-           names[i], names[i], names[i]);
+        succeeded(run(GPT
+                      "data.path=%s.txt train.steps=2 train.out=%s && cmp clean/model.safetensors "
+                      "%s/model.safetensors",
+                      names[i], names[i], names[i]));
     FAILS(GPT, "data.path");
     FAILS(GPT "data.path=clean.txt data.tokenizer=absent.json", "data.tokenizer", "absent.json");
-    OK(GPT "data.path=clean.txt data.tokenizer=mark train.steps=1");
-    OK(GPT "data.path=clean.txt data.tokenizer=mark/tokenizer.json train.steps=1");
+    succeeded(run(GPT "data.path=clean.txt data.tokenizer=mark train.steps=1"));
+    succeeded(run(GPT "data.path=clean.txt data.tokenizer=mark/tokenizer.json train.steps=1"));
 }
 
 static void write_reviews(void) {
@@ -69,8 +60,8 @@ static void write_reviews(void) {
 
 TEST(labelled_texts_train_from_scratch_and_predict_lines_and_rows) {
     write_reviews();
-    OK(BERT "data.target=mood train.out=run");
-    EXPECT(number_after(OK("taper eval run").out, "accuracy") == 1);
+    succeeded(run(BERT "data.target=mood train.out=run"));
+    EXPECT(number_in(succeeded(run("taper eval run")).out, "accuracy") == 1);
     write_text("other.csv", "review,mood\nbad,sad\nbad,cross\n");
     FAILS("taper eval run data.val_path=other.csv", "other.csv:3", "cross");
     FAILS(BERT "data.target=review", "same column");
@@ -81,7 +72,8 @@ TEST(labelled_texts_train_from_scratch_and_predict_lines_and_rows) {
     write_text("lines.txt", "bad\r\ngood, good ☺\r\nbad\r\n \r\n");
     write_text("rows.CSV", "id;Review\n1;good, good\n2;bad\n");
     write_text("table.txt", "id\treview\n1\tbad\n");
-    EXPECT_TEXT(OK("taper predict run lines.txt rows.CSV" LABELS).out, "sad glad sad glad sad ");
+    EXPECT_TEXT(succeeded(run("taper predict run lines.txt rows.CSV" LABELS)).out,
+                "sad glad sad glad sad ");
     FAILS("taper predict run table.txt", "table.txt:1", ".csv");
     write_text("run/texts.json", "{\"version\": 2}");
     FAILS("taper predict run lines.txt", "texts.json", "later version");
@@ -89,9 +81,9 @@ TEST(labelled_texts_train_from_scratch_and_predict_lines_and_rows) {
 
 TEST(a_column_of_numbers_is_predicted_in_its_own_units) {
     write_reviews();
-    OK(BERT "data.target=stars train.out=run");
-    EXPECT_NEAR(number_after(OK("echo bad | taper predict run /dev/stdin").out, "value"), 101.5,
-                0.5);
+    succeeded(run(BERT "data.target=stars train.out=run"));
+    EXPECT_NEAR(number_in(succeeded(run("echo bad | taper predict run /dev/stdin")).out, "value"),
+                101.5, 0.5);
 }
 
 TEST(a_published_classifier_predicts_and_is_fine_tuned) {
@@ -103,17 +95,17 @@ TEST(a_published_classifier_predicts_and_is_fine_tuned) {
     EXPECT(model_save_pretrained(model, "hub") && tokenizer_save(tokenizer, "hub/tokenizer.json"));
     Tensor *logits = module_forward(model, tensor_unsqueeze(tokenizer_encode(tokenizer, "bad"), 0));
     write_text("rows.csv", "id,text\n1,bad\n2,\"good, good, good, good\"\n");
-    Result result = OK("taper predict hub rows.csv");
-    EXPECT_NEAR(number_after(result.out, "probability"),
+    Result result = succeeded(run("taper predict hub rows.csv"));
+    EXPECT_NEAR(number_in(strsep(&result.out, "\n"), "probability"),
                 tensor_item(tensor_max(tensor_softmax(logits, 1))), 1e-5);
     EXPECT_MENTIONS(result.err, "1 of 2 texts", "12 tokens");
 
     write_reviews();
     const char *train = "taper train text-classifier model.from=hub data.path=r.csv "
                         "data.text=review data.target=mood train.epochs=1";
-    OK("%s train.out=run && taper predict run r.csv && mv hub/tokenizer.json .", train);
+    succeeded(run("%s train.out=run && taper predict run r.csv && mv hub/tokenizer.json .", train));
     FAILS(train, "hub has no tokenizer.json", "data.tokenizer");
-    OK("%s data.tokenizer=tokenizer.json", train);
+    succeeded(run("%s data.tokenizer=tokenizer.json", train));
     module_free(model);
     tokenizer_free(tokenizer);
 }

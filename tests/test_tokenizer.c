@@ -200,13 +200,6 @@ TEST(a_byte_order_mark_is_skipped_and_not_saved) {
     EXPECT_TEXT(read_file("saved.json", NULL), read_file("tokenizer.json", NULL));
 }
 
-static char *repeated(const char *part, size_t count) {
-    char *all = scope_allocate(count + 1, strlen(part));
-    EXPECT(all);
-    for (char *end = all; count--;) end = stpcpy(end, part);
-    return all;
-}
-
 /* In quadratic time, each of these would take many minutes. */
 TEST(one_enormous_word_is_encoded) {
     enum { COUNT = 1 << 19 };

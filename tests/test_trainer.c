@@ -68,7 +68,7 @@ TEST(accumulation_equals_the_large_batch) {
 
 TEST_ON_GPU(accumulation_equals_the_large_batch_when_it_is_replayed) {
     setenv("TAPER_CUDA_DISABLE", "tf32", true);
-    EXPECT_CLOSE(trained(3, 0, DEVICE_CUDA(0)), trained_by_hand(0), 1e-5);
+    EXPECT_CLOSE(trained(3, 0, GPU), trained_by_hand(0), 1e-5);
     EXPECT(!emulator || emulator->counted.replays == 8);
 }
 
@@ -185,13 +185,6 @@ static void expect_same_runs(const char *a, const char *b) {
     EXPECT_TEXT(run("cd %s && wc -c *", b).out, run("cd %s && wc -c *", a).out);
 }
 
-static Tensor *saved(const char *path, const char *name) {
-    Safetensors *file = safetensors_open(path);
-    Tensor *x = safetensors_get_tensor(file, name);
-    safetensors_close(file);
-    return x;
-}
-
 TEST(a_run_writes_its_files_in_any_locale) {
     setenv("LOCPATH", TAPER_BUILD "/locale", true);
     EXPECT(setlocale(LC_ALL, "de_DE.UTF-8"));
@@ -214,8 +207,8 @@ TEST(validation_changes_nothing_in_training_and_frozen_weights_stay) {
     EXPECT(run("cmp with/model.safetensors without/model.safetensors").status == 0);
     EXPECT(!file_exists("without/best.safetensors"));
     const char *end = "with/model.safetensors";
-    EXPECT(tensor_equal(saved(end, "0.weight"), saved("initial", "0.weight")));
-    EXPECT(!tensor_equal(saved(end, "3.weight"), saved("initial", "3.weight")));
+    EXPECT(tensor_equal(saved_tensor(end, "0.weight"), saved_tensor("initial", "0.weight")));
+    EXPECT(!tensor_equal(saved_tensor(end, "3.weight"), saved_tensor("initial", "3.weight")));
 }
 
 TEST(a_run_that_a_signal_stopped_goes_on_exactly) {
@@ -265,10 +258,10 @@ TEST(sigusr1_saves_and_a_loss_that_is_not_finite_keeps_that) {
 TEST(weights_that_are_not_finite_are_never_saved) {
     EXPECT_REFUSED(FIT("a", .save_every = 3, .nan_weight_at = 5).status,
                    "weights are not finite after step 6");
-    EXPECT(tensor_item_int(saved("a/checkpoint.safetensors", "step")) == 3);
-    EXPECT_VALUES(saved("a/model.safetensors", "unused"), "[0, 0]");
+    EXPECT(tensor_item_int(saved_tensor("a/checkpoint.safetensors", "step")) == 3);
+    EXPECT_VALUES(saved_tensor("a/model.safetensors", "unused"), "[0, 0]");
     EXPECT_REFUSED(FIT("b", .save_every = 1000, .nan_weight_at = 10).status, "after step 16");
-    EXPECT_VALUES(saved("b/best.safetensors", "unused"), "[0, 0]");
+    EXPECT_VALUES(saved_tensor("b/best.safetensors", "unused"), "[0, 0]");
 }
 
 /* The limit on a file's size kills it in the middle of a log's line, or of a file of weights. */

@@ -3,36 +3,29 @@
 
 #include "tests/support.h"
 
-/* Frees the transform. */
-static Tensor *once(Transform *transform, Tensor *x) {
-    Tensor *y = transform_apply(transform, x);
-    transform_free(transform);
-    return y;
-}
-
 static Tensor *ramp(void) { return tensor_view(tensor_arange(1.0, 13, 1), SHAPE(1, 3, 4)); }
 
 TEST(pixels_become_a_normalized_image) {
     Tensor *pixels = T("[[[0, 51], [255, 102]]]", .dtype = DTYPE_U8);
-    EXPECT_CLOSE(once(transform_to_tensor(), pixels), T("[[[0, 1]], [[0.2, 0.4]]]"), 0);
-    EXPECT_REPR(once(transform_to_tensor(), T("[[300]]")), "tensor([[[300]]])");
-    EXPECT_CLOSE(
-        once(transform_compose(transform_to_tensor(), transform_normalize(T("[0.5, 0.2]"), 0.1)),
-             pixels),
-        T("[[[-5, 5]], [[0, 2]]]"), 1e-6);
+    EXPECT_CLOSE(apply_and_free(transform_to_tensor(), pixels), T("[[[0, 1]], [[0.2, 0.4]]]"), 0);
+    EXPECT_REPR(apply_and_free(transform_to_tensor(), T("[[300]]")), "tensor([[[300]]])");
+    EXPECT_CLOSE(apply_and_free(transform_compose(transform_to_tensor(),
+                                                  transform_normalize(T("[0.5, 0.2]"), 0.1)),
+                                pixels),
+                 T("[[[-5, 5]], [[0, 2]]]"), 1e-6);
     Tensor *batch = T("[[[[1]]], [[[3]]]]", .dtype = DTYPE_F16),
-           *normalized = once(transform_normalize(2, 0.5), batch);
+           *normalized = apply_and_free(transform_normalize(2, 0.5), batch);
     EXPECT(tensor_dtype(normalized) == DTYPE_F16 && tensor_item(tensor_sum(batch)) == 4);
     EXPECT_VALUES(normalized, "[[[[-2]]], [[[2]]]]");
 }
 
 TEST(center_crops_are_torchvisions) {
-    EXPECT_VALUES(once(transform_center_crop(SHAPE(2, 1)), ramp()), "[[[3], [7]]]");
-    EXPECT_VALUES(once(transform_center_crop(SHAPE(1, 3)), ramp()), "[[[5, 6, 7]]]");
-    EXPECT_VALUES(once(transform_center_crop(SHAPE(4, 7)), ramp()),
+    EXPECT_VALUES(apply_and_free(transform_center_crop(SHAPE(2, 1)), ramp()), "[[[3], [7]]]");
+    EXPECT_VALUES(apply_and_free(transform_center_crop(SHAPE(1, 3)), ramp()), "[[[5, 6, 7]]]");
+    EXPECT_VALUES(apply_and_free(transform_center_crop(SHAPE(4, 7)), ramp()),
                   "[[[0, 1, 2, 3, 4, 0, 0], [0, 5, 6, 7, 8, 0, 0], [0, 9, 10, 11, 12, 0, 0], [0, "
                   "0, 0, 0, 0, 0, 0]]]");
-    EXPECT_VALUES(once(transform_center_crop(SHAPE(6, 2)), ramp()),
+    EXPECT_VALUES(apply_and_free(transform_center_crop(SHAPE(6, 2)), ramp()),
                   "[[[0, 0], [2, 3], [6, 7], [10, 11], [0, 0], [0, 0]]]");
 }
 
@@ -60,19 +53,18 @@ TEST(random_transforms_choose_as_torchvisions_do) {
 TEST(a_crop_may_miss_the_image_and_passes_gradients) {
     for (int i = 0; i < 20; i++) {
         Tensor *x = LEAF("[[1.]]"),
-               *y = tensor_sum(once(transform_random_crop(SHAPE(3), .padding = 3), x));
+               *y = tensor_sum(apply_and_free(transform_random_crop(SHAPE(3), .padding = 3), x));
         EXPECT(tensor_backward(y) && tensor_item(tensor_grad(x)) == tensor_item(y));
     }
 }
 
 static Tensor *plus_ten(void *calls, Tensor *x) { return (void)calls, tensor_add(x, 10); }
 static Tensor *give_up(void *unused, Tensor *x) { return (void)unused, (void)x, NULL; }
-static void count(void *calls) { ++*(int *)calls; }
 
 TEST(a_dataset_holds_its_source_and_its_transform) {
     int freed = 0;
     write_small_mnist("data", "");
-    Transform *shift = transform_lambda(plus_ten, &freed, .destroy = count);
+    Transform *shift = transform_lambda(plus_ten, &freed, .destroy = count_call);
     Dataset *plain = dataset_fashion_mnist(.path = "data"),
             *first = dataset_with_transform(plain, shift),
             *both = dataset_with_target_transform(first, shift);
@@ -112,10 +104,10 @@ TEST(workers_do_not_change_augmentation) {
 
 TEST(bad_transforms_are_refused) {
     int freed = 0;
-    EXPECT_REFUSED(transform_compose(transform_lambda(plus_ten, &freed, .destroy = count),
+    EXPECT_REFUSED(transform_compose(transform_lambda(plus_ten, &freed, .destroy = count_call),
                                      transform_random_vertical_flip(.p = 2)),
                    "vertical_flip", ".p");
-    EXPECT_REFUSED(transform_lambda(NULL, &freed, .destroy = count), "NULL");
+    EXPECT_REFUSED(transform_lambda(NULL, &freed, .destroy = count_call), "NULL");
     EXPECT(freed == 2);
     EXPECT_REFUSED(transform_normalize(0, T("[1, 0]")), "std not 0");
     EXPECT_REFUSED(transform_normalize(T("[1, 2]"), T("[1, 2, 3]")), "[2]", "[3]");
@@ -123,12 +115,14 @@ TEST(bad_transforms_are_refused) {
     EXPECT_REFUSED(transform_center_crop(SHAPE(0)), "[0]");
     EXPECT_REFUSED(transform_random_crop(SHAPE(1), .padding = -1), ".padding");
     EXPECT_REFUSED(dataset_with_transform(NULL, NULL), "NULL");
-    EXPECT_REFUSED(once(transform_lambda(give_up, NULL), ramp()), "gave no message");
-    EXPECT_REFUSED(once(transform_to_tensor(), T("[1]")), "[H, W, C]", "[1]");
-    EXPECT_REFUSED(once(transform_normalize(0, 1), T("[[[1]]]")), "int64", "transform_to_tensor");
-    EXPECT_REFUSED(once(transform_normalize(T("[1, 2, 3]"), 1), ramp()), "3 means", "[1, 3, 4]");
-    EXPECT_REFUSED(once(augmentation(), T("[1]")), "horizontal_flip", "[1]");
-    EXPECT_REFUSED(once(transform_random_crop(SHAPE(4)), ramp()), "[4, 4]", "[1, 3, 4]",
+    EXPECT_REFUSED(apply_and_free(transform_lambda(give_up, NULL), ramp()), "gave no message");
+    EXPECT_REFUSED(apply_and_free(transform_to_tensor(), T("[1]")), "[H, W, C]", "[1]");
+    EXPECT_REFUSED(apply_and_free(transform_normalize(0, 1), T("[[[1]]]")), "int64",
+                   "transform_to_tensor");
+    EXPECT_REFUSED(apply_and_free(transform_normalize(T("[1, 2, 3]"), 1), ramp()), "3 means",
+                   "[1, 3, 4]");
+    EXPECT_REFUSED(apply_and_free(augmentation(), T("[1]")), "horizontal_flip", "[1]");
+    EXPECT_REFUSED(apply_and_free(transform_random_crop(SHAPE(4)), ramp()), "[4, 4]", "[1, 3, 4]",
                    ".padding");
 }
 
