@@ -200,6 +200,20 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
         return from_c(result, returned)
 
 
+def named_tensors(name: str, module: int) -> dict[str, taper.Tensor]:
+    """What module_state_dict or a function like it gives, whose names live only with the scope."""
+    with taper.scope():
+        named = declare(name)[0](module)
+        taper.check()
+        paths = (ctypes.c_char_p * named.tensors.count).from_address(named.names)
+        return {path.decode(): x for path, x in zip(paths, from_c("TensorList", named.tensors))}
+
+
+def seed_both(seed: int) -> None:
+    torch.manual_seed(seed)
+    call("taper_manual_seed", seed)
+
+
 def to_taper(x: torch.Tensor) -> taper.Tensor:
     """A leaf with the values, strides and offset of x, in memory of its own."""
     if x.ndim > MAX_DIMS or x.layout != torch.strided or x.dtype == torch.complex32:

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 import unittest
 
 import torch
-from binding import call, declare, from_c, options, taper, to_c, to_taper, to_torch
+from binding import (
+    call,
+    declare,
+    from_c,
+    named_tensors,
+    options,
+    seed_both,
+    taper,
+    to_c,
+    to_taper,
+    to_torch,
+)
 from torch import nn
 from torch.testing import assert_close
 
 N, L, S, E, HEADS = 3, 5, 4, 8, 2
-
-
-def parameters_of(module):
-    with taper.scope():
-        named = declare("module_named_parameters")[0](module)
-        names = ctypes.cast(named.names, ctypes.POINTER(ctypes.c_char_p))
-        return {names[i].decode(): x for i, x in enumerate(from_c("TensorList", named.tensors))}
 
 
 def run(name, module, inputs, keywords):
@@ -43,13 +46,12 @@ def sequence(length, features, batch_first, is_batched=True):
 
 class Layers(unittest.TestCase):
     def build(self, name, kind, **keywords):
-        call("taper_manual_seed", 1)
+        seed_both(1)
         ours = call(name, E, HEADS, **keywords)
         self.addCleanup(call, "module_free", ours)
-        torch.manual_seed(1)
         theirs = kind(E, HEADS, **keywords)
         self.assertEqual(call("module_repr", ours), repr(theirs))
-        parameters = parameters_of(ours)
+        parameters = named_tensors("module_named_parameters", ours)
         self.assertEqual(list(parameters), [path for path, _ in theirs.named_parameters()])
         for path, parameter in theirs.named_parameters():
             assert_close(to_torch(parameters[path]), parameter.data)
@@ -60,10 +62,11 @@ class Layers(unittest.TestCase):
         """`inputs` pairs ours with theirs."""
         assert_close(to_torch(result), expected)
         grad = torch.randn_like(expected)
+        parameters = named_tensors("module_named_parameters", ours)
         actual = call(
             "autograd_grad",
             [result],
-            [x for x, _ in inputs] + list(parameters_of(ours).values()),
+            [x for x, _ in inputs] + list(parameters.values()),
             gradient=to_taper(grad),
         )
         wanted = torch.autograd.grad(

@@ -4,7 +4,7 @@ import unittest
 import warnings
 
 import torch
-from binding import ENUMS, call, taper, to_taper, to_torch
+from binding import ENUMS, call, seed_both, taper, to_taper, to_torch
 from torch import nn
 
 LAYERS = [
@@ -53,11 +53,6 @@ INITS = [
 ]
 
 
-def seed_both():
-    torch.manual_seed(3)
-    call("taper_manual_seed", 3)
-
-
 class Basics(unittest.TestCase):
     def test_layers(self):
         warnings.filterwarnings("ignore", "dropout2d")
@@ -66,7 +61,7 @@ class Basics(unittest.TestCase):
             if name == "embedding":
                 x = torch.tensor([[5, 0, 6], [0, 5, 2]])
             with self.subTest(name, **keywords), taper.scope():
-                seed_both()
+                seed_both(3)
                 theirs, ours = kind(*args, **keywords), call(f"nn_{name}", *args, **keywords)
                 self.addCleanup(call, "module_free", ours)
                 self.assertEqual(call("module_repr", ours), repr(theirs))
@@ -91,7 +86,7 @@ class Basics(unittest.TestCase):
             for shape in (2, 3, 2), (30, 2, 3), (6, 5, 4, 3), (16, 4, 4):
                 for dtype in torch.float32, torch.float64:
                     with self.subTest(name, shape=shape, dtype=dtype, **keywords), taper.scope():
-                        seed_both()
+                        seed_both(3)
                         x = torch.ones(shape, dtype=dtype)
                         filled = to_torch(call(f"nn_init_{name}", to_taper(x), **ours))
                         torch.testing.assert_close(filled, getattr(nn.init, name)(x, **keywords))

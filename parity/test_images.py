@@ -7,7 +7,7 @@ import unittest
 
 import torch
 import torch.nn.functional as F
-from binding import call, taper, to_taper, to_torch
+from binding import call, seed_both, taper, to_taper, to_torch
 from operators import interpolation
 from torch import nn
 
@@ -61,8 +61,7 @@ class Images(unittest.TestCase):
     def test_layers_start_print_and_compute_as_pytorchs(self):
         for kind, name, args, keywords, shape in LAYERS:
             with self.subTest(name, **keywords):
-                torch.manual_seed(1)
-                call("taper_manual_seed", 1)
+                seed_both(1)
                 theirs = kind(*args, **keywords)
                 options = interpolation(**keywords) if kind is nn.Upsample else keywords
                 ours = call(name, *args, **options)

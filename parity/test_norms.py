@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 import unittest
 
 import torch
-from binding import call, declare, from_c, taper, to_taper, to_torch
+from binding import call, named_tensors, to_taper, to_torch
 from torch import nn
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -30,11 +29,7 @@ LAYERS = [
 
 
 def state_of(module):
-    with taper.scope():
-        named = declare("module_state_dict")[0](module)
-        tensors = from_c("TensorList", named.tensors)
-        names = ctypes.cast(named.names, ctypes.POINTER(ctypes.c_char_p))
-        return {names[i].decode(): tensor for i, tensor in enumerate(tensors)}
+    return named_tensors("module_state_dict", module)
 
 
 class Norms(unittest.TestCase):

@@ -1,11 +1,10 @@
 """Recurrent layers beside torch.nn's: parameters, printing, results and gradients."""
 
-import ctypes
 import itertools
 import unittest
 
 import torch
-from binding import call, declare, from_c, taper, to_taper, to_torch
+from binding import call, named_tensors, seed_both, to_taper, to_torch
 from torch import nn
 
 KINDS = [
@@ -23,10 +22,7 @@ OPTIONS = [
 
 
 def named_parameters(module):
-    with taper.scope():
-        named = declare("module_named_parameters")[0](module)
-        names = (ctypes.c_char_p * named.tensors.count).from_address(named.names)
-        return {name.decode(): x for name, x in zip(names, from_c("TensorList", named.tensors))}
+    return named_tensors("module_named_parameters", module)
 
 
 def flattened(results):
@@ -38,8 +34,7 @@ def flattened(results):
 class Recurrent(unittest.TestCase):
     def build(self, name, make, *sizes, **options):
         """Both from one seed; then in float64, with the very same weights."""
-        call("taper_manual_seed", 3)
-        torch.manual_seed(3)
+        seed_both(3)
         ours, theirs = call(name, *sizes, **options), make(*sizes, **options)
         self.addCleanup(call, "module_free", ours)
         self.assertEqual(call("module_repr", ours), repr(theirs))

@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
-TAPER = Path(os.environ.get("TAPER_LIBRARY", BUILD / "libtaper.so")).with_name("taper")
+TAPER = Path(os.environ.get("TAPER_LIBRARY", BUILD / "libtaper.so")).with_name("taper").resolve()
 CONFIG = """
 model: {name: mlp, hidden: [2]}
 data: {name: csv, path: table.csv, target: %s, batch_size: 8, val_fraction: 0.25}

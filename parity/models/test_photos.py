@@ -13,18 +13,13 @@ from torchvision import transforms
 from torchvision.transforms import v2
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from binding import call, ctype, taper, to_c, to_taper, to_torch  # noqa: E402
+from binding import call, ctype, seed_both, taper, to_c, to_taper, to_torch  # noqa: E402
 
 SEEDS = range(40)
 
 
 def noise(*shape):
     return torch.randint(256, shape, dtype=torch.uint8, generator=torch.Generator().manual_seed(1))
-
-
-def seed(number):
-    torch.manual_seed(number)
-    call("taper_manual_seed", number)
 
 
 class Decoding(unittest.TestCase):
@@ -57,7 +52,7 @@ class RandomChanges(unittest.TestCase):
     def same(self, ours, theirs, x, tolerance):
         self.addCleanup(call, "transform_free", ours)
         for number in SEEDS:
-            seed(number)
+            seed_both(number)
             actual = to_torch(call("transform_apply", ours, to_taper(x)))
             torch.testing.assert_close(actual, theirs(x), rtol=0, atol=tolerance)
             self.assertEqual(to_torch(call("tensor_rand", 1)), torch.rand(1))  # As many draws.
@@ -86,7 +81,7 @@ class RandomChanges(unittest.TestCase):
         x, y = noise(4, 3, 5, 5) / 255, torch.tensor([0, 2, 2, 1])
         samples = [[to_taper(image), to_taper(label)] for image, label in zip(x, y)]
         for alpha, number in itertools.product((0.2, 1.0, 4.0), SEEDS):
-            seed(number)
+            seed_both(number)
             with taper.scope():
                 lists = (ctype("TensorList") * 4)(*[to_c("TensorList", s) for s in samples])
                 actual = call("collate_mixup", lists, 4, alpha=alpha, num_classes=3)
