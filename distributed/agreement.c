@@ -6,7 +6,6 @@
 #include <zlib.h>
 
 #include <taper/creation.h>
-#include <taper/io.h>
 
 #include "engine/error.h"
 #include "engine/scope.h"

@@ -1,7 +1,6 @@
 /* Collectives on tensors of any dtype and layout. */
 #include "distributed/collectives.h"
 
-#include <taper/io.h>
 #include <taper/ops.h>
 
 #include "autograd/checks.h"

@@ -5,7 +5,6 @@
 #include <math.h>
 
 #include <taper/creation.h>
-#include <taper/io.h>
 #include <taper/ops.h>
 
 #include "autograd/checks.h"

@@ -7,8 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include <taper/creation.h>
-
 #include "engine/compute.h"
 #include "engine/cpu_count.h"
 #include "engine/error.h"
