@@ -4,6 +4,7 @@
 
 #include "cuda/kernels/product.h"
 #include "cuda/libraries.h"
+#include "cuda/padding.h"
 
 enum {
     MAX_WORKSPACE = 32 << 20,
@@ -250,6 +251,7 @@ static Tensor batches_from(const Tensor *x, int64_t first) {
 
 bool cuda_matmul(const char *caller, const Matmul *matmul) {
     if (numel_of(matmul->out) == 0) return true;
+    if (wants_padding(matmul)) return multiply_padded(caller, matmul);
     const Queue *queue = queue_for(caller, device_of(matmul->out));
     if (!queue) return false;
     for (int64_t first = 0; first < batches_of(matmul->out); first += MAX_BATCHES) {

@@ -60,6 +60,9 @@ TEST_ON_GPU(copies_move_words_of_every_size) {
             EXPECT_AGREES(block, tensor_contiguous(tensor_narrow(x, 2, start, 32)));
         EXPECT_AGREES(line, tensor_clone(x));
         EXPECT_AGREES(line, tensor_full_like(x, -3));
+        /* Runs that are longer than a block's piece, and start anywhere. */
+        EXPECT_AGREES(whole(SHAPE(3, 4200), dtypes[i]),
+                      tensor_contiguous(tensor_narrow(x, 1, 1, 4101)));
     }
     /* More tiles than the emulator has blocks, so that each reuses its shared memory. */
     EXPECT_AGREES(whole(SHAPE(200, 200), DTYPE_F32), tensor_contiguous(tensor_t(x)));

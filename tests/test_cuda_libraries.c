@@ -3,7 +3,6 @@
 
 #include "tests/support.h"
 
-#define GPU DEVICE_CUDA(0)
 /* By how much a statement raises one of the emulator's counters. */
 #define COUNTED(counter, ...)                                                                      \
     __extension__({                                                                                \
@@ -84,6 +83,27 @@ TEST_ON_EMULATOR(a_product_copies_only_what_it_must) {
         EXPECT(COUNTED(launches, EXPECT(tensor_bmm(arranged(values, i, 3, 5), b))) ==
                (i < SPREAD ? 1 : 2));
     EXPECT(emulator->counted.library_calls == ARRANGEMENTS);
+}
+
+static int count_transpositions(void) { return 4; }
+
+/* NaN lies in the memory that the copies will get, so that a margin which is not zeroed shows. */
+TEST_EACH_ON_GPU(large_16_bit_products_of_odd_sizes_are_padded, count_transpositions) {
+    Tensor *x = tensor_sign(small_integers(SHAPE(257, 259), DTYPE_F16));
+    Tensor *weight = tensor_sign(small_integers(SHAPE(261, 259), DTYPE_F16));
+    Tensor *bias = small_integers(SHAPE(261), DTYPE_F16);
+    if (_i & 1) x = tensor_t(tensor_contiguous(tensor_t(x)));
+    if (_i & 2) weight = tensor_t(tensor_contiguous(tensor_t(weight)));
+    {
+        TENSOR_SCOPE;
+        for (int i = 0; i < 8; i++)
+            EXPECT(tensor_full(SHAPE(264, 264), NAN, .dtype = DTYPE_F16, .device = GPU));
+    }
+    Tensor *operands[] = {tensor_cuda(x), tensor_cuda(weight), tensor_cuda(bias)};
+    int64_t launches = emulator ? emulator->counted.launches : 0;
+    Tensor *y = tensor_linear(operands[0], operands[1], .bias = operands[2]);
+    EXPECT(!emulator || emulator->counted.launches > launches + 3);
+    EXPECT_SAME(y, tensor_linear(x, weight, .bias = bias));
 }
 
 TEST_ON_GPU(products_keep_all_of_float32) {

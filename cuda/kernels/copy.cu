@@ -13,6 +13,22 @@ template <class Word> __global__ void copy_words(const Loop loop, const Word con
     }
 }
 
+enum { WORDS_AHEAD = 8, PIECE = WORDS_AHEAD * BLOCK };
+
+/* Finding a narrow word costs more than moving it, so a block takes a piece of one long run. */
+template <class Word> __global__ void copy_runs(const Loop loop, int64_t pieces, int64_t count) {
+    int64_t length = loop.size[0].value;
+    for (int64_t piece = blockIdx.x; piece < count; piece += gridDim.x) {
+        int64_t run = piece / pieces, first = (piece - run * pieces) * PIECE;
+        auto start = offsets_at<2>(loop, run * length);
+        auto *to = reinterpret_cast<Word *>(loop.data[0] + start.of[0]);
+        auto *from = reinterpret_cast<const Word *>(loop.data[1] + start.of[1]);
+        for_each_fetched<WORDS_AHEAD>(
+            first + threadIdx.x, min_i64(first + PIECE, length), BLOCK,
+            [&](int64_t i) { return from[i]; }, [&](int64_t i, Word word) { to[i] = word; });
+    }
+}
+
 /* How many square tiles cover a plane's dimension 0, its dimension 1, and all the planes. */
 struct Tiles {
     int64_t columns, rows, count;
@@ -49,7 +65,14 @@ template <class Word> __global__ void transpose_words(const Loop loop, const Til
 
 LAUNCHER launch_copy(const Queue *queue, const Loop *loop, int64_t word_size,
                      const void *constant) {
+    int64_t length = loop->size[0].value, pieces = ceil_div(length, PIECE),
+            count = loop->numel / length * pieces;
+    bool has_long_runs = length >= PIECE && word_size < WIDEST_ACCESS &&
+                         loop->stride[0][0] == word_size && loop->stride[0][1] == word_size;
     return with_word(word_size, [&](auto word) {
+        if (has_long_runs)
+            return LAUNCH((copy_runs<decltype(word)>), grid_for(queue, count), BLOCK, 0,
+                          queue->stream, *loop, pieces, count);
         memcpy(&word, constant, sizeof word);
         return LAUNCH((copy_words<decltype(word)>), grid_for_threads(queue, loop->numel), BLOCK, 0,
                       queue->stream, *loop, word);

@@ -113,6 +113,22 @@ template <class T> __device__ inline void store(DType dtype, void *data, int64_t
     store_any(dtype, static_cast<char *>(data) + index * dtype_size(dtype), value);
 }
 
+/* Calls use(i, fetch(i)) for each i from `first` up to `end`. Threads that wait for one load at a
+ * time cannot keep the memory busy, so AHEAD fetches, which only load, come before their uses. */
+template <int AHEAD, class Fetch, class Use>
+__device__ inline void for_each_fetched(int64_t first, int64_t end, int64_t step, Fetch fetch,
+                                        Use use) {
+    for (; first < end; first += AHEAD * step) {
+        decltype(fetch(first)) fetched[AHEAD];
+        UNROLLED for (int k = 0; k < AHEAD; k++) {
+            fetched[k] = fetch(first + k * step < end ? first + k * step : first);
+        }
+        UNROLLED for (int k = 0; k < AHEAD; k++) {
+            if (first + k * step < end) use(first + k * step, fetched[k]);
+        }
+    }
+}
+
 /* Calls launch(T()), with the type T in which `dtype` computes. */
 template <class Launch> cudaError_t with_compute_type(DType dtype, Launch launch) {
     switch (dtype_for_compute(dtype)) {
