@@ -3,17 +3,18 @@
 
 #include "cuda/cuda.h"
 
-/* x, or a copy of it, that is contiguous and has the dtype and device of `model`. */
-static const Tensor *contiguous_like(const char *caller, const Tensor *x, const Tensor *model) {
+/* x, or a copy of it, that is contiguous, has that dtype, and lies beside `out`. */
+static const Tensor *contiguous_as(const char *caller, const Tensor *x, DType dtype,
+                                   const Tensor *out) {
     Layout layout = layout_contiguous(&x->shape);
-    return conformed(caller, x, &layout, model->dtype, device_of(model));
+    return conformed(caller, x, &layout, dtype, device_of(out));
 }
 
 bool cuda_softmax(const char *caller, Tensor *out, const Tensor *x, bool logarithm) {
     if (numel_of(x) == 0) return true;
     TENSOR_SCOPE;
     const Queue *queue = queue_for(caller, device_of(out));
-    if (!queue || !(x = contiguous_like(caller, x, out))) return false;
+    if (!queue || !(x = contiguous_as(caller, x, out->dtype, out))) return false;
     int64_t width = x->shape.ndim ? x->shape.size[x->shape.ndim - 1] : 1;
     Rows rows = {data_of(x), x->dtype, numel_of(x) / width, width};
     return succeeded(caller, launch_softmax(queue, data_of(out), rows, logarithm));
@@ -36,14 +37,14 @@ static bool compute_loss(const char *caller, Tensor *out, const Loss *loss) {
                                                         loss->logits, loss->targets)))
         return false;
     return !is_reduced ||
-           succeeded(caller,
-                     launch_total_loss(loss->queue, data_of(out), data_of(losses), loss->logits,
-                                       loss->targets, loss->reduction == REDUCTION_MEAN));
+           succeeded(caller, launch_total_loss(loss->queue, data_of(out), out->dtype,
+                                               data_of(losses), loss->logits, loss->targets,
+                                               loss->reduction == REDUCTION_MEAN));
 }
 
 static bool compute_gradient(const char *caller, Tensor *out, const Loss *loss,
                              const Tensor *grad) {
-    if (!(grad = contiguous_like(caller, grad, out))) return false;
+    if (!(grad = contiguous_as(caller, grad, dtype_for_compute(out->dtype), out))) return false;
     LossGradient given = {data_of(grad), grad->shape.ndim, NULL};
     if (loss->reduction == REDUCTION_MEAN) {
         Tensor *counted = tensor_new(caller, SHAPE(), DTYPE_I64, device_of(out));
@@ -60,8 +61,8 @@ bool cuda_cross_entropy(const char *caller, Tensor *out, const Tensor *logits,
                         const Tensor *targets, const Tensor *grad, const CrossEntropy *settings) {
     TENSOR_SCOPE;
     const Queue *queue = queue_for(caller, device_of(out));
-    if (!queue || !(logits = contiguous_like(caller, logits, out)) ||
-        !(targets = contiguous_like(caller, targets, targets)))
+    if (!queue || !(logits = contiguous_as(caller, logits, logits->dtype, out)) ||
+        !(targets = contiguous_as(caller, targets, DTYPE_I64, out)))
         return false;
     Loss loss = {queue,
                  {data_of(logits), logits->dtype, logits->shape.size[0], logits->shape.size[1]},

@@ -128,7 +128,8 @@ struct Backend {
     bool (*resampling)(const char *caller, const Resampling *problem);
     /* Along the last dimension, into a contiguous tensor. */
     bool (*softmax)(const char *caller, Tensor *out, const Tensor *x, bool logarithm);
-    /* With `grad` NULL, out is the loss. Given the loss's gradient, out is that of the logits. */
+    /* With `grad` NULL, out is the loss, which for 16-bit logits may be float32. Given the loss's
+     * gradient, out is that of the logits. */
     bool (*cross_entropy)(const char *caller, Tensor *out, const Tensor *logits,
                           const Tensor *targets, const Tensor *grad, const CrossEntropy *settings);
     bool (*update)(const char *caller, const Updates *updates);

@@ -14,11 +14,11 @@ static const Operation cross_entropy_op;
 
 /* The loss of logits [N, C] or, given its gradient, that of the logits. */
 static Tensor *run_kernel(const Tensor *logits, const Tensor *targets, const Tensor *grad,
-                          const CrossEntropy *settings) {
+                          const CrossEntropy *settings, DType dtype) {
     Shape shape = grad                                    ? logits->shape
                   : settings->reduction == REDUCTION_NONE ? targets->shape
                                                           : SHAPE();
-    Tensor *out = tensor_new(cross_entropy_op.name, shape, logits->dtype, device_of(logits));
+    Tensor *out = tensor_new(cross_entropy_op.name, shape, dtype, device_of(logits));
     return out && backend_of(out)->cross_entropy(cross_entropy_op.name, out, logits, targets, grad,
                                                  settings)
                ? out
@@ -28,9 +28,11 @@ static Tensor *run_kernel(const Tensor *logits, const Tensor *targets, const Ten
 static Tensor *cross_entropy_backward(const Backward *b, int input) {
     const CrossEntropy *settings = b->state;
     Tensor *logits = b->input[input], *targets = b->input[1];
-    if (!autograd_is_enabled()) return run_kernel(logits, targets, b->grad, settings);
+    if (!autograd_is_enabled())
+        return run_kernel(logits, targets, b->grad, settings, logits->dtype);
 
     /* The same in ops, which can be differentiated again. */
+    if (!(logits = tensor_type_as(logits, b->grad))) return NULL;
     Tensor *counts = tensor_ne(targets, settings->ignore_index);
     Tensor *divisor = tensor_maximum(tensor_sum(counts), 1);
     Tensor *scale = tensor_where(
@@ -43,8 +45,8 @@ static Tensor *cross_entropy_backward(const Backward *b, int input) {
 static const Operation cross_entropy_op = {
     "tensor_cross_entropy", "NllLossBackward0", cross_entropy_backward, {INPUT(0) | INPUT(1)}};
 
-static Tensor *plain_loss(Tensor *logits, Tensor *targets, CrossEntropy settings) {
-    return RECORD(&cross_entropy_op, run_kernel(logits, targets, NULL, &settings),
+static Tensor *plain_loss(Tensor *logits, Tensor *targets, CrossEntropy settings, DType dtype) {
+    return RECORD(&cross_entropy_op, run_kernel(logits, targets, NULL, &settings, dtype),
                   INPUTS(logits, targets), STATE(settings));
 }
 
@@ -54,7 +56,8 @@ static Tensor *weighted_loss(Tensor *logits, Tensor *targets, const CrossEntropy
     int64_t classes = logits->shape.size[1];
     logits = tensor_type(logits, dtype_for_compute(dtype));
     Tensor *losses =
-        logits ? plain_loss(logits, targets, (CrossEntropy){options->ignore_index, REDUCTION_NONE})
+        logits ? plain_loss(logits, targets, (CrossEntropy){options->ignore_index, REDUCTION_NONE},
+                            logits->dtype)
                : NULL;
     if (!losses) return NULL;
 
@@ -135,7 +138,11 @@ static Tensor *as_rows(Tensor *logits, int64_t rows) {
 }
 
 Tensor *(tensor_cross_entropy)(Tensor *logits, Tensor *targets, CrossEntropyOptions options) {
-    CAST_INPUTS(CAST_FLOAT32, &logits, &targets, &options.weight);
+    if (!PRESENT(logits, targets)) return NULL;
+    /* The kernels widen 16-bit logits as they read them, which spares a large copy each way. */
+    bool is_plain = options.weight == TENSOR_NONE && options.label_smoothing == 0,
+         kernel_widens = autocast_dtype && is_plain && !are_probabilities(logits, targets);
+    CAST_INPUTS(kernel_widens ? CAST_NOTHING : CAST_FLOAT32, &logits, &targets, &options.weight);
     if (!check_arguments(__func__, logits, targets, &options)) return NULL;
     TENSOR_SCOPE;
     if (are_probabilities(logits, targets))
@@ -143,10 +150,11 @@ Tensor *(tensor_cross_entropy)(Tensor *logits, Tensor *targets, CrossEntropyOpti
     Tensor *rows = as_rows(logits, numel_of(targets)),
            *classes = tensor_type(tensor_flatten(targets), DTYPE_I64);
     if (!rows || !classes) return NULL;
-    bool is_plain = options.weight == TENSOR_NONE && options.label_smoothing == 0;
-    Tensor *loss = is_plain ? plain_loss(rows, classes,
-                                         (CrossEntropy){options.ignore_index, options.reduction})
-                            : weighted_loss(rows, classes, &options);
+    DType dtype = kernel_widens ? dtype_for_compute(rows->dtype) : rows->dtype;
+    Tensor *loss = is_plain
+                       ? plain_loss(rows, classes,
+                                    (CrossEntropy){options.ignore_index, options.reduction}, dtype)
+                       : weighted_loss(rows, classes, &options);
     return tensor_escape(options.reduction == REDUCTION_NONE ? reshape_result(loss, targets->shape)
                                                              : loss);
 }

@@ -33,29 +33,36 @@ unsigned blocks_for(const Queue *queue, Rows rows) {
 template <class Stored> struct Row {
     using T = Widened<Stored>;
     const Stored *x;
-    T largest, sum;
+    int64_t width;
+    T largest = -INFINITY, sum = 0;
 
     __device__ Row(Rows rows, int64_t row)
-        : x(static_cast<const Stored *>(rows.data) + row * rows.width), largest(-INFINITY), sum(0) {
-        FOR_EACH_COLUMN(column, rows.width) largest = Max()(largest, static_cast<T>(x[column]));
+        : x(static_cast<const Stored *>(rows.data) + row * rows.width), width(rows.width) {
+        for_each([&](int64_t, T value) { largest = Max()(largest, value); });
         largest = block_reduce(largest, Max());
-        FOR_EACH_COLUMN(column, rows.width) sum += exp(shifted(column));
+        for_each([&](int64_t, T value) { sum += exp(value - largest); });
         sum = block_reduce(sum, Sum());
     }
 
-    __device__ T shifted(int64_t column) const { return static_cast<T>(x[column]) - largest; }
+    /* Calls use(column, value) for this thread's share. */
+    template <class Use> __device__ void for_each(Use use) const {
+        for_each_fetched<COLUMNS_PER_THREAD>(
+            threadIdx.x, width, blockDim.x, [&](int64_t column) { return x[column]; },
+            [&](int64_t column, Stored value) { use(column, static_cast<T>(value)); });
+    }
 };
 
 template <class Stored>
 __global__ void FITS_ANY_BLOCK softmax(void *result, Rows rows, bool logarithm) {
+    using T = Widened<Stored>;
     FOR_EACH_ROW(i, rows) {
         Row<Stored> row(rows, i);
         Stored *out = static_cast<Stored *>(result) + i * rows.width;
-        Widened<Stored> log_sum = log(row.sum), factor = 1 / row.sum;
-        FOR_EACH_COLUMN(column, rows.width) {
-            Widened<Stored> x = row.shifted(column);
+        T log_sum = log(row.sum), factor = 1 / row.sum;
+        row.for_each([&](int64_t column, T x) {
+            x -= row.largest;
             out[column] = static_cast<Stored>(logarithm ? x - log_sum : exp(x) * factor);
-        }
+        });
     }
 }
 
@@ -81,8 +88,8 @@ __global__ void FITS_ANY_BLOCK row_losses(void *losses, DType dtype, Rows logits
         }
         if (threadIdx.x > 0) continue;
         if (dtype == DTYPE_F64) static_cast<double *>(losses)[i] = loss;
-        else
-            store_floats<1>(dtype, static_cast<Stored *>(losses) + i, {{static_cast<float>(loss)}});
+        else if (dtype == DTYPE_F32) static_cast<float *>(losses)[i] = static_cast<float>(loss);
+        else static_cast<Stored *>(losses)[i] = static_cast<Stored>(static_cast<float>(loss));
     }
 }
 
@@ -92,13 +99,13 @@ __device__ int64_t counted_by_block(Targets targets, int64_t count) {
     return block_reduce(counted, Sum());
 }
 
-__global__ void FITS_ANY_BLOCK total_loss(void *out, const double *losses, Rows logits,
+__global__ void FITS_ANY_BLOCK total_loss(void *out, DType dtype, const double *losses, Rows logits,
                                           Targets targets, bool is_mean) {
     double total = 0;
     FOR_EACH_COLUMN(i, logits.count) total += losses[i];
     total = block_reduce(total, Sum());
     if (is_mean) total /= counted_by_block(targets, logits.count);
-    if (threadIdx.x == 0) store(logits.dtype, out, total);
+    if (threadIdx.x == 0) store(dtype, out, total);
 }
 
 __global__ void FITS_ANY_BLOCK count_targets(int64_t *out, Targets targets, int64_t count) {
@@ -119,13 +126,13 @@ __global__ void FITS_ANY_BLOCK logit_gradients(void *result, Rows logits, Target
             continue;
         }
         Row<Stored> row(logits, i);
-        T scale = static_cast<T>(static_cast<const Stored *>(grad.data)[i * grad.stride]);
+        T scale = static_cast<const T *>(grad.data)[i * grad.stride];
         if (grad.divisor) scale /= *grad.divisor;
         T factor = scale / row.sum;
-        FOR_EACH_COLUMN(column, logits.width) {
+        row.for_each([&](int64_t column, T x) {
             T one_hot = column == target ? scale : 0;
-            out[column] = static_cast<Stored>(exp(row.shifted(column)) * factor - one_hot);
-        }
+            out[column] = static_cast<Stored>(exp(x - row.largest) * factor - one_hot);
+        });
     }
 }
 
@@ -140,10 +147,10 @@ LAUNCHER launch_row_losses(const Queue *queue, void *losses, DType dtype, Rows l
     return LAUNCH_ON_ROWS(row_losses, queue, logits, losses, dtype, logits, targets, queue->fault);
 }
 
-LAUNCHER launch_total_loss(const Queue *queue, void *out, const double *losses, Rows logits,
-                           Targets targets, bool is_mean) {
-    return LAUNCH(total_loss, 1, threads_for(logits.count), 0, queue->stream, out, losses, logits,
-                  targets, is_mean);
+LAUNCHER launch_total_loss(const Queue *queue, void *out, DType dtype, const double *losses,
+                           Rows logits, Targets targets, bool is_mean) {
+    return LAUNCH(total_loss, 1, threads_for(logits.count), 0, queue->stream, out, dtype, losses,
+                  logits, targets, is_mean);
 }
 
 LAUNCHER launch_count_targets(const Queue *queue, int64_t *counted, Targets targets,
