@@ -7,7 +7,7 @@ static int bits_for(int64_t n) { return n > 1 ? 64 - __builtin_clzll(n - 1) : 0;
 int64_t power_of_two_above(int64_t n) { return INT64_C(1) << bits_for(n); }
 
 /* The multiplier is 2^(64 + shift) / value, rounded up, without its 65th bit. */
-static Divisor divisor_of(int64_t value) {
+Divisor divisor_of(int64_t value) {
     int shift = bits_for(value);
     __uint128_t excess = (UINT64_C(1) << shift) - value;
     return (Divisor){value, (uint64_t)((excess << 64) / (uint64_t)value) + 1, shift};

@@ -5,6 +5,7 @@
 #include "cuda/cuda.h"
 #include "cuda/kernels/loop.h"
 
+Divisor divisor_of(int64_t value);
 Loop loop_of(const Iterator *iterator);
 /* Lines that are not empty, in pieces of at most `per_lane` elements for each thread. A warp goes
  * along a line if that is how the first operand lies in memory, and else across the lines. */

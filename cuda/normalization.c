@@ -3,7 +3,7 @@
 
 #include "cuda/cuda.h"
 
-enum { MOST_LANES = 32, TILES_PER_MULTIPROCESSOR = 8, FEWEST_ROWS_PER_THREAD = 8 };
+enum { MOST_LANES = 32, TILES_PER_MULTIPROCESSOR = 4, FEWEST_ROWS_PER_THREAD = 8 };
 
 static bool can_pack(const NormArrays *a) {
     const void *arrays[] = {a->x, a->weight, a->bias,   a->residual,
@@ -46,7 +46,7 @@ static bool normalize(const char *caller, const NormArrays *a) {
     if (a->x_grad && !is_by_row && !a->plan.is_fixed &&
         !(t.group_sums = new_sums(caller, t.samples * a->plan.groups, a->device)))
         return false;
-    return succeeded(caller, (a->grad ? launch_norm_backward : launch_norm_forward)(queue, a, t));
+    return succeeded(caller, launch_norm(queue, a, t));
 }
 
 bool cuda_normalization(const char *caller, const Normalization *problem) {

@@ -1,7 +1,7 @@
 /* Max pooling and its reverse. */
 #include "cuda/kernels/pooling.h"
 
-#include "cuda/cuda.h"
+#include "cuda/loop.h"
 
 static const Tensor *channels_last(const char *caller, const Tensor *x, const Tensor *model) {
     Layout layout = layout_channels_last(&x->shape);
@@ -18,16 +18,19 @@ static bool run_pooling(const char *caller, Tensor *out, const Tensor *values, c
         return false;
 
     const Shape *pooled = reverse ? &values->shape : &out->shape;
-    Pooling pooling = {.out = data_of(out),
-                       .values = data_of(values),
-                       .x = data_of(image),
-                       .dtype = out->dtype,
-                       .images = x->shape.size[0],
-                       .channels = x->shape.size[1]};
+    int64_t channels = x->shape.size[1], width = WIDEST_ACCESS / dtype_size(out->dtype);
+    Pooling pooling = {data_of(out), data_of(values), data_of(image), out->dtype,
+                       .images = x->shape.size[0]};
+    uintptr_t addresses = (uintptr_t)pooling.out | (uintptr_t)pooling.values | (uintptr_t)pooling.x;
+    pooling.is_wide = channels % width == 0 && addresses % WIDEST_ACCESS == 0;
+    pooling.packs = divisor_of(pooling.is_wide ? channels / width : channels);
     for (int d = 0; d < 2; d++)
-        pooling.axis[d] =
-            (PoolingAxis){x->shape.size[2 + d], pooled->size[2 + d], window->size[d],
-                          window->stride[d],    window->padding[d],  window->dilation[d]};
+        pooling.axis[d] = (PoolingAxis){divisor_of(x->shape.size[2 + d]),
+                                        divisor_of(pooled->size[2 + d]),
+                                        divisor_of(window->stride[d]),
+                                        window->size[d],
+                                        window->padding[d],
+                                        window->dilation[d]};
     if (!reverse) return succeeded(caller, launch_max_pool(queue, &pooling));
     Tensor *winners = tensor_new(caller, *pooled, DTYPE_U32, device_of(out));
     return winners && succeeded(caller, launch_max_unpool(queue, &pooling, data_of(winners)));

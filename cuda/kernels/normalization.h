@@ -16,7 +16,6 @@ typedef struct {
     NormSums *group_sums; /* For batch and group norm's x_grad: one for each of the moments. */
 } NormTiling;
 
-LAUNCHER launch_norm_forward(const Queue *queue, const NormArrays *arrays, NormTiling tiling);
-LAUNCHER launch_norm_backward(const Queue *queue, const NormArrays *arrays, NormTiling tiling);
+LAUNCHER launch_norm(const Queue *queue, const NormArrays *arrays, NormTiling tiling);
 
 #endif

@@ -3,21 +3,21 @@
 #include "cuda/kernels/pooling.h"
 
 #include "cuda/kernels/floats.cuh"
+#include "cuda/kernels/loop.cuh"
 
 namespace {
-
-enum { WIDE = 4 };
 
 /* Which pack of channels, in which pixel. */
 struct Place {
     int64_t image, y, x, pack;
 
-    __device__ Place(int64_t index, int64_t height, int64_t width, int64_t packs) {
-        int64_t pixel = index / packs, row = pixel / width;
-        image = row / height;
-        y = row - image * height;
-        x = pixel - row * width;
-        pack = index - pixel * packs;
+    __device__ Place(int64_t index, const Divisor &height, const Divisor &width,
+                     const Divisor &packs) {
+        int64_t pixel = quotient(index, packs), row = quotient(pixel, width);
+        image = quotient(row, height);
+        y = row - image * height.value;
+        x = pixel - row * width.value;
+        pack = index - pixel * packs.value;
     }
 };
 
@@ -30,15 +30,15 @@ struct Span {
 __device__ Span taps_within(PoolingAxis axis, int64_t start) {
     Span taps = {0, axis.size};
     while (start + taps.first * axis.dilation < 0) taps.first++;
-    while (taps.end > 0 && start + (taps.end - 1) * axis.dilation >= axis.image) taps.end--;
+    while (taps.end > 0 && start + (taps.end - 1) * axis.dilation >= axis.image.value) taps.end--;
     return taps;
 }
 
 /* The windows that reach over a place in the padded image. */
 __device__ Span windows_over(PoolingAxis axis, int64_t place) {
     int64_t earliest_start = place - (axis.size - 1) * axis.dilation;
-    return {earliest_start > 0 ? (earliest_start - 1) / axis.stride + 1 : 0,
-            min_i64(place / axis.stride + 1, axis.pooled)};
+    return {earliest_start > 0 ? quotient(earliest_start - 1, axis.stride) + 1 : 0,
+            min_i64(quotient(place, axis.stride) + 1, axis.pooled.value)};
 }
 
 /* Writes the winning taps, counted in row-major order, if there is room for them; else picks. */
@@ -48,22 +48,23 @@ __global__ void find_largest(Pooling p, int64_t count, uint32_t *winners) {
     const PoolingAxis down = p.axis[0], across = p.axis[1];
     const auto *x = static_cast<const Pack<Stored, N> *>(p.x);
     const auto *values = static_cast<const Pack<Stored, N> *>(p.values);
-    int64_t packs = p.channels / N;
+    int64_t packs = p.packs.value;
     FOR_EACH_INDEX(index, count) {
-        Place at(index, down.pooled, across.pooled, packs);
-        int64_t top = at.y * down.stride - down.padding,
-                left = at.x * across.stride - across.padding;
+        Place at(index, down.pooled, across.pooled, p.packs);
+        int64_t top = at.y * down.stride.value - down.padding,
+                left = at.x * across.stride.value - across.padding;
         Span rows = taps_within(down, top), columns = taps_within(across, left);
         Pack<T, N> largest, picked;
         Pack<uint32_t, N> winner = {};
         for (int c = 0; c < N; c++) largest.at[c] = picked.at[c] = -INFINITY;
         for (int64_t i = rows.first; i < rows.end; i++) {
-            int64_t row = at.image * down.image + top + i * down.dilation;
-            for (int64_t j = columns.first; j < columns.end; j++) {
-                int64_t offset =
-                    (row * across.image + left + j * across.dilation) * packs + at.pack;
-                Pack<T, N> candidate = convert<T>(x[offset]);
-                Pack<T, N> value = winners || values == x ? candidate : convert<T>(values[offset]);
+            int64_t row = at.image * down.image.value + top + i * down.dilation,
+                    start = (row * across.image.value + left) * packs + at.pack,
+                    step = across.dilation * packs;
+            auto compare = [&](int64_t j, Pack<Stored, N> fetched) {
+                Pack<T, N> candidate = convert<T>(fetched);
+                Pack<T, N> value =
+                    winners || values == x ? candidate : convert<T>(values[start + j * step]);
                 /* A later tap wins only if it is larger, or NaN. */
                 bool is_first = i == rows.first && j == columns.first;
                 for (int c = 0; c < N; c++) {
@@ -73,7 +74,10 @@ __global__ void find_largest(Pooling p, int64_t count, uint32_t *winners) {
                     picked.at[c] = value.at[c];
                     winner.at[c] = i * across.size + j;
                 }
-            }
+            };
+            for_each_fetched<3>(
+                columns.first, columns.end, 1, [&](int64_t j) { return x[start + j * step]; },
+                compare);
         }
         if (winners) reinterpret_cast<Pack<uint32_t, N> *>(winners)[index] = winner;
         else static_cast<Pack<Stored, N> *>(p.out)[index] = convert<Stored>(picked);
@@ -82,7 +86,7 @@ __global__ void find_largest(Pooling p, int64_t count, uint32_t *winners) {
 
 /* Which tap of a window lies on a place that it reaches over, or -1 if the dilation skips it. */
 __device__ int64_t tap_on(PoolingAxis axis, int64_t window, int64_t place) {
-    uint32_t distance = place - window * axis.stride, dilation = axis.dilation;
+    uint32_t distance = place - window * axis.stride.value, dilation = axis.dilation;
     if (dilation == 1) return distance;
     return distance % dilation == 0 ? int64_t{distance / dilation} : -1;
 }
@@ -91,9 +95,9 @@ template <class Stored, int N>
 __global__ void collect(Pooling p, int64_t count, const uint32_t *winners) {
     using T = Widened<Stored>;
     const PoolingAxis down = p.axis[0], across = p.axis[1];
-    int64_t packs = p.channels / N;
+    int64_t packs = p.packs.value;
     FOR_EACH_INDEX(index, count) {
-        Place at(index, down.image, across.image, packs);
+        Place at(index, down.image, across.image, p.packs);
         int64_t y = at.y + down.padding, x = at.x + across.padding;
         Span rows = windows_over(down, y), columns = windows_over(across, x);
         Pack<T, N> total = {};
@@ -102,11 +106,12 @@ __global__ void collect(Pooling p, int64_t count, const uint32_t *winners) {
                 int64_t i = tap_on(down, row, y), j = tap_on(across, column, x);
                 if (i < 0 || j < 0) continue;
                 int64_t offset =
-                    ((at.image * down.pooled + row) * across.pooled + column) * packs + at.pack;
+                    ((at.image * down.pooled.value + row) * across.pooled.value + column) * packs +
+                    at.pack;
                 auto winner = reinterpret_cast<const Pack<uint32_t, N> *>(winners)[offset];
                 auto value = convert<T>(static_cast<const Pack<Stored, N> *>(p.values)[offset]);
                 for (int c = 0; c < N; c++)
-                    if (winner.at[c] == i * across.size + j) total.at[c] += value.at[c];
+                    if (winner.at[c] == uint32_t(i * across.size + j)) total.at[c] += value.at[c];
             }
         }
         static_cast<Pack<Stored, N> *>(p.out)[index] = convert<Stored>(total);
@@ -115,12 +120,12 @@ __global__ void collect(Pooling p, int64_t count, const uint32_t *winners) {
 
 template <class Stored, int N>
 cudaError_t run(const Queue *queue, const Pooling &p, uint32_t *winners) {
-    int64_t planes = p.images * (p.channels / N);
-    int64_t count = planes * p.axis[0].pooled * p.axis[1].pooled;
+    int64_t planes = p.images * p.packs.value;
+    int64_t count = planes * p.axis[0].pooled.value * p.axis[1].pooled.value;
     cudaError_t status = LAUNCH((find_largest<Stored, N>), grid_for(queue, ceil_div(count, BLOCK)),
                                 BLOCK, 0, queue->stream, p, count, winners);
     if (status != cudaSuccess || !winners) return status;
-    count = planes * p.axis[0].image * p.axis[1].image;
+    count = planes * p.axis[0].image.value * p.axis[1].image.value;
     return LAUNCH((collect<Stored, N>), grid_for(queue, ceil_div(count, BLOCK)), BLOCK, 0,
                   queue->stream, p, count, winners);
 }
@@ -128,9 +133,8 @@ cudaError_t run(const Queue *queue, const Pooling &p, uint32_t *winners) {
 cudaError_t dispatch(const Queue *queue, const Pooling &p, uint32_t *winners) {
     return with_stored_float(p.dtype, [&](auto stored) {
         using Stored = decltype(stored);
-        uintptr_t addresses = uintptr_t(p.out) | uintptr_t(p.values) | uintptr_t(p.x);
-        bool is_wide = p.channels % WIDE == 0 && addresses % alignof(Pack<Stored, WIDE>) == 0;
-        return is_wide ? run<Stored, WIDE>(queue, p, winners) : run<Stored, 1>(queue, p, winners);
+        return p.is_wide ? run<Stored, WIDEST_ACCESS / sizeof stored>(queue, p, winners)
+                         : run<Stored, 1>(queue, p, winners);
     });
 }
 

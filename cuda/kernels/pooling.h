@@ -2,21 +2,21 @@
 #ifndef TAPER_CUDA_KERNELS_POOLING_H
 #define TAPER_CUDA_KERNELS_POOLING_H
 
-#include <taper/types.h>
-
-#include "cuda/kernels/queue.h"
+#include "cuda/kernels/loop.h"
 
 /* Along the height or the width: the sizes of the image and of the result, and the window. */
 typedef struct {
-    int64_t image, pooled;
-    int64_t size, stride, padding, dilation;
+    Divisor image, pooled, stride;
+    int64_t size, padding, dilation;
 } PoolingAxis;
 
 typedef struct {
     void *out;
     const void *values, *x;
     DType dtype;
-    int64_t images, channels;
+    bool is_wide; /* A pack of channels fills WIDEST_ACCESS bytes, rather than being one. */
+    int64_t images;
+    Divisor packs; /* In a pixel. */
     PoolingAxis axis[2];
 } Pooling;
 

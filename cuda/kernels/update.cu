@@ -1,7 +1,7 @@
 /* The formulas of update_formulas.h, each one pass over weight, gradient and state. */
 #include "cuda/kernels/update.h"
 
-#include "cuda/kernels/element.cuh"
+#include "cuda/kernels/floats.cuh"
 #include "cuda/kernels/launch.cuh"
 
 static_assert(sizeof(UpdateBatch) <= 4096);
@@ -13,22 +13,13 @@ template <class Element> struct Formulas {
 #include "engine/update_formulas.h"
 };
 
-/* Only float stands for several dtypes. */
-template <class T> __device__ T get(DType dtype, const void *data, int64_t i) {
-    if constexpr (std::is_same_v<T, float>) return load<T>(dtype, data, i);
-    else return static_cast<const T *>(data)[i];
-}
-
-template <class T> __device__ void put(DType dtype, void *data, int64_t i, T value) {
-    if constexpr (std::is_same_v<T, float>) store(dtype, data, i, value);
-    else static_cast<T *>(data)[i] = value;
-}
-
 /* This thread's share of its block's chunk of an item. */
-#define FOR_EACH_IN_CHUNK(i, item)                                                                 \
-    for (int64_t begin = (blockIdx.x - (item).first_block) * UPDATE_CHUNK,                         \
-                 i = begin + threadIdx.x;                                                          \
-         i < (item).count && i < begin + UPDATE_CHUNK; i += BLOCK)
+template <class Fetch, class Use>
+__device__ void for_each_in_chunk(const UpdateItem &item, Fetch fetch, Use use) {
+    int64_t begin = (blockIdx.x - item.first_block) * UPDATE_CHUNK;
+    for_each_fetched<4>(begin + threadIdx.x, min_i64(begin + UPDATE_CHUNK, item.count), BLOCK,
+                        fetch, use);
+}
 
 /* The position of this block's item. */
 __device__ inline int find_item(const UpdateBatch &batch) {
@@ -41,23 +32,29 @@ __device__ inline int find_item(const UpdateBatch &batch) {
     return position;
 }
 
-template <class T> __global__ void __launch_bounds__(BLOCK) sum_squares(const UpdateBatch batch) {
-    __shared__ double sums[BLOCK];
+template <class Stored>
+__global__ void __launch_bounds__(BLOCK) sum_squares(const UpdateBatch batch) {
     const UpdateItem item = batch.items[find_item(batch)];
     double sum = 0;
-    FOR_EACH_IN_CHUNK(i, item) {
-        double g = get<T>(batch.dtype, item.grad, i);
-        sum += g * g;
-    }
-    sums[threadIdx.x] = sum;
-    for (unsigned half = BLOCK / 2; half > 0; half /= 2) {
-        __syncthreads();
-        if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half];
-    }
-    if (threadIdx.x == 0) batch.squares[blockIdx.x] = sums[0];
+    for_each_in_chunk(
+        item, [&](int64_t i) { return static_cast<const Stored *>(item.grad)[i]; },
+        [&](int64_t, Stored grad) {
+            double g = static_cast<Widened<Stored>>(grad);
+            sum += g * g;
+        });
+    sum = block_reduce(sum, Sum());
+    if (threadIdx.x == 0) batch.squares[blockIdx.x] = sum;
 }
 
-template <class T> __global__ void __launch_bounds__(BLOCK) update(const UpdateBatch batch) {
+#define FOR_EACH_STATE(s, has) UNROLLED for (int s = 0; s < UPDATE_STATES; s++) if ((has) >> s & 1)
+
+template <class Stored> struct Element {
+    Stored weight, grad;
+    Widened<Stored> state[UPDATE_STATES];
+};
+
+template <class Stored> __global__ void __launch_bounds__(BLOCK) update(const UpdateBatch batch) {
+    using T = Widened<Stored>;
     using F = Formulas<T>;
     const UpdateItem item = batch.items[find_item(batch)];
     const UpdateRule rule = batch.rule;
@@ -78,27 +75,29 @@ template <class T> __global__ void __launch_bounds__(BLOCK) update(const UpdateB
     const auto factors = shared;
     if (rule == UPDATE_CLIP && factors.rate == 1) return;
 
-    T *a = static_cast<T *>(item.state[0]), *b = static_cast<T *>(item.state[1]),
-      *c = static_cast<T *>(item.state[2]);
-    int has = (a ? 1 : 0) | (b ? 2 : 0) | (c ? 4 : 0);
-    FOR_EACH_IN_CHUNK(i, item) {
-        T weight = F::updated(rule, has, &factors, get<T>(batch.dtype, item.weight, i),
-                              get<T>(batch.dtype, item.grad, i), a, b, c, i);
-        put(batch.dtype, item.weight, i, weight);
+    auto *weights = static_cast<Stored *>(item.weight);
+    int has = (item.state[0] ? 1 : 0) | (item.state[1] ? 2 : 0) | (item.state[2] ? 4 : 0);
+    auto fetch = [&](int64_t i) {
+        Element<Stored> e = {weights[i], static_cast<const Stored *>(item.grad)[i], {}};
+        FOR_EACH_STATE(s, has) e.state[s] = static_cast<T *>(item.state[s])[i];
+        return e;
+    };
+    for_each_in_chunk(item, fetch, [&](int64_t i, Element<Stored> e) {
+        T weight = F::updated(rule, has, &factors, static_cast<T>(e.weight), static_cast<T>(e.grad),
+                              &e.state[0], &e.state[1], &e.state[2], 0);
+        weights[i] = static_cast<Stored>(weight);
+        FOR_EACH_STATE(s, has) static_cast<T *>(item.state[s])[i] = e.state[s];
         /* Threads that write the flag at once all write the same. */
         if (rule == UPDATE_UNSCALE && !isfinite(weight)) *batch.overflowed = true;
-    }
-}
-
-template <class T> cudaError_t launch_for(const Queue *queue, const UpdateBatch *batch) {
-    auto blocks = static_cast<unsigned>(batch->blocks);
-    if (batch->squares) return LAUNCH((sum_squares<T>), blocks, BLOCK, 0, queue->stream, *batch);
-    return LAUNCH((update<T>), blocks, BLOCK, 0, queue->stream, *batch);
+    });
 }
 
 } // namespace
 
 LAUNCHER launch_update(const Queue *queue, const UpdateBatch *batch) {
-    return batch->dtype == DTYPE_F64 ? launch_for<double>(queue, batch)
-                                     : launch_for<float>(queue, batch);
+    return with_stored_float(batch->dtype, [&](auto stored) {
+        auto kernel = batch->squares ? sum_squares<decltype(stored)> : update<decltype(stored)>;
+        return LAUNCH(kernel, static_cast<unsigned>(batch->blocks), BLOCK, 0, queue->stream,
+                      *batch);
+    });
 }
