@@ -51,18 +51,11 @@ constexpr int warpSize = emulator::LANES;
 #define EMULATOR_HERE (emulator::Place{__FILE__, __LINE__})
 #define __syncthreads() ((void)emulator::meet_block(EMULATOR_HERE, false))
 #define __syncthreads_count(vote) emulator::meet_block(EMULATOR_HERE, vote)
-#define __syncthreads_or(vote) int(__syncthreads_count(vote) != 0)
-#define __syncthreads_and(vote) int(__syncthreads_count(!(vote)) == 0)
-
-inline void __threadfence() {}
-inline void __threadfence_block() {}
-inline void __threadfence_system() {}
 
 inline void __syncwarp(unsigned mask = ~0u) { emulator::meet_warp(emulator::SYNC, mask, 0, 0); }
 inline unsigned __ballot_sync(unsigned mask, int vote) {
     return emulator::meet_warp(emulator::BALLOT, mask, vote != 0, 0);
 }
-inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
 template <class T> unsigned __match_any_sync(unsigned mask, T value) {
     return emulator::meet_warp(emulator::MATCH, mask, emulator::reinterpret<uint64_t>(value), 0);
