@@ -110,7 +110,7 @@ times_of() { sed -n 's/.*"workload": "\([^"]*\)", "ms": \([^,}]*\).*/\1 \2/p'; }
 
 # Reads lines of a workload, taper's time and perhaps PyTorch's, and prints the medians of each.
 medians() {
-    awk -v precision="$1" '
+    awk -v label="$1" '
         function median(text,   v, n, i, j, t) {
             n = split(text, v, " ")
             for (i = 2; i <= n; i++)
@@ -123,18 +123,20 @@ medians() {
         END {
             for (k = 1; k <= count; k++) {
                 w = names[k]
-                printf "%-5s %-9s taper %9.4f ms", precision, w, median(ours[w])
+                printf "%-12s %-9s taper %9.4f ms", label, w, median(ours[w])
                 if (w in theirs) printf "   PyTorch %9.4f ms   speed-up %.2fx", median(theirs[w]), median(ratios[w])
                 print ""
             }
         }'
 }
 
+# group_bench LABEL WORKLOAD FLAG..., where an empty WORKLOAD stands for the usual ones.
 # The two take turns, and the speed-up is the median of the rounds' ratios.
 group_bench() {
-    local precision=$1 rounds=3 seconds=0.5 peer=cuda workloads=() ours theirs='' note table=''
-    shift
+    local label=$1 rounds=3 seconds=0.5 peer=cuda workloads=(${2:+"$2"}) ours theirs='' note table=''
+    [ "$BUNDLE_DEVICE" = real ] || [ -z "$2" ] || skip "it is too large for the emulator"
     [ "$BUNDLE_DEVICE" = real ] || rounds=1 seconds=0 peer=cpu workloads=(tiny mlp)
+    shift 2
     has_torch && note="beside PyTorch on $peer" || peer='' note="taper alone: $python has no PyTorch"
     for ((; rounds > 0; rounds--)); do
         ours=$(taper bench "${workloads[@]}" --device cuda --seconds $seconds "$@" | tee -a /dev/stderr | times_of) || return
@@ -142,7 +144,7 @@ group_bench() {
         [ -z "$peer" ] || theirs=$("$python" "$bundle/bench/torch_steps.py" "${workloads[@]}" --device $peer \
             --seconds $seconds "$@" | tee -a /dev/stderr | times_of) || peer='' theirs='' note="PyTorch failed"
         table+=$(paste <(echo "$ours") <(echo "$theirs"))$'\n'
-        printf %s "$table" | medians "$precision" >"$BUNDLE_LOGS/times-$precision.txt"
+        printf %s "$table" | medians "$label" >"$BUNDLE_LOGS/times-$label.txt"
     done
     echo "$note"
     [ "$note" != "PyTorch failed" ]
@@ -225,11 +227,13 @@ run training-f32 25 training f32 f32
 run training-bf16 15 training bf16 bf16
 run training-ranks 20 ranks
 for case in "${cases[@]}"; do run "$case" $((120 / ${#cases[@]})) tests "$case"; done
-run op-table 130 op_table
-run memcheck 60 memcheck
-run racecheck 50 racecheck
-run bench-f32 70 bench f32
-run bench-bf16 70 bench bf16 --bf16
+run op-table 110 op_table
+run memcheck 50 memcheck
+run racecheck 40 racecheck
+run bench-f32 55 bench f32 ''
+run bench-bf16 55 bench bf16 '' --bf16
+run bench-images 35 bench bf16-256 resnet18 --bf16 --batch 256
+run bench-tokens 35 bench bf16-16x1024 gpt2 --bf16 --batch 16 --context 1024
 
 for name in "${chosen[@]}"; do
     [[ $names == *" $name "* ]] || { echo "There is no group $name; there are$names" >&2 && exit 2; }
