@@ -62,6 +62,19 @@ TEST_EACH(matmul_packs_a_crowded_operand, isa_count) {
     }
 }
 
+TEST_EACH(few_rows_times_a_weight_are_multiplied_transposed, isa_count) {
+    EXPECT(isa_select(isa_supported(_i)));
+    Tensor *weight = tensor_randn(SHAPE(131, 2100)), *bias = tensor_randn(SHAPE(131));
+    for (int64_t rows = 8; rows <= 32; rows *= 2) {
+        Tensor *x = random_matrix(rows, 2100, rows == 16);
+        Tensor *expected = plain_matmul(x, tensor_t(weight));
+        EXPECT_CLOSE(tensor_linear(x, weight, .bias = bias, .activation = ACTIVATION_RELU),
+                     tensor_relu(tensor_add(expected, bias)), 1e-5);
+        EXPECT_CLOSE(tensor_bmm(tensor_unsqueeze(x, 0), tensor_unsqueeze(tensor_t(weight), 0)),
+                     tensor_unsqueeze(expected, 0), 1e-5);
+    }
+}
+
 TEST(large_products_go_to_openblas) {
     EXPECT(isa_select("portable"));
     EXPECT_MENTIONS(taper_blas_description(), "OpenBLAS", "and large products");

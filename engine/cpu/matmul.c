@@ -1,6 +1,7 @@
 /* Matrix products, by our own kernel or, where that is slower, by OpenBLAS. */
 #include "engine/cpu/blas.h"
 #include "engine/cpu/cpu.h"
+#include "engine/cpu/kernels.h"
 #include "engine/cpu/product.h"
 
 static int64_t batch_stride(const Tensor *x) { return x->shape.ndim == 3 ? x->stride[0] : 0; }
@@ -22,12 +23,32 @@ static Product as_product(const Matmul *m) {
     };
 }
 
-/* BLAS has no epilogue. */
+/* For the ways that have no epilogue. */
 static bool finish_separately(const char *caller, const Matmul *m) {
     const Tensor *result = m->out;
     if (m->bias && !compute_add(caller, m->out, m->bias, 1)) return false;
     return m->activation == ACTIVATION_NONE ||
            compute_map(caller, MAP_RELU, m->out, &result, 1, result->dtype, 1);
+}
+
+/* The kernel reads A where it lies, but transposes a B such as a linear layer's weight. For a few
+ * rows that fill its vectors, it is cheaper to transpose them and the result. */
+static bool is_faster_transposed(const Product *p) {
+    int64_t rows = p->a.rows.size[2], tile = kernels_for(p->dtype)->tile_columns;
+    return p->batches == 1 && p->b.depth.stride[2] == 1 && p->b.depth.size[2] >= 256 &&
+           p->columns >= 128 && rows >= 8 && rows <= 32 && (rows == tile / 2 || rows % tile == 0);
+}
+
+static Tensor transposed(const Tensor *x) {
+    return tensor_borrow(x, layout_transpose(&x->layout, x->shape.ndim - 2, x->shape.ndim - 1));
+}
+
+static bool multiply_transposed(const char *caller, const Matmul *m) {
+    Tensor a = transposed(m->a), b = transposed(m->b), out = transposed(m->out);
+    Tensor *result = tensor_new(caller, out.shape, out.dtype, DEVICE_CPU);
+    if (!result) return false;
+    Product product = as_product(&(Matmul){result, &b, &a, NULL, ACTIVATION_NONE});
+    return product_run(caller, &product) && compute_copy(caller, &out, result);
 }
 
 /* Products take any strides, so only another dtype needs a copy. */
@@ -46,9 +67,12 @@ static bool multiply_real(const char *caller, const Matmul *matmul) {
     if (!m.a || !m.b || !m.out) return false;
 
     Product product = as_product(&m);
-    if (blas_multiply(&product))
-        return finish_separately(caller, &m) && unstage(caller, matmul->out, m.out);
-    return product_run(caller, &product) && unstage(caller, matmul->out, m.out);
+    bool is_done;
+    if (blas_multiply(&product)) is_done = finish_separately(caller, &m);
+    else if (is_faster_transposed(&product))
+        is_done = multiply_transposed(caller, &m) && finish_separately(caller, &m);
+    else is_done = product_run(caller, &product);
+    return is_done && unstage(caller, matmul->out, m.out);
 }
 
 /* ---- Complex numbers ---- */
