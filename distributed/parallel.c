@@ -1,7 +1,7 @@
 /* Data parallelism. As backward finds each gradient, a hook adds it to its bucket, times the
- * batch's weight. A full bucket is summed over the ranks while backward goes on, and at the end all
- * are divided by the sum of the weights. Buckets leave in order, so all ranks make the same calls.
- */
+ * batch's weight. Before a cycle's last backward, the ranks sum their weights and divide by that,
+ * so a full bucket only needs summing over the ranks, while backward goes on. Buckets leave in
+ * order, so all ranks make the same calls. */
 #include <math.h>
 
 #include <taper/creation.h>
@@ -201,7 +201,21 @@ static bool check_weight(const char *caller, const Tensor *weight) {
            FAIL_IN(caller, "the weight must be finite and not negative, but is %g", value);
 }
 
-static bool add_batch(Round *round, DataParallel *p, Tensor *loss, Tensor *weight) {
+/* Sums the weights of all ranks, and divides by that what the buckets hold and what they will get.
+ */
+static bool divide_by_total(Round *round, Tensor *total) {
+    if (!world_exchange(round->caller, (Collective){.kind = ALL_REDUCE}, total, total))
+        return false;
+    Tensor *factor = tensor_where(tensor_gt(total, 0), tensor_reciprocal(total), 0);
+    const Buckets *buckets = round->buckets;
+    for (const Place *place = buckets->places; place < buckets->places + buckets->place_count;
+         place++)
+        if (place->is_used && !tensor_mul_(place->sum, factor)) return false;
+    return !round->weight || (round->weight = tensor_mul(round->weight, factor));
+}
+
+/* Leaves round->weight NULL if there is no batch. */
+static bool weigh_batch(Round *round, Tensor *total, Tensor *loss, Tensor *weight) {
     if (!check_weight(round->caller, weight)) return false;
     if (loss == TENSOR_NONE) return true;
     if (!PRESENT_IN(round->caller, loss)) return false;
@@ -209,7 +223,7 @@ static bool add_batch(Round *round, DataParallel *p, Tensor *loss, Tensor *weigh
         !(round->counts = tensor_gt(weight, 0)))
         return false;
     round->weight = weight;
-    return run_backward(round, loss) && tensor_add_(p->total, weight);
+    return tensor_add_(total, weight);
 }
 
 /* ---- The end of a cycle ---- */
@@ -230,10 +244,7 @@ static const uint8_t *pool_usage(const Round *round, bool has_failed) {
                : NULL;
 }
 
-static bool hand_out_means(const Buckets *buckets, Tensor *total, const uint8_t *is_used) {
-    Tensor *factor = tensor_where(tensor_gt(total, 0), tensor_reciprocal(total), 0);
-    for (int i = 0; i < buckets->count; i++)
-        if (!tensor_mul_(buckets->items[i].sums, factor)) return false;
+static bool hand_out_means(const Buckets *buckets, const uint8_t *is_used) {
     for (int i = 0; i < buckets->place_count; i++) {
         const Place *place = &buckets->places[i];
         if (is_used[i] &&
@@ -248,13 +259,12 @@ static bool sync_gradients(Round *round, DataParallel *p, bool has_succeeded) {
     Buckets *buckets = round->buckets;
     bool ok = true;
     while (ok && round->sent < buckets->count) ok = send_next(round);
-    ok = ok && world_exchange(round->caller, (Collective){.kind = ALL_REDUCE}, p->total, p->total);
     const uint8_t *usage = ok ? pool_usage(round, !has_succeeded) : NULL;
     for (int i = 0; i < buckets->count; i++)
         ok = transit_finish(round->caller, &buckets->items[i].transit) && ok;
     if (!ok || !usage) return false;
     if (usage[buckets->place_count]) return ranks_agree(round->caller, has_succeeded);
-    return hand_out_means(buckets, p->total, usage) &&
+    return hand_out_means(buckets, usage) &&
            (!p->options.broadcast_buffers || data_parallel_broadcast_buffers(p));
 }
 
@@ -274,7 +284,9 @@ bool(data_parallel_backward)(DataParallel *p, Tensor *loss, Tensor *weight,
     NO_GRAD;
     if (!p->total && !begin_cycle(__func__, p)) return false;
     Round round = {__func__, &p->buckets, .syncs = options.sync};
-    bool ok = add_batch(&round, p, loss, weight);
+    bool ok = weigh_batch(&round, p->total, loss, weight);
+    if (options.sync) ok = divide_by_total(&round, p->total) && ok;
+    ok = ok && (!round.weight || run_backward(&round, loss));
     clear_gradients(&p->buckets);
     if (!options.sync) return ok;
     ok = sync_gradients(&round, p, ok);

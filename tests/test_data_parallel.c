@@ -110,9 +110,8 @@ static void watch_buckets_leave(void) {
     EXPECT(data_parallel_backward(parallel, loss_of_part(model, 1, device), 1, .sync = false));
     EXPECT(emulator->counted.collectives == before);
     EXPECT(data_parallel_backward(parallel, loss_of_part(model, 1, device), 1));
-    /* Of the 9 trained parameters, the first layer's two are still to come; then the weights' sum.
-     */
-    EXPECT(during == before + 7 && emulator->counted.collectives == before + 10);
+    /* The weights' sum has gone, and 7 of the 9 trained parameters: all but the first layer's. */
+    EXPECT(during == before + 8 && emulator->counted.collectives == before + 10);
     EXPECT(emulator->counted.syncs == syncs);
     data_parallel_free(parallel), module_free(model);
 }
