@@ -111,7 +111,9 @@ static const char *wait_for(MPI_Request *request) {
         if (status != MPI_SUCCESS || is_done) return explain(status);
         double waited = MPI_Wtime() - since;
         if (waited < SECONDS_TO_SPIN) {
-            sched_yield();
+            /* Only for another rank: any other program would keep the core for a whole time slice.
+             */
+            if (world.cores < 1) sched_yield();
             continue;
         }
         if (waited > world.timeout)
