@@ -84,8 +84,9 @@ $(BUILD)/settings: FORCE
 $(BUILD)/objects/%.o: %.c $(BUILD)/settings Makefile
 	$(call show,CC) $(COMPILE) $(if $(filter engine/cpu/%,$<),$(LOOP_FLAGS)) -c $< -o $@
 
+# Tracking the variables of their unrolled loops would take a quarter of the time; -g3 still does.
 $(KERNEL_OBJECTS): $(BUILD)/objects/kernels/%.o: $(KERNEL_SOURCE) $(BUILD)/settings Makefile
-	$(call show,CC) $(COMPILE) $(call kernel_flags,$*) -c $< -o $@
+	$(call show,CC) $(COMPILE) $(if $(filter -g,$(CFLAGS)),-g1) $(call kernel_flags,$*) -c $< -o $@
 
 $(BUILD)/recipes.inc: scripts/embed-recipes.sh $(RECIPES)
 	$(call show,EMBED) $^ > $@
