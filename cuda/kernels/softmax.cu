@@ -46,7 +46,8 @@ template <class Stored> struct Row {
 
     /* Calls use(column, value) for this thread's share. */
     template <class Use> __device__ void for_each(Use use) const {
-        for_each_fetched<COLUMNS_PER_THREAD>(
+        /* As many doubles would not fit the registers. */
+        for_each_fetched<COLUMNS_PER_THREAD * sizeof(float) / sizeof(T)>(
             threadIdx.x, width, blockDim.x, [&](int64_t column) { return x[column]; },
             [&](int64_t column, Stored value) { use(column, static_cast<T>(value)); });
     }
