@@ -139,12 +139,12 @@ typedef struct {
 static bool refuse_sizes(const Equation *e, const Term *terms, Place first, Place second) {
     int label = terms[first.operand].labels.at[first.dim];
     const Shape *a = &terms[first.operand].tensor->shape, *b = &terms[second.operand].tensor->shape;
+    const char *name = label < LETTERS ? (char[]){alphabet[label], '\0'} : "...";
     return REFUSE_EQUATION(e,
-                           "%.*s has the size %" PRId64
+                           "%s has the size %" PRId64
                            " in dimension %d of operand %d %s, but %" PRId64
                            " in dimension %d of operand %d %s",
-                           label < LETTERS ? 1 : 3, label < LETTERS ? &alphabet[label] : "...",
-                           a->size[first.dim], first.dim, first.operand, SHOW(*a),
+                           name, a->size[first.dim], first.dim, first.operand, SHOW(*a),
                            b->size[second.dim], second.dim, second.operand, SHOW(*b));
 }
 
