@@ -202,7 +202,7 @@ static bool runs_with_a_failed_allocation(Sample sample, int64_t calls) {
 
 /* In 16 bits too, where operands are staged. */
 TEST_SAMPLES(survives_each_failed_allocation) {
-    if (tensor_numel(sample.inputs[0]) > 3 * SMALL) return;
+    if (tensor_numel(sample.inputs[0]) > 3L * SMALL) return;
     for (int64_t calls = 0; runs_with_a_failed_allocation(sample, calls);) calls++;
     if (!(sample.op->dtypes & BIT(DTYPE_BF16))) return;
     sample = with_dtype(sample, DTYPE_BF16);

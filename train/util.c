@@ -41,10 +41,12 @@ bool save_text(const char *path, const char *text) {
 /* Not json_dumps, which leaves out a key if its buffer cannot grow. */
 bool save_json(const char *path, const json_t *json, size_t flags) {
     size_t size = json_dumpb(json, NULL, 0, flags);
-    AUTO_FREE char *text = size ? calloc(size + 2, 1) : NULL;
-    if (!text || json_dumpb(json, text, size, flags) != size) return FAIL("out of memory");
-    text[size] = '\n';
-    return save_text(path, text);
+    char *text = size ? calloc(size + 2, 1) : NULL;
+    bool is_whole = text && json_dumpb(json, text, size, flags) == size;
+    if (is_whole) text[size] = '\n';
+    bool is_saved = save_text(path, is_whole ? text : FAIL("out of memory"));
+    free(text);
+    return is_saved;
 }
 
 json_t *load_json(const char *path, int version) {
