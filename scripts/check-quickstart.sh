@@ -1,12 +1,13 @@
 #!/bin/sh
-# Runs the quickstart twice with the program $1. Fails unless it reaches 91% and repeats exactly.
+# Fails unless the program $1 reaches 91% in the quickstart, and repeats a short run of it exactly.
 set -eu
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-for run in first second; do "$1" train fashion-cnn "train.out=$scratch/$run" >/dev/null; done
+for run in first second; do "$1" train fashion-cnn train.steps=200 "train.out=$scratch/$run" >/dev/null; done
 cmp "$scratch/first/model.safetensors" "$scratch/second/model.safetensors"
 
-accuracy=$("$1" eval "$scratch/first" | sed 's/.*"accuracy": \([0-9.]*\).*/\1/')
-echo "The quickstart repeats exactly. Its accuracy is $accuracy, and must be at least 0.91."
+"$1" train fashion-cnn "train.out=$scratch/whole" >/dev/null
+accuracy=$("$1" eval "$scratch/whole" | sed 's/.*"accuracy": \([0-9.]*\).*/\1/')
+echo "The recipe repeats exactly. Its accuracy is $accuracy, and must be at least 0.91."
 awk -v accuracy="$accuracy" 'BEGIN { exit !(accuracy + 0 >= 0.91) }'

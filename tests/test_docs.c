@@ -159,7 +159,9 @@ TEST(the_code_of_pretrained_models) {
 
 static glob_t pages;
 
+/* Under the sanitizers they would take minutes, and the commands have tests of their own. */
 static int page_count(void) {
+    if (is_sanitized()) return 0;
     if (glob(TAPER_BUILD "/manual/*.sh", 0, NULL, &pages) != 0) abort();
     return (int)pages.gl_pathc;
 }

@@ -4,10 +4,21 @@
 #include "tests/faults.h"
 #include "tests/op_samples.h"
 
+/* A sanitized process takes longer to start and end than most rows take, so there they share one.
+ */
+static int row_groups(void) { return is_sanitized() ? 16 : op_count(); }
+
+static void check_rows(int group, void (*check)(Sample sample)) {
+    for (int i = group; i < op_count(); i += row_groups()) {
+        taper_manual_seed(0);
+        for_each_sample(op_table[i], op_table[i]->samples, check);
+    }
+}
+
 /* Defines a test that checks each sample of each row. */
 #define TEST_SAMPLES(name)                                                                         \
     static void name##_on(Sample sample);                                                          \
-    TEST_EACH(name, op_count) { for_each_sample(op_table[_i], op_table[_i]->samples, name##_on); } \
+    TEST_EACH(name, row_groups) { check_rows(_i, name##_on); }                                     \
     static void name##_on(Sample sample)
 
 /* ---- Values ---- */
