@@ -81,6 +81,13 @@ static Result signalled(const char *command, const char *signal) {
         command, signal);
 }
 
+/* mpirun does not wait for the ranks that it kills, so one may outlast it by a moment. */
+static bool first_rank_ends_by(time_t deadline) {
+    while (run("grep -s ') [^Z]' /proc/$(cat pid0)/stat").status == 0)
+        if (time(NULL) >= deadline) return false;
+    return time(NULL) < deadline;
+}
+
 TEST_WITH_MPI(a_stopped_or_killed_rank_ends_all_and_the_run_resumes_exactly) {
     write_small_mnist("data", "");
     const char *command =
@@ -89,11 +96,10 @@ TEST_WITH_MPI(a_stopped_or_killed_rank_ends_all_and_the_run_resumes_exactly) {
         "train.save_every=7";
     succeeded(run(MPIRUN "-n 2 %s train.out=unbroken", command));
     for (int kills = 0; kills < 2; kills++) {
-        time_t start = time(NULL);
+        time_t deadline = time(NULL) + 30;
         Result result = signalled(command, kills ? "KILL" : "TERM");
-        EXPECT(result.status == (kills ? 137 : 143) && time(NULL) - start < 30);
+        EXPECT(result.status == (kills ? 137 : 143) && first_rank_ends_by(deadline));
         EXPECT_MENTIONS(result.err, kills ? "rank 1 with PID" : "taper: stopped after step");
-        EXPECT(run("kill -0 $(cat pid0) && ! grep -q ') Z' /proc/$(cat pid0)/stat").status != 0);
         EXPECT_MENTIONS(succeeded(run(MPIRUN "-n 2 %s train.out=broken --resume", command)).err,
                         "resuming after");
         EXPECT(run("cd broken && for file in model.safetensors metrics.jsonl; do cmp $file "
