@@ -1,5 +1,6 @@
 /* The files of a corpus, and the characters in them. */
 #include <errno.h>
+#include <fnmatch.h>
 #include <fts.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -11,28 +12,52 @@
 #include "engine/error.h"
 #include "engine/scope.h"
 
+/* Files of which the same is to be said. The text is about the first, and lives with the scope. */
+typedef struct {
+    const char *text;
+    int64_t count;
+} Note;
+
 typedef struct {
     const char *path; /* The file's that is being read. */
-    bool notes;
     TakeText *take;
     void *user;
-    char last; /* The file's latest byte, if it has had any. */
-    int64_t texts, binaries;
+    int64_t texts;
+    Note binaries, code_pages;
 } Walk;
 
-static bool pass_on(void *user, Span text) {
-    Walk *w = user;
-    if (text.length == 0) return true;
-    w->last = text.data[text.length - 1];
-    return w->take(w->user, w->path, text);
+/* It is empty if it has no `last` byte. */
+static bool pass_on(Walk *w, TextFile *file, char *last) {
+    for (Span piece; text_file_next(file, &piece);) {
+        if (piece.length == 0) return true;
+        *last = piece.data[piece.length - 1];
+        if (!w->take(w->user, w->path, piece)) return false;
+    }
+    return false;
 }
 
 static bool read_file(Walk *w) {
-    w->last = 0;
-    if (!text_file_read(w->path, w->notes, pass_on, w)) return false;
-    if (!w->last) return true;
+    if (fnmatch("*.jsonl", w->path, FNM_CASEFOLD) == 0 ||
+        fnmatch("*.ndjson", w->path, FNM_CASEFOLD) == 0)
+        return REFUSE(w, "it is JSON lines, whose braces and keys would be learnt as text; write "
+                         "its texts to a .txt file, as jq -r .text does");
+    TextFile *file = text_file_open(w->path);
+    char last = 0;
+    bool is_read = file && pass_on(w, file, &last);
+    if (is_read && text_file_code_page(file) && w->code_pages.count++ == 0)
+        w->code_pages.text =
+            taper_format("%s " NOTE_OF_CODE_PAGE, w->path, text_file_code_page(file));
+    text_file_close(file);
+    if (!is_read || !last) return is_read;
     w->texts++;
-    return (w->last == '\n' || pass_on(w, span_of("\n"))) && w->take(w->user, w->path, span_of(""));
+    return (last == '\n' || w->take(w->user, w->path, span_of("\n"))) &&
+           w->take(w->user, w->path, span_of(""));
+}
+
+static void print_note(Note note) {
+    if (note.text && note.count == 1) fprintf(stderr, "taper: %s\n", note.text);
+    else if (note.text)
+        fprintf(stderr, "taper: %s (%" PRId64 " such files)\n", note.text, note.count);
 }
 
 static bool visit(Walk *w, FTS *tree, FTSENT *entry) {
@@ -47,8 +72,8 @@ static bool visit(Walk *w, FTS *tree, FTSENT *entry) {
     case FTS_DEFAULT: return is_within || REFUSE(w, "it is a pipe or device; save it as a file");
     case FTS_F:
         if (!is_within || !text_file_is_binary(w->path)) return read_file(w);
-        if (w->binaries++ == 0 && w->notes)
-            fprintf(stderr, "taper: binary files are left out, such as %s\n", w->path);
+        if (w->binaries.count++ == 0)
+            w->binaries.text = taper_format("%s is binary, and is left out", w->path);
         return true;
     default: return true;
     }
@@ -62,7 +87,7 @@ static void close_tree(void *tree) { fts_close(tree); }
 
 bool corpus_walk(const char *path, bool notes, TakeText *take, void *user) {
     TENSOR_SCOPE;
-    Walk *w = &(Walk){.path = path, .notes = notes, .take = take, .user = user};
+    Walk *w = &(Walk){.path = path, .take = take, .user = user};
     FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL | FTS_NOCHDIR, by_name);
     if (!tree) return REFUSE(w, "%s", strerror(errno));
     if (!scope_adopt(tree, close_tree)) return false;
@@ -70,7 +95,10 @@ bool corpus_walk(const char *path, bool notes, TakeText *take, void *user) {
         if (!visit(w, tree, entry)) return false;
     w->path = path;
     if (errno) return REFUSE(w, "%s", strerror(errno));
-    return w->texts || REFUSE(w, "it has no text%s", w->binaries ? ", only binary files" : "");
+    if (!w->texts)
+        return REFUSE(w, "it has no text%s", w->binaries.count ? ", only binary files" : "");
+    if (notes) print_note(w->binaries), print_note(w->code_pages);
+    return true;
 }
 
 /* ---- Characters ---- */

@@ -1,4 +1,5 @@
 /* Datasets of image files. */
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -67,28 +68,87 @@ static bool list_folder(const char *path, Listing *l) {
     return is_whole;
 }
 
-const char *image_folder_part(const char *root, bool train) {
-    static const char *const training[] = {"train", "training", NULL};
-    static const char *const others[] = {"val", "valid", "validation", "test", "testing", NULL};
-    Listing top, inside;
-    if (!PRESENT(root) || !list_folder(root, &top)) return NULL;
-    const char *first = NULL;
-    bool has_second = false;
-    for (int i = 0; i < top.folder_count; i++) {
-        if (is_one_of(top.folders[i], training)) first = top.folders[i];
-        has_second |= is_one_of(top.folders[i], others);
+/* ---- A folder that is divided into parts ---- */
+
+/* Whether a name has that word, as "seg_train" and "Train2017" have "train". */
+static bool has_word(const char *name, const char *word) {
+    for (const char *at = name; (at = strcasestr(at, word)); at++)
+        if ((at == name || !isalpha((unsigned char)at[-1])) &&
+            !isalpha((unsigned char)at[strlen(word)]))
+            return true;
+    return false;
+}
+
+/* In the order in which they are preferred for validation. */
+static const char *const other_parts[] = {"val",  "valid",   "validation", "valset",
+                                          "dev",  "eval",    "evaluation", "holdout",
+                                          "test", "testing", "testset"};
+
+static bool names_other_part(const char *name) {
+    for (int i = 0; i < TAPER_LENGTH(other_parts); i++)
+        if (has_word(name, other_parts[i])) return true;
+    return false;
+}
+
+/* The name of the folder that may be meant for training, or else "". train_station/ is not, unless
+ * it has folders in it. */
+static const char *find_training(const char *root, const Listing *top, Listing *inside) {
+    for (int i = 0; i < top->folder_count; i++) {
+        const char *name = top->folders[i];
+        if (!has_word(name, "train") && !has_word(name, "training") && !has_word(name, "trainset"))
+            continue;
+        if (!list_folder(path_join(root, name), inside)) return NULL;
+        if (inside->folder_count > 0 || !strcasecmp(name, "train") || !strcasecmp(name, "training"))
+            return name;
     }
-    /* Beside car/ and plane/, train/ is a class. */
-    if (!first || (!has_second && top.folder_count > 1)) return taper_format("%s", root);
-    if (train) return path_join(root, first);
-    for (const char *const *name = others; *name; name++)
-        for (int i = 0; i < top.folder_count; i++) {
-            if (strcasecmp(top.folders[i], *name) != 0) continue;
-            const char *path = path_join(root, top.folders[i]);
+    return "";
+}
+
+/* Two folders that hold the same folders could be two parts, or two classes. */
+static bool check_unambiguous(const char *root, const Listing *top, const char *training,
+                              const Listing *classes) {
+    if (top->folder_count != 2 || classes->folder_count < 2) return true;
+    const char *other = top->folders[top->folders[0] == training];
+    Listing inside;
+    if (!list_folder(path_join(root, other), &inside)) return false;
+    int shared = 0;
+    for (int i = 0; i < inside.folder_count; i++)
+        for (int j = 0; j < classes->folder_count; j++)
+            shared += strcmp(inside.folders[i], classes->folders[j]) == 0;
+    return shared < 2 ||
+           FAIL_IN(
+               NULL,
+               "%s has the folders %s and %s, which could be two classes or two parts of the data; "
+               "name them in data.classes, or as data.path and data.val_path",
+               root, training, other);
+}
+
+static const char *find_validation(const char *root, const Listing *top, const char *training) {
+    for (int n = 0; n < TAPER_LENGTH(other_parts); n++)
+        for (int i = 0; i < top->folder_count; i++) {
+            if (top->folders[i] == training || !has_word(top->folders[i], other_parts[n])) continue;
+            const char *path = path_join(root, top->folders[i]);
+            Listing inside;
             if (!list_folder(path, &inside)) return NULL;
             if (inside.folder_count > 0) return path;
         }
     return "";
+}
+
+const char *image_folder_part(const char *root, bool train) {
+    Listing top, classes;
+    if (!PRESENT(root) || !list_folder(root, &top)) return NULL;
+    const char *training = find_training(root, &top, &classes);
+    if (!training) return NULL;
+    bool is_divided = *training && top.folder_count == 1;
+    for (int i = 0; *training && i < top.folder_count; i++)
+        is_divided |= top.folders[i] != training && names_other_part(top.folders[i]);
+    if (is_divided)
+        return train ? path_join(root, training) : find_validation(root, &top, training);
+    /* Beside car/ and plane/, train/ is a class. */
+    return !*training || check_unambiguous(root, &top, training, &classes)
+               ? taper_format("%s", root)
+               : NULL;
 }
 
 /* ---- The files ---- */
@@ -96,6 +156,7 @@ const char *image_folder_part(const char *root, bool train) {
 typedef struct {
     ARRAY_OF(ImageFile) all;
     ImageLoadOptions options;
+    bool shares_levels; /* Those of `options` follow the brightest file. */
 } Files;
 
 static void free_files(void *user) {
@@ -117,17 +178,22 @@ static TensorList get_image(void *user, int64_t index) {
 static Dataset *dataset_of_files(const char *caller, ImageLoadOptions options) {
     Files *files =
         image_check_load_options(caller, options) ? memory_zeroed(1, sizeof *files) : NULL;
-    if (files) files->options = options;
+    if (files) files->options = options, files->shares_levels = options.levels.white == 0;
     return files ? dataset_new(0, get_image, files, .destroy = free_files) : NULL;
 }
 
 static bool add_file(Dataset *dataset, const char *path, int64_t label) {
     Files *files = dataset->user;
-    Shape s = image_shape(path);
-    char *own = s.ndim == 3 ? memory_copy_text(path) : NULL;
-    if (own && APPEND(files->all, (ImageFile){own, label, s.size[0], s.size[1], s.size[2]}))
-        return ++dataset->length;
-    return free(own), false;
+    ImageFile file = {.label = label};
+    file.path = image_describe(path, &file) ? memory_copy_text(path) : NULL;
+    if (!file.path || !APPEND(files->all, file)) {
+        free((char *)file.path);
+        return false;
+    }
+    if (files->shares_levels && file.levels.white > files->options.levels.white)
+        files->options.levels = levels_up_to(file.levels.white);
+    dataset->length++;
+    return true;
 }
 
 /* The folders on the way down, since links may lead back to one. */
@@ -208,9 +274,21 @@ static bool add_classes(Dataset *dataset, const char *root, const ImageFolderOpt
     return dataset->length > 0 || FAIL_IN(NULL, "there are no images in %s", root);
 }
 
+/* Folders that bear the classes' names are the classes, whatever those names are. */
+static bool holds_classes(const char *root, const ImageFolderOptions *o) {
+    for (int64_t i = 0; o->classes && i < o->class_count; i++) {
+        const char *path = path_join(root, o->classes[i]);
+        struct stat status;
+        if (!path || stat(path, &status) != 0) return false;
+    }
+    return o->classes && o->class_count > 0;
+}
+
 Dataset *(dataset_image_folder)(const char *root, ImageFolderOptions options) {
+    if (!PRESENT(root)) return NULL;
     TENSOR_SCOPE;
-    const char *part = PRESENT(root) ? image_folder_part(root, options.train) : NULL;
+    const char *part =
+        holds_classes(root, &options) ? root : image_folder_part(root, options.train);
     if (!part) return NULL;
     if (!*part) return FAIL_IN(NULL, "%s has no val or test folder with classes in it", root);
     Dataset *dataset = dataset_of_files(

@@ -67,9 +67,12 @@ static bool inspect_jpeg(Encoded *e) {
 }
 
 static bool inspect_png(Encoded *e, bool thorough) {
-    enum { HAS_COLOUR = 2, FRAME = 12 };
+    enum { HAS_PALETTE = 1, HAS_COLOUR = 2, HAS_ALPHA = 4, FRAME = 12 };
     e->width = big(e, 16, 4), e->height = big(e, 20, 4);
-    e->components = big(e, 25, 1) & HAS_COLOUR ? 3 : 1;
+    int64_t kind = big(e, 25, 1);
+    e->components = kind & HAS_COLOUR ? 3 : 1;
+    e->has_palette = kind & HAS_PALETTE, e->may_have_alpha = kind & HAS_ALPHA;
+    e->has_16_bits = big(e, 24, 1) == 16;
     for (int64_t at = 8, length;; at += FRAME + length) {
         length = big(e, at, 4);
         if (at + FRAME + length > e->size) return TRUNCATED(e);
@@ -78,6 +81,8 @@ static bool inspect_png(Encoded *e, bool thorough) {
             (int64_t)crc32(0, e->bytes + at + 4, length + 4) != big(e, at + 8 + length, 4))
             return REFUSE(e, "it is damaged: a checksum is wrong");
         if (HAS(e, at + 4, "eXIf")) read_exif(e, at + 8, length);
+        if (HAS(e, at + 4, "tRNS")) e->may_have_alpha = true;
+        if (HAS(e, at + 4, "PLTE")) e->palette_at = at;
         if (HAS(e, at + 4, "IEND")) return true;
     }
 }
@@ -90,6 +95,7 @@ static bool inspect_bmp(Encoded *e) {
     e->width = little(e, 18, is_oldest ? 2 : 4);
     e->height = is_oldest ? little(e, 20, 2) : llabs((int32_t)little(e, 22, 4));
     e->components = 3;
+    e->has_palette = bits <= 8, e->may_have_alpha = bits == 32;
     int64_t row = ceil_div(e->width * bits, 32) * 4;
     return (row > 0 && (e->size - little(e, 10, 4)) / row >= e->height) || TRUNCATED(e);
 }
@@ -101,6 +107,7 @@ static int64_t after_palette(const Encoded *e, int64_t at, int64_t flags_at) {
 
 static bool inspect_gif(Encoded *e) {
     e->width = little(e, 6, 2), e->height = little(e, 8, 2), e->components = 3;
+    e->has_palette = e->may_have_alpha = true;
     for (int64_t at = after_palette(e, 13, 10); at < e->size; at++) {
         if (e->bytes[at] == ';') return true;
         if (e->bytes[at] != ',' && e->bytes[at] != '!') continue;

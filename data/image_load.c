@@ -52,13 +52,28 @@ static Encoded *open_image(const char *path, bool is_decoded) {
 
 static bool is_on_its_side(const Encoded *e) { return e->orientation >= 5; }
 
-Shape image_shape(const char *path) {
-    TENSOR_SCOPE;
-    const Encoded *e = PRESENT(path) ? open_image(path, false) : NULL;
-    if (!e) return (Shape){.ndim = -1};
+static Shape shape_of(const Encoded *e) {
     int channels = e->components == 1 ? 1 : 3;
     return is_on_its_side(e) ? SHAPE(channels, e->width, e->height)
                              : SHAPE(channels, e->height, e->width);
+}
+
+Shape image_shape(const char *path) {
+    TENSOR_SCOPE;
+    const Encoded *e = PRESENT(path) ? open_image(path, false) : NULL;
+    return e ? shape_of(e) : (Shape){.ndim = -1};
+}
+
+bool image_describe(const char *path, ImageFile *file) {
+    TENSOR_SCOPE;
+    const Encoded *e = PRESENT(path) ? open_image(path, false) : NULL;
+    if (!e) return false;
+    Shape shape = shape_of(e);
+    file->channels = shape.size[0], file->height = shape.size[1], file->width = shape.size[2];
+    if (!e->has_16_bits) return true;
+    const Tensor *pixels = decode_with_stb(e, &(ImageLoadOptions){.raw = true});
+    if (pixels) file->levels = pixels_levels(pixels, e->components);
+    return pixels;
 }
 
 /* Turns pixels [H, W, C] upright, and gives them that many channels. Grey has Pillow's weights. */
@@ -68,27 +83,30 @@ static Tensor *arrange(const Encoded *e, Tensor *stored, int64_t channels) {
     int o = e->orientation;
     if (o == 1 && channels == had) return stored;
     const uint8_t *corner = data_of(stored);
-    int64_t down = width * had, right = had;
+    int64_t right = had * dtype_size(stored->dtype), down = width * right, size = right;
     if (o == 2 || o == 3 || o == 7 || o == 8) corner += (width - 1) * right, right = -right;
     if (o == 3 || o == 4 || o == 6 || o == 7) corner += (height - 1) * down, down = -down;
     bool turns = is_on_its_side(e);
     Shape shape = SHAPE(turns ? width : height, turns ? height : width, channels);
     int64_t next_row = turns ? right : down, next_pixel = turns ? down : right;
 
-    Tensor *upright = tensor_new(e->path, shape, DTYPE_U8, DEVICE_CPU);
+    Tensor *upright = tensor_new(e->path, shape, stored->dtype, DEVICE_CPU);
     if (!upright) return NULL;
     uint8_t *to = data_of(upright);
     for (int64_t y = 0; y < shape.size[0]; y++)
-        for (int64_t x = 0; x < shape.size[1]; x++, to += channels) {
+        for (int64_t x = 0; x < shape.size[1]; x++, to += channels == had ? size : channels) {
             const uint8_t *p = corner + y * next_row + x * next_pixel;
-            if (had == 1) to[0] = to[channels / 2] = to[channels - 1] = *p;
-            else if (channels == 3) memcpy(to, p, 3);
+            if (had == 3 && size == channels) memcpy(to, p, 3); /* The usual case, made quick. */
+            else if (channels == had) memcpy(to, p, size);
+            else if (had == 1) to[0] = to[1] = to[2] = *p;
             else *to = (uint8_t)((p[0] * 19595 + p[1] * 38470 + p[2] * 7471 + 0x8000) >> 16);
         }
     return upright;
 }
 
 bool image_check_load_options(const char *caller, ImageLoadOptions o) {
+    if (o.levels.black < 0 || o.levels.black > o.levels.white || o.levels.white > UINT16_MAX)
+        return FAIL_IN(caller, ".levels must rise from .black to .white, within 0 and 65535");
     return ((o.channels == 0 || o.channels == 1 || o.channels == 3) && o.min_side >= 0) ||
            FAIL_IN(
                caller,
@@ -100,7 +118,9 @@ Tensor *(image_load)(const char *path, ImageLoadOptions options) {
     if (!PRESENT(path) || !image_check_load_options(__func__, options)) return NULL;
     TENSOR_SCOPE;
     const Encoded *e = open_image(path, true);
-    Tensor *stored = !e ? NULL : e->is_jpeg ? decode_jpeg(e, options.min_side) : decode_with_stb(e);
+    if (!e) return NULL;
+    if (options.raw) options.channels = 0, options.min_side = 0;
+    Tensor *stored = e->is_jpeg ? decode_jpeg(e, options.min_side) : decode_with_stb(e, &options);
     if (!stored) return NULL;
     Tensor *upright =
         arrange(e, stored, options.channels ? options.channels : tensor_size(stored, 2));

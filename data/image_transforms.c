@@ -125,12 +125,27 @@ Transform *(transform_random_vertical_flip)(RandomFlipOptions options) {
 
 /* ---- Resizing ---- */
 
+typedef struct {
+    InterpolateOptions options;
+    int64_t max_ratio;
+} Resize;
+
+static Tensor *cut_strip(Tensor *x, int64_t max_ratio) {
+    int along = tensor_size(x, -2) > tensor_size(x, -1) ? -2 : -1;
+    int64_t longer = tensor_size(x, along), shorter = tensor_size(x, -3 - along);
+    if (max_ratio == 0 || longer / max_ratio <= shorter) return x;
+    int64_t margin = (longer - shorter * max_ratio) / 2;
+    return tensor_narrow(x, along, margin, longer - 2 * margin);
+}
+
 static Tensor *resize(void *settings, Tensor *x) {
     const char *caller = "transform_resize";
     TAKE_BLAME_IN(caller);
     AUTOCAST(DTYPE_AUTO);
     if (!image_check_planes(caller, x)) return NULL;
-    InterpolateOptions options = *(const InterpolateOptions *)settings;
+    InterpolateOptions options = ((const Resize *)settings)->options;
+    x = cut_strip(x, ((const Resize *)settings)->max_ratio);
+    if (!x) return NULL;
     int64_t height = tensor_size(x, -2), width = tensor_size(x, -1);
     double side = (double)options.size.size[0], shorter = (double)min_i64(height, width);
     if (shorter == 0) return FAIL_IN(caller, "the image %s has no pixels", SHOW(x->shape));
@@ -155,7 +170,8 @@ Transform *(transform_resize)(Shape size, ResizeOptions options) {
     if (!image_check_size(__func__, size) || !check_interpolation(__func__, &settings)) return NULL;
     if (mode == INTERPOLATION_LINEAR || mode == INTERPOLATION_TRILINEAR)
         return FAIL("the mode %s is not for images; use bilinear", interpolation_name(mode));
-    return transform_with_settings(resize, &settings, sizeof settings);
+    if (options.max_ratio < 0) return FAIL(".max_ratio must not be negative");
+    return transform_with_settings(resize, &(Resize){settings, options.max_ratio}, sizeof(Resize));
 }
 
 /* ---- Crops ---- */

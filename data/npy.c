@@ -7,8 +7,10 @@
 #include <sys/stat.h>
 
 #include <taper/io.h>
+#include <taper/views.h>
 
 #include "data/endian.h"
+#include "data/npy.h"
 #include "engine/compute.h"
 #include "engine/error.h"
 #include "engine/scope.h"
@@ -199,12 +201,24 @@ static bool read_header(Reader *r) {
     return parse_header(r);
 }
 
-static Tensor *read_array(const Reader *r) {
+/* Narrows the reader to some rows, and moves to the first. */
+static bool seek_rows(Reader *r, int64_t first, int64_t count) {
+    int64_t rows = r->shape.size[0], row_size = rows ? (r->file_size - r->data_start) / rows : 0;
+    first = min_i64(first, rows);
+    r->shape.size[0] = min_i64(count, rows - first);
+    return fseek(r->file, r->data_start + first * row_size, SEEK_SET) == 0 ||
+           REFUSE(r, "%s", strerror(errno));
+}
+
+static Tensor *read_array(Reader *r, int64_t first, int64_t count) {
     int64_t width = dtype_size(r->dtype), size = shape_numel(&r->shape) * width;
     if (r->data_start + size != r->file_size)
         return REFUSE(r, "it is %s: for %s %s it should have %" PRId64 " bytes, but has %" PRId64,
                       r->data_start + size > r->file_size ? "truncated" : "too long",
                       dtype_name(r->dtype), SHOW(r->shape), r->data_start + size, r->file_size);
+    bool has_rows = r->shape.ndim > 0, seeks = has_rows && !r->is_fortran;
+    if (seeks && !seek_rows(r, first, count)) return NULL;
+    size = shape_numel(&r->shape) * width;
     int order[TENSOR_MAX_DIMS] = {0};
     for (int d = 0; d < r->shape.ndim; d++) order[d] = r->is_fortran ? r->shape.ndim - 1 - d : d;
     Layout layout = layout_ordered(&r->shape, order);
@@ -215,15 +229,21 @@ static Tensor *read_array(const Reader *r) {
     if (r->is_big_endian)
         swap_bytes(bytes, size, dtype_kind(r->dtype) == KIND_COMPLEX ? width / 2 : width);
     for (int64_t i = 0; r->dtype == DTYPE_BOOL && i < size; i++) bytes[i] = bytes[i] != 0;
-    return x;
+    if (seeks || !has_rows) return x;
+    first = min_i64(first, r->shape.size[0]); /* In Fortran's order, a row is all over the file. */
+    count = min_i64(count, r->shape.size[0] - first);
+    return count == r->shape.size[0] ? x : tensor_narrow(x, 0, first, count);
 }
 
 Tensor *npy_load(const char *path) {
-    if (!PRESENT(path)) return NULL;
+    return PRESENT(path) ? npy_load_rows(path, 0, INT64_MAX) : NULL;
+}
+
+Tensor *npy_load_rows(const char *path, int64_t first, int64_t count) {
     Reader reader = {.path = path, .file = fopen(path, "rbe")};
     if (!reader.file) return REFUSE(&reader, "%s", strerror(errno));
     TENSOR_SCOPE;
-    Tensor *x = read_header(&reader) ? read_array(&reader) : NULL;
+    Tensor *x = read_header(&reader) ? read_array(&reader, first, count) : NULL;
     fclose(reader.file);
     return tensor_escape(x);
 }

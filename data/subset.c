@@ -80,9 +80,9 @@ static int by_label_and_rank(const void *left, const void *right) {
                                 : (a->rank > b->rank) - (a->rank < b->rank);
 }
 
-/* Marks the first of each class's sorted tickets, and returns how many. What rounding takes from
+/* Marks the first of each class's sorted tickets. What rounding takes from
  * one class is made up for by the next ones. */
-static int64_t hold_out(const Ticket *tickets, int64_t length, double fraction, bool *is_held) {
+static void hold_out(const Ticket *tickets, int64_t length, double fraction, bool *is_held) {
     int64_t held = 0, spare = -1;
     for (int64_t start = 0, end = 0; start < length; start = end) {
         while (end < length && tickets[end].label == tickets[start].label) end++;
@@ -92,8 +92,55 @@ static int64_t hold_out(const Ticket *tickets, int64_t length, double fraction, 
         held += share;
         if (most > 0) spare = tickets[start].index;
     }
-    if (held == 0 && spare >= 0) is_held[spare] = true, held = 1;
-    return held;
+    if (held == 0 && spare >= 0) is_held[spare] = true;
+}
+
+/* One integer for each sample, or NULL with the error set. */
+static const int64_t *integers_for(const char *name, Tensor *x, int64_t length) {
+    x = copy_integers(name, x);
+    if (x && numel_of(x) != length)
+        return FAIL("there are %" PRId64 " %s for %" PRId64 " samples", numel_of(x), name, length);
+    return x ? data_of(x) : NULL;
+}
+
+/* Sets each sample's leader to the first of its group, or to -1 if that is too large to hold out.
+ */
+static void find_leaders(const int64_t *groups, int64_t length, Ticket *tickets, int64_t *leaders) {
+    for (int64_t i = 0; i < length; i++) tickets[i] = (Ticket){groups ? groups[i] : i, i, i};
+    if (groups) qsort(tickets, length, sizeof *tickets, by_label_and_rank);
+    for (int64_t start = 0, end = 0; start < length; start = end) {
+        while (end < length && tickets[end].label == tickets[start].label) end++;
+        bool is_large = end - start > 2 && (end - start) * 20 > length;
+        for (int64_t i = start; i < end; i++)
+            leaders[tickets[i].index] = is_large ? -1 : tickets[start].index;
+    }
+}
+
+/* Marks the samples that are held out. The leaders draw lots, and the others follow them. */
+static bool draw(int64_t length, double fraction, const SplitIndicesOptions *options,
+                 bool *is_held) {
+    TENSOR_SCOPE;
+    const int64_t *labels = NULL, *groups = NULL;
+    if (options->labels != TENSOR_NONE) labels = integers_for("labels", options->labels, length);
+    if (options->labels != TENSOR_NONE && !labels) return false;
+    if (options->groups != TENSOR_NONE) groups = integers_for("groups", options->groups, length);
+    if (options->groups != TENSOR_NONE && !groups) return false;
+    Ticket *tickets = scope_allocate(length, sizeof *tickets);
+    int64_t *leaders = tickets ? scope_allocate(length, sizeof *leaders) : NULL, count = 0;
+    if (!leaders) return false;
+    find_leaders(groups, length, tickets, leaders);
+    for (int64_t i = 0; i < length; i++)
+        if (leaders[i] == i) tickets[count++] = (Ticket){labels ? labels[i] : 0, .index = i};
+
+    Generator generator = GENERATOR_INITIALIZER;
+    generator_manual_seed(&generator, options->seed);
+    Tensor *ranks = tensor_randperm(count, .generator = &generator);
+    if (!ranks) return false;
+    for (int64_t i = 0; i < count; i++) tickets[i].rank = ((const int64_t *)data_of(ranks))[i];
+    qsort(tickets, count, sizeof *tickets, by_label_and_rank);
+    hold_out(tickets, count, fraction, is_held);
+    for (int64_t i = 0; i < length; i++) is_held[i] = leaders[i] >= 0 && is_held[leaders[i]];
+    return true;
 }
 
 TensorList(dataset_split_indices)(int64_t length, double fraction, SplitIndicesOptions options) {
@@ -103,24 +150,10 @@ TensorList(dataset_split_indices)(int64_t length, double fraction, SplitIndicesO
         return error_raise(__func__, "the length %" PRId64 " is negative", length), LIST_FAILED;
     if (!(fraction >= 0 && fraction < 1))
         return error_raise(__func__, "the fraction must be at least 0 and under 1"), LIST_FAILED;
-    Tensor *labels = options.labels == TENSOR_NONE ? tensor_zeros(SHAPE(length), .dtype = DTYPE_I64)
-                                                   : copy_integers("labels", options.labels);
-    if (!labels) return LIST_FAILED;
-    if (numel_of(labels) != length)
-        return error_raise(__func__, "there are %" PRId64 " labels for %" PRId64 " samples",
-                           numel_of(labels), length),
-               LIST_FAILED;
-
-    Generator generator = GENERATOR_INITIALIZER;
-    generator_manual_seed(&generator, options.seed);
-    Tensor *ranks = tensor_randperm(length, .generator = &generator);
-    Ticket *tickets = ranks ? scope_allocate(length, sizeof *tickets) : NULL;
-    bool *is_held = tickets ? scope_allocate(length, sizeof *is_held) : NULL;
-    if (!is_held) return LIST_FAILED;
-    const int64_t *label = data_of(labels), *rank = data_of(ranks);
-    for (int64_t i = 0; i < length; i++) tickets[i] = (Ticket){label[i], rank[i], i};
-    qsort(tickets, length, sizeof *tickets, by_label_and_rank);
-    int64_t held = hold_out(tickets, length, fraction, is_held);
+    bool *is_held = scope_allocate(length, sizeof *is_held);
+    if (!is_held || !draw(length, fraction, &options, is_held)) return LIST_FAILED;
+    int64_t held = 0;
+    for (int64_t i = 0; i < length; i++) held += is_held[i];
 
     Tensor *train = tensor_new(__func__, SHAPE(length - held), DTYPE_I64, DEVICE_CPU),
            *val = train ? tensor_new(__func__, SHAPE(held), DTYPE_I64, DEVICE_CPU) : NULL;

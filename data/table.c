@@ -3,8 +3,6 @@
 
 #include <utf8proc.h>
 
-#include <taper/texts.h>
-
 #include "data/paths.h"
 #include "engine/text.h"
 
@@ -52,22 +50,9 @@ bool table_cell_is_missing(const char *cell) {
                            "#name?|#null!|");
 }
 
-void table_note(const Table *table, int64_t line, const char *format, ...) {
-    if (!table->notes) return;
-    C_LOCALE;
-    fputs(table->path, table->notes);
-    if (line) fprintf(table->notes, ":%" PRId64, line);
-    fputs(": ", table->notes);
-    va_list arguments;
-    va_start(arguments, format);
-    vfprintf(table->notes, format, arguments);
-    va_end(arguments);
-    fputc('\n', table->notes);
-}
-
 /* ---- Columns by name ---- */
 
-static char *name_key(const char *name) {
+char *name_key(const char *name) {
     char *key = spelling_key(name), *to = key;
     if (!key) return NULL;
     for (const char *from = key; *from; from++)
@@ -76,22 +61,19 @@ static char *name_key(const char *name) {
     return key;
 }
 
-static bool index_columns(Table *table) {
-    table->by_name = json_object(), table->by_key = json_object();
-    for (int64_t i = 0; i < (int64_t)table->columns.count; i++) {
-        const Heading *column = &table->columns.items[i];
-        int64_t twin = map_get(table->by_name, column->name);
-        if (twin >= 0)
-            return REFUSE(table, "columns %d and %d are both named %s",
-                          table->columns.items[twin].place + 1, column->place + 1,
-                          quoted(column->name));
-        char *key = name_key(column->name);
-        bool ok = key && map_set(table->by_name, column->name, i) &&
-                  map_set(table->by_key, key, json_object_get(table->by_key, key) ? -1 : i);
-        free(key);
-        if (!ok) return false;
-    }
-    return true;
+bool table_add_column(Table *table, const char *name, int place) {
+    int64_t twin = map_get(table->by_name, name), column = (int64_t)table->columns.count;
+    if (twin >= 0)
+        return REFUSE(table, "columns %d and %d are both named %s",
+                      table->columns.items[twin].place + 1, place + 1, quoted(name));
+    char *key = name_key(name), *own = key ? memory_copy_text(name) : NULL;
+    bool is_added =
+        own && map_set(table->by_name, name, column) &&
+        map_set(table->by_key, key, json_object_get(table->by_key, key) ? -1 : column) &&
+        APPEND(table->columns, (Heading){own, place, .decimal = table->decimal});
+    free(key);
+    if (!is_added) free(own);
+    return is_added;
 }
 
 int64_t table_match_column(const Table *table, const char *name) {
@@ -110,7 +92,7 @@ const char *table_column_list(const Table *table) {
         if (i < MAX_SHOWN_COLUMNS || i == count - 1)
             text_append(&list, "%s%s", i ? ", " : "", quoted(table->columns.items[i].name));
         else if (i == MAX_SHOWN_COLUMNS) text_append(&list, ", ...");
-    if (table->made_names) text_append(&list, ", since it has no header");
+    if (!table->has_names) text_append(&list, ", since it has no header");
     return scope_adopt(text_take(&list), free);
 }
 
@@ -157,28 +139,74 @@ static bool take_options(Table *table, const TableOptions *options) {
     return true;
 }
 
-static bool read_text(Table *table) {
-    TENSOR_SCOPE;
-    const char *text = text_load(table->path);
-    return text && (table->text = memory_copy_text(text));
-}
-
-Table *(table_load)(const char *path, TableOptions options) {
-    Table *table = PRESENT(path) ? memory_zeroed(1, sizeof *table) : NULL;
+Table *table_begin(const char *path, TableOptions options) {
+    Table *table = memory_zeroed(1, sizeof *table);
     if (!table) return NULL;
-    TENSOR_SCOPE;
-    C_LOCALE;
-    if ((table->path = memory_copy_text(path)) && take_options(table, &options) &&
-        check_format(table) && read_text(table) && table_split(table) && table_arrange(table) &&
-        index_columns(table))
-        return table;
+    table->next_line = 1;
+    table->by_name = json_object();
+    table->by_key = json_object();
+    table->path = memory_copy_text(path);
+    if (table->path && take_options(table, &options) && check_format(table) &&
+        bytes_append(&table->text, span_of("")))
+        table->file = text_file_open(table->path);
+    if (table->file) return table;
     table_free(table);
     return NULL;
 }
 
+static bool looks_like_json(const char *text) {
+    const char *at = text + strspn(text, "[ \t\n");
+    if (*at != '{') return false;
+    at += 1 + strspn(at + 1, " \t\n");
+    const char *close = *at == '"' ? strchr(at + 1, '"') : NULL;
+    return close && close[1 + strspn(close + 1, " ")] == ':';
+}
+
+bool table_read_more(Table *table) {
+    Span piece;
+    bool is_first = table->next_line == 1 && table->text.count == 0;
+    if (!text_file_next(table->file, &piece) || !bytes_append(&table->text, piece)) return false;
+    if (is_first && looks_like_json(table->text.items))
+        return REFUSE(table, "it is JSON or JSON lines, which is not supported; save it as CSV");
+    if (piece.length > 0) return true;
+    const char *code_page = text_file_code_page(table->file);
+    if (code_page) table_note(table, 0, "it " NOTE_OF_CODE_PAGE, code_page);
+    text_file_close(table->file);
+    table->file = NULL;
+    return true;
+}
+
+static bool read_whole(Table *table) {
+    while (table->file)
+        if (!table_read_more(table)) return false;
+    table_skip_hint(table);
+    char rival = 0;
+    if (!table->delimiter) table->delimiter = table_find_delimiter(table, &rival);
+    if (rival)
+        table_note(table, 0, "cells are split at '%c', though '%c' would fit too (data.delimiter)",
+                   table->delimiter, rival);
+    return table_split(table, SIZE_MAX) && table_arrange(table);
+}
+
+Table *(table_load)(const char *path, TableOptions options) {
+    if (!PRESENT(path)) return NULL;
+    TENSOR_SCOPE;
+    C_LOCALE;
+    Table *table = table_begin(path, options);
+    if (!table || !read_whole(table)) {
+        table_free(table);
+        return NULL;
+    }
+    table_print_tallies(table);
+    return table;
+}
+
 void table_free(Table *table) {
     if (!table) return;
-    free(table->path), free(table->text), free(table->made_names);
+    text_file_close(table->file);
+    for (size_t i = 0; i < table->columns.count; i++) free(table->columns.items[i].name);
+    for (size_t i = 0; i < table->tallies.count; i++) free(table->tallies.items[i].text);
+    free(table->path), free(table->text.items), free(table->tallies.items);
     free(table->cells.items), free(table->rows.items), free(table->columns.items);
     json_decref(table->by_name), json_decref(table->by_key);
     free(table);

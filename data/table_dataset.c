@@ -12,7 +12,7 @@ static Dataset *encode(const TableEncoding *encoding, Table *table) {
     Tensor *targets = table_encode_targets(encoding, table);
     if (!targets) return NULL;
     int64_t count = table_encoding_class_count(encoding);
-    Dataset *dataset = dataset_from_tensors(table_encode_inputs(encoding, table),
+    Dataset *dataset = dataset_from_columns(encoding, table_encode_columns(encoding, table),
                                             count ? targets : tensor_float(targets));
     if (!dataset || count == 0) return dataset;
     const char **names = scope_allocate(count, sizeof *names);

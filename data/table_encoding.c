@@ -1,13 +1,9 @@
-/* Applying a fitted encoding to a table, and keeping it in a file. */
+/* What an encoding says of itself, and keeping it in a file. */
 #include "data/table_encoding.h"
 
 #include <errno.h>
-#include <float.h>
 
-#include <taper/creation.h>
 #include <taper/io.h>
-
-#include "engine/tensor.h"
 
 static bool is_list_of_texts(const json_t *list) {
     for (size_t i = 0; i < json_array_size(list); i++)
@@ -15,18 +11,48 @@ static bool is_list_of_texts(const json_t *list) {
     return json_array_size(list) > 0;
 }
 
+static char decimal_in(const json_t *object) {
+    const char *name = json_string_value(json_object_get(object, "decimal"));
+    return (char)(!name ? 0 : strcmp(name, "comma") == 0 ? ',' : '.');
+}
+
+const char *decimal_name(Table *table, int64_t column) {
+    int mark = column_decimal(table, column) ?: table_decimal(table);
+    return !mark ? NULL : mark == ',' ? "comma" : "point";
+}
+
 bool field_unpack(json_t *json, Field *field) {
-    *field = (Field){.std = 1};
-    return json_unpack(json, "{ss s?s s?o s?o s?F s?F s?F}", "name", &field->name, "unit",
+    *field = (Field){.std = 1, .low = -INFINITY, .high = INFINITY, .decimal = decimal_in(json)};
+    return json_unpack(json, "{ss s?s s?o s?o s?F s?F s?F s?F s?F}", "name", &field->name, "unit",
                        &field->unit, "categories", &field->categories, "names", &field->names,
-                       "mean", &field->mean, "std", &field->std, "fill", &field->fill) == 0 &&
-           field->std > 0 && (!field->names || is_list_of_texts(field->names)) &&
+                       "mean", &field->mean, "std", &field->std, "fill", &field->fill, "low",
+                       &field->low, "high", &field->high) == 0 &&
+           field->std > 0 && field->low <= field->high &&
+           (!field->names || is_list_of_texts(field->names)) &&
            (field->categories ? is_list_of_texts(field->categories) : field->unit != NULL);
 }
 
-char encoding_decimal(const TableEncoding *encoding) {
-    const char *mark = json_string_value(json_object_get(encoding->root, "decimal"));
-    return (char)(!mark ? 0 : strcmp(mark, "comma") == 0 ? ',' : '.');
+/* A unit may be left out, but 12 is not 12%, nor 12k. Version 1 was trained on it as 12k. */
+Notation field_notation(const TableEncoding *encoding, const Field *field) {
+    bool needs_unit =
+        strcmp(field->unit, "%") == 0 || (unit_is_factor(field->unit) && isfinite(field->low));
+    return (Notation){field->unit, needs_unit, field->decimal, decimal_in(encoding->root)};
+}
+
+bool encoding_fills(const TableEncoding *encoding) {
+    return json_is_true(json_object_get(encoding->root, "fills"));
+}
+
+int64_t table_encoding_input_count(const TableEncoding *encoding) {
+    if (!PRESENT(encoding)) return -1;
+    return (int64_t)json_array_size(json_object_get(encoding->root, "inputs"));
+}
+
+const char *table_encoding_input_name(const TableEncoding *encoding, int64_t input) {
+    if (!PRESENT(encoding)) return NULL;
+    const json_t *field = json_array_get(json_object_get(encoding->root, "inputs"), input);
+    return field ? json_string_value(json_object_get(field, "name"))
+                 : FAIL("there is no input %" PRId64, input);
 }
 
 static json_t *class_names(const TableEncoding *encoding) {
@@ -48,108 +74,6 @@ const char *table_encoding_class_name(const TableEncoding *encoding, int64_t lab
 void table_encoding_free(TableEncoding *encoding) {
     if (encoding) json_decref(encoding->root);
     free(encoding);
-}
-
-/* ---- Inputs ---- */
-
-/* Where one column's features go. */
-typedef struct {
-    const TableEncoding *encoding;
-    Table *table;
-    int64_t column;
-    float *first;
-    int64_t stride;
-} Slot;
-
-typedef struct {
-    int64_t count, first_row;
-} Tally;
-
-static void tally_row(Tally *tally, int64_t row) {
-    if (tally->count++ == 0) tally->first_row = row;
-}
-
-static bool report_empty(const Slot *slot, Tally empty, const char *filling) {
-    if (empty.count == 0) return true;
-    if (!json_is_true(json_object_get(slot->encoding->root, "fills")))
-        return REFUSE_CELL(
-            slot->table, empty.first_row, slot->column,
-            "the cell has no value; to fill such cells, train with data.fill=median");
-    table_note(slot->table, line_of(slot->table, empty.first_row),
-               "column %s: filled %" PRId64 " empty cell%s with %s",
-               quoted(name_of(slot->table, slot->column)), empty.count, empty.count > 1 ? "s" : "",
-               filling);
-    return true;
-}
-
-static bool encode_numbers(const Slot *slot, const Field *field) {
-    const double *values =
-        column_numbers(slot->table, slot->column, field->unit, encoding_decimal(slot->encoding));
-    if (!values) return false;
-    Tally empty = {0};
-    for (int64_t row = 0; row < (int64_t)slot->table->rows.count; row++) {
-        if (isnan(values[row])) tally_row(&empty, row);
-        double value =
-            ((isnan(values[row]) ? field->fill : values[row]) - field->mean) / field->std;
-        if (fabs(value) > FLT_MAX)
-            return REFUSE_CELL(slot->table, row, slot->column,
-                               "%g is too far from the training rows", values[row]);
-        slot->first[row * slot->stride] = (float)value;
-    }
-    char filling[32];
-    snprintf(filling, sizeof filling, "%g", field->fill);
-    return report_empty(slot, empty, filling);
-}
-
-static bool encode_categories(const Slot *slot, const Field *field) {
-    const Table *table = slot->table;
-    const int64_t *places = categories_find(field->categories, table, slot->column);
-    if (!places) return false;
-    Tally empty = {0}, unseen = {0};
-    for (int64_t row = 0; row < (int64_t)table->rows.count; row++) {
-        if (table_cell_is_missing(cell_at(table, row, slot->column))) tally_row(&empty, row);
-        else if (places[row] < 0) tally_row(&unseen, row);
-        if (places[row] >= 0) slot->first[row * slot->stride + places[row]] = 1;
-    }
-    if (unseen.count)
-        table_note(
-            table, line_of(table, unseen.first_row),
-            "column %s: %s is no category from training, so it counts as none of them (%" PRId64
-            " such cell%s)",
-            quoted(name_of(table, slot->column)),
-            quoted(cell_at(table, unseen.first_row, slot->column)), unseen.count,
-            unseen.count > 1 ? "s" : "");
-    return report_empty(slot, empty, "a category of their own");
-}
-
-static int64_t width_of(const json_t *input) {
-    return max_i64((int64_t)json_array_size(json_object_get(input, "categories")), 1);
-}
-
-Tensor *table_encode_inputs(const TableEncoding *encoding, Table *table) {
-    if (!PRESENT(encoding, table)) return NULL;
-    const json_t *inputs = json_object_get(encoding->root, "inputs");
-    if (!inputs) return FAIL("the encoding is not fitted; call table_encoding_fit first");
-    TENSOR_SCOPE;
-    C_LOCALE;
-    Slot slot = {encoding, table, .stride = 0};
-    for (size_t i = 0; i < json_array_size(inputs); i++)
-        slot.stride += width_of(json_array_get(inputs, i));
-    Tensor *features = tensor_zeros(SHAPE((int64_t)table->rows.count, slot.stride),
-                                    .dtype = DTYPE_F32, .device = DEVICE_CPU);
-    if (!features) return NULL;
-    slot.first = data_of(features);
-    for (size_t i = 0; i < json_array_size(inputs); i++) {
-        TENSOR_SCOPE;
-        Field field;
-        if (!field_unpack(json_array_get(inputs, i), &field)) return FAIL_IN(NULL, "out of memory");
-        slot.column = table_find_column(table, field.name);
-        if (slot.column < 0 ||
-            !(field.categories ? encode_categories : encode_numbers)(&slot, &field))
-            return NULL;
-        slot.first += width_of(json_array_get(inputs, i));
-    }
-    return tensor_escape(features);
 }
 
 /* ---- Files ---- */

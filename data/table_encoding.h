@@ -7,7 +7,7 @@
 #include "data/table_numbers.h"
 #include "engine/text.h"
 
-#define ENCODING_VERSION 1
+#define ENCODING_VERSION 2
 
 struct TableEncoding {
     json_t *root;
@@ -19,12 +19,22 @@ typedef struct {
     const char *unit;           /* NULL unless the cells are numbers. */
     json_t *categories, *names; /* `names` are for classes that are not called by their labels. */
     double mean, std, fill;
+    double low, high; /* A number beyond these counts as them. Version 1 has infinities. */
+    char decimal;     /* The mark that training's file had, or 0. */
 } Field;
 
 /* Sets no error. */
 bool field_unpack(json_t *json, Field *field);
-/* The decimal mark that the user gave for training, or 0. */
-char encoding_decimal(const TableEncoding *encoding);
+/* How a column of numbers is read once the encoding is made. */
+Notation field_notation(const TableEncoding *encoding, const Field *field);
+/* How it is read to make the encoding. 900 beside 1.2 kg could be in any unit. */
+static inline Notation first_notation(const char *unit) {
+    return (Notation){unit, .needs_unit = *unit && !unit_is_currency(unit)};
+}
+/* "point" or "comma" for the mark that a column was read with, or else the table's, or NULL. */
+const char *decimal_name(Table *table, int64_t column);
+/* Whether it fills empty cells. */
+bool encoding_fills(const TableEncoding *encoding);
 
 static inline void release_json(void *json) { json_decref(json); }
 /* Lets new JSON live with the scope. */
@@ -42,7 +52,7 @@ typedef struct {
 } Rows;
 static inline int64_t row_at(Rows rows, int64_t i) { return rows.indices ? rows.indices[i] : i; }
 
-/* The texts that share a spelling_key. */
+/* The spellings of one label. */
 typedef struct {
     const char *name;               /* Its commonest spelling; "" for empty cells. */
     int64_t count, name_count, row; /* `row` is its first. */
@@ -52,7 +62,9 @@ typedef struct {
     int64_t count;
 } Categories;
 
-Categories categories_count(const Table *table, int64_t column, Rows rows);
+/* Spellings are joined only where the data shows them to be one. Marks such as "N/A" count as
+ * empty. */
+Categories categories_count(Table *table, int64_t column, Rows rows);
 /* The names of the `limit` commonest, sorted, as JSON that lives with the scope. */
 json_t *categories_list(Categories categories, int64_t limit);
 /* Each row's place among the names, or -1. They live with the scope. */

@@ -2,9 +2,6 @@
 #include "data/table.h"
 #include "data/table_numbers.h"
 
-#define SAMPLE_SIZE 200
-#define MADE_NAME_SIZE 20
-
 static size_t sample_size(const Table *table) {
     return table->rows.count < SAMPLE_SIZE ? table->rows.count : SAMPLE_SIZE;
 }
@@ -12,8 +9,8 @@ static size_t sample_size(const Table *table) {
 static bool is_number(const char *cell, double *value) {
     Number number;
     if (!number_read(cell, '.', &number) && !number_read(cell, ',', &number)) return false;
-    *value = number_value(&number);
-    return !*number.unit;
+    *value = number_digits(&number);
+    return !*number.unit && !number.is_bound;
 }
 
 static bool has_number(const Table *table, const Record *record) {
@@ -28,9 +25,10 @@ static bool is_same_record(const Table *table, const Record *a, const Record *b)
     return a->used == b->used;
 }
 
-/* Whether a cell's text is in its column again, in a record that is no copy of its own. */
-static bool recurs(const Table *table, const Record *record, int place) {
-    for (size_t i = 0; i < sample_size(table); i++) {
+/* Whether a cell's text is in its column again, in one of the first `count` records that is no copy
+ * of its own. */
+static bool recurs(const Table *table, const Record *record, int place, size_t count) {
+    for (size_t i = 0; i < count; i++) {
         const Record *other = &table->rows.items[i];
         if (strcmp(record_cell(table, other, place), record_cell(table, record, place)) == 0 &&
             !is_same_record(table, record, other))
@@ -79,85 +77,124 @@ static bool is_data(const Table *table, const Record *record) {
             rises &= numbers == 0 || value > last;
             counts &= value == numbers++;
             last = value;
-        } else if (*cell) words++, recurring += recurs(table, record, i);
+        } else if (*cell) words++, recurring += recurs(table, record, i, sample_size(table));
     }
     if (numbers == 0) return words > 1 && recurring == words;
     return !rises || recurring > 0 || (words == 0 && !(counts && numbers > 1));
+}
+
+bool is_total(const char *cell) {
+    return is_one_of(cell, "|total|total:|totals|grand total|sum|average|mean|summe|gesamt|");
 }
 
 static bool is_footer(const Table *table, const Record *record, int width) {
     int first = 0;
     while (!*record_cell(table, record, first)) first++;
     const char *cell = record_cell(table, record, first);
-    if (width < 2 || is_number(cell, &(double){0}) || recurs(table, record, first)) return false;
-    return is_one_of(cell, "|total|total:|totals|grand total|sum|average|mean|summe|gesamt|") ||
-           (record->used == 1 && (width > 2 || record->count == 1));
+    if (width < 2 || is_number(cell, &(double){0})) return false;
+    if (is_total(cell)) return !recurs(table, record, first, table->rows.count);
+    return record->used == 1 && (width > 2 || record->count == 1) &&
+           !recurs(table, record, first, sample_size(table));
+}
+
+/* ---- Rows ---- */
+
+static bool fits(const Table *table, const Record *record) {
+    const Record *header = &table->header;
+    return record->count >= header->used &&
+           (record->used <= header->used || record->count <= header->count);
+}
+
+static bool repeats_header(const Table *table, const Record *record) {
+    for (size_t i = 0; i < table->columns.count; i++) {
+        const Heading *column = &table->columns.items[i];
+        if (strcmp(table_header_name(table, record, column->place), column->name) != 0)
+            return false;
+    }
+    return table->has_names;
+}
+
+bool table_skips_record(Table *table, const Record *record) {
+    bool is_comment = *record_cell(table, record, 0) == '#' && !fits(table, record);
+    if (!is_comment && !repeats_header(table, record)) return false;
+    table_tally(table, record->line, 1, "skipped a comment or a repeated header");
+    return true;
+}
+
+bool table_check_record(const Table *table, const Record *record) {
+    const Record *header = &table->header;
+    return fits(table, record) ||
+           REFUSE_LINE(table, record->line, "the row has %d cells, but line %" PRId64 " has %d%s",
+                       record->count, header->line, header->count,
+                       record->count > header->count
+                           ? "; a cell that holds the separator needs quotes"
+                           : "");
 }
 
 /* Keeps the rows from `from` to `to` that are data. */
-static bool keep_rows(Table *table, const Record *header, bool has_names, size_t from, size_t to) {
-    int64_t skipped = 0, first_skipped = 0;
+static bool keep_rows(Table *table, size_t from, size_t to) {
     table->rows.count = 0;
     for (size_t r = from; r < to; r++) {
         Record row = table->rows.items[r];
-        bool fits =
-            row.count >= header->used && (row.used <= header->used || row.count <= header->count);
-        bool is_comment = *record_cell(table, &row, 0) == '#' && !fits;
-        if (is_comment || (has_names && is_same_record(table, &row, header))) {
-            if (skipped++ == 0) first_skipped = row.line;
-        } else if (fits) table->rows.items[table->rows.count++] = row;
-        else
-            return REFUSE_LINE(
-                table, row.line, "the row has %d cells, but line %" PRId64 " has %d%s", row.count,
-                header->line, header->count,
-                row.count > header->count ? "; a cell that holds the separator needs quotes" : "");
+        if (table_skips_record(table, &row)) continue;
+        if (!table_check_record(table, &row)) return false;
+        table->rows.items[table->rows.count++] = row;
     }
-    if (skipped)
-        table_note(table, first_skipped,
-                   "skipped a comment or a repeated header (%" PRId64 " in all)", skipped);
     return table->rows.count > 0 || REFUSE(table, "it has a header, but no rows");
 }
 
-static bool name_columns(Table *table, const Record *header, bool has_names) {
-    if (!has_names && !(table->made_names = memory_zeroed(header->count, MADE_NAME_SIZE)))
-        return false;
+/* ---- Columns ---- */
+
+const char *table_header_name(const Table *table, const Record *header, int place) {
+    const char *name = record_cell(table, header, place);
+    return place == 0 && strncmp(name, "# ", 2) == 0 ? name + 2 : name; /* As NumPy writes it. */
+}
+
+static bool name_columns(Table *table, size_t from, size_t to) {
+    const Record *header = &table->header;
     bool *has_data = scope_allocate(header->count, sizeof *has_data);
     if (!has_data) return false;
-    for (const Record *row = table->rows.items; row < table->rows.items + table->rows.count; row++)
-        for (int i = 0; i < row->used; i++) has_data[i] |= *record_cell(table, row, i) != 0;
+    for (const Record *row = table->rows.items + from; row < table->rows.items + to; row++)
+        for (int i = 0; i < row->used && i < header->count; i++)
+            has_data[i] |= *record_cell(table, row, i) != 0;
 
     for (int i = 0; i < header->count; i++) {
-        const char *name = has_names ? record_cell(table, header, i) : "";
-        if (i == 0 && strncmp(name, "# ", 2) == 0) name += 2; /* As NumPy writes a header. */
-        if (!has_names && has_data[i]) {
-            char *made = table->made_names + (size_t)i * MADE_NAME_SIZE;
-            snprintf(made, MADE_NAME_SIZE, "column%d", i + 1);
-            name = made;
-        }
+        TENSOR_SCOPE;
+        const char *name = table->has_names ? table_header_name(table, header, i)
+                           : has_data[i]    ? taper_format("column%d", i + 1)
+                                            : "";
+        if (!name || (*name && !table_add_column(table, name, i))) return false;
         if (!*name && has_data[i])
-            table_note(table, header->line, "left out column %d, which has no name", i + 1);
-        if (*name && !APPEND(table->columns, (Heading){name, i})) return false;
+            table_tally(table, header->line, 1, "left out column %d, which has no name", i + 1);
     }
     return true;
 }
 
-bool table_arrange(Table *table) {
-    const Record *rows = table->rows.items, *found = find_header(table);
-    if (!found) return false;
-    Record header = *found;
-    bool has_names = !is_data(table, found);
-    size_t from = (size_t)(found - rows) + has_names, to = table->rows.count;
-    while (to > from + 1 && is_footer(table, &rows[to - 1], header.used)) to--;
+static void remove_empty_records(Table *table) {
+    size_t kept = 0;
+    for (size_t r = 0; r < table->rows.count; r++)
+        if (table->rows.items[r].used) table->rows.items[kept++] = table->rows.items[r];
+    table->rows.count = kept;
+}
 
-    if (found > rows)
-        table_note(table, header.line, "the table starts here; skipped what is above, from %s",
+bool table_arrange(Table *table) {
+    remove_empty_records(table);
+    if (table->rows.count == 0) return REFUSE(table, "the file is empty");
+    const Record *rows = table->rows.items, *header = find_header(table);
+    if (!header) return false;
+    table->header = *header;
+    table->has_names = !is_data(table, header);
+    size_t from = (size_t)(header - rows) + table->has_names, to = table->rows.count;
+    while (to > from + 1 && is_footer(table, &rows[to - 1], header->used)) to--;
+
+    if (header > rows)
+        table_note(table, header->line, "the table starts here; skipped what is above, from %s",
                    quoted(record_cell(table, rows, 0)));
-    if (!has_names)
-        table_note(table, header.line,
+    if (!table->has_names)
+        table_note(table, header->line,
                    "this is data and no header, so the columns are named column1, column2, ...");
     if (to < table->rows.count)
         table_note(table, rows[to].line, "skipped the footer, from %s",
                    quoted(record_cell(table, &rows[to], 0)));
-    return keep_rows(table, &header, has_names, from, to) &&
-           name_columns(table, &header, has_names);
+    return name_columns(table, from, to) && keep_rows(table, from, to);
 }

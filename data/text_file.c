@@ -1,9 +1,15 @@
+/* uchardet names a file's encoding, and iconv decodes it. */
 #include "data/text_file.h"
 
+#include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <iconv.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <uchardet/uchardet.h>
+#include <unistd.h>
 
 #include <taper/texts.h>
 
@@ -12,17 +18,19 @@
 
 DEFINE_DEFAULTS(TextLoadOptions, taper_text_load_options)
 
-enum { BLOCK = 1 << 16, LONGEST_CHARACTER = 4 };
+enum { BLOCK = 1 << 18, LONGEST_CHARACTER = 4 };
 
-typedef struct {
-    const char *path, *encoding;
-    FILE *file;
-    iconv_t converter; /* NULL for UTF-8. */
+struct TextFile {
+    const char *path;
+    int descriptor;
+    char encoding[32];
+    bool is_settled; /* While its lines are all ASCII, later ones may yet show another encoding. */
+    iconv_t converter;
     int64_t line;
-    bool follows_return;
-    size_t held; /* How much of `raw` is yet to be used. */
+    bool has_begun, has_ended, follows_return;
+    size_t held; /* How much of `raw` is yet to be decoded. */
     char raw[BLOCK], decoded[3 * BLOCK];
-} Reader;
+};
 
 int64_t count_lines(Span text) {
     int64_t count = 0;
@@ -30,180 +38,193 @@ int64_t count_lines(Span text) {
     return count;
 }
 
-/* ---- Blocks ---- */
+/* ---- Bytes ---- */
 
-/* Drops the bytes that were `used`, and reads as many more as fit. */
-static bool refill(Reader *r, size_t used) {
-    r->held -= used;
-    memmove(r->raw, r->raw + used, r->held);
-    r->held += fread(r->raw + r->held, 1, BLOCK - r->held, r->file);
-    return !ferror(r->file) || REFUSE(r, "%s", strerror(errno));
-}
-
-static bool restart(Reader *r) {
-    if (fseek(r->file, 0, SEEK_SET) != 0) return REFUSE(r, "%s", strerror(errno));
-    return refill(r, r->held);
-}
-
-/* The encoding shows only at the end, so a pipe is copied to where it can be read twice. */
-static bool copy_pipe(Reader *r) {
-    FILE *copy = tmpfile();
-    bool is_read = true;
-    while (copy && (is_read = refill(r, r->held)) && r->held && fwrite(r->raw, r->held, 1, copy)) {
-    }
-    if (is_read && (!copy || ferror(copy) || fflush(copy)))
-        is_read = REFUSE(r, "cannot make a temporary copy: %s", strerror(errno));
-    fclose(r->file);
-    r->file = copy;
-    return is_read;
-}
-
-static void close_reader(void *object) {
-    Reader *r = object;
-    if (r->file) fclose(r->file);
-    if (r->converter) iconv_close(r->converter);
-    free(r);
-}
-
-static Reader *open_reader(const char *path) {
-    Reader *r = scope_adopt(memory_zeroed(1, sizeof *r), close_reader);
-    if (!r) return NULL;
-    r->path = path, r->line = 1;
-    if (!(r->file = fopen(path, "rbe"))) return REFUSE(r, "%s", strerror(errno));
-    return (ftell(r->file) >= 0 || copy_pipe(r)) && restart(r) ? r : NULL;
-}
-
-/* ---- Encodings ---- */
-
-static bool starts_with(const Reader *r, const char *mark, size_t length) {
-    return r->held >= length && memcmp(r->raw, mark, length) == 0;
-}
-
-/* The encoding that the first block shows, if any. Without a mark, UTF-16 shows by the zero halves
- * of its spaces and Latin letters. */
-static const char *evident_encoding(const Reader *r) {
-    if (starts_with(r, "\xEF\xBB\xBF", 3)) return "UTF-8";
-    if (starts_with(r, "\xFF\xFE\0\0", 4)) return "UTF-32LE";
-    if (starts_with(r, "\0\0\xFE\xFF", 4)) return "UTF-32BE";
-    if (starts_with(r, "\xFF\xFE", 2)) return "UTF-16LE";
-    if (starts_with(r, "\xFE\xFF", 2)) return "UTF-16BE";
-    size_t plain[2] = {0, 0};
-    for (size_t i = 0; i < (r->held & ~(size_t)1); i++) {
-        uint8_t c = r->raw[i];
-        if (r->raw[i ^ 1] != 0) continue;
-        if (c == 0) return NULL;
-        plain[i % 2] += c < 0x7F && (c >= ' ' || is_white_space(c));
-    }
-    for (int i = 0; i < 2; i++)
-        if (plain[i] > 1 + r->held / 16 + 8 * plain[!i]) return i ? "UTF-16BE" : "UTF-16LE";
+TextFile *text_file_open(const char *path) {
+    TextFile *f = memory_allocate(sizeof *f);
+    if (!f) return NULL;
+    memset(f, 0, offsetof(TextFile, raw));
+    f->path = path;
+    f->line = 1;
+    f->descriptor = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC)
+                                      : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (f->descriptor >= 0) return f;
+    (void)REFUSE(f, "%s", strerror(errno));
+    free(f);
     return NULL;
 }
 
+void text_file_close(void *file) {
+    TextFile *f = file;
+    if (!f) return;
+    close(f->descriptor);
+    if (f->converter) iconv_close(f->converter);
+    free(f);
+}
+
+/* Reads until it holds the end of a line, a full block, or the rest of the file. It sets `*size` to
+ * the bytes of its whole lines, or else to all. */
+static bool read_lines(TextFile *f, size_t *size) {
+    for (;;) {
+        ssize_t count = f->has_ended ? 0 : read(f->descriptor, f->raw + f->held, BLOCK - f->held);
+        if (count < 0 && errno == EINTR) continue;
+        if (count < 0) return REFUSE(f, "%s", strerror(errno));
+        f->has_ended = count == 0;
+        f->held += count;
+        const char *end = memrchr(f->raw, '\n', f->held) ?: memrchr(f->raw, '\r', f->held);
+        *size = end && !f->has_ended ? (size_t)(end + 1 - f->raw) : f->held;
+        if (end || f->has_ended || f->held == BLOCK) return true;
+    }
+}
+
+/* ---- The encoding ---- */
+
+#define DETECTOR_FUNCTIONS(X) X(new) X(handle_data) X(data_end) X(get_charset) X(delete)
+#define DECLARE(name) __typeof__(uchardet_##name) *name;
+static struct {
+    DETECTOR_FUNCTIONS(DECLARE)
+    bool is_loaded;
+} detector;
+
+static void load_detector(void) {
+    void *library = dlopen("libuchardet.so.0", RTLD_LAZY);
+#define AND_FIND(name) &&(detector.name = dlsym(library, "uchardet_" #name))
+    detector.is_loaded = library DETECTOR_FUNCTIONS(AND_FIND);
+}
+
+/* uchardet is sure of UTF-8 only once it has met six characters beyond ASCII, and a table may have
+ * just one. So it is shown the lines six times. */
+static bool detect(TextFile *f, size_t size) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_detector);
+    if (!detector.is_loaded) return REFUSE(f, "text needs uchardet (Debian's libuchardet0)");
+    uchardet_t guess = detector.new();
+    for (int i = 0; i < 6; i++) detector.handle_data(guess, f->raw, size);
+    detector.data_end(guess);
+    snprintf(f->encoding, sizeof f->encoding, "%s", detector.get_charset(guess));
+    detector.delete(guess);
+    return true;
+}
+
+static bool open_converter(TextFile *f) {
+    if (f->converter) iconv_close(f->converter);
+    f->converter = NULL;
+    iconv_t converter = *f->encoding ? iconv_open("UTF-8", f->encoding) : NULL;
+    if (!converter || (intptr_t)converter == -1)
+        return REFUSE(f, "its encoding is %s%s; " ADVICE_TO_SAVE, f->encoding,
+                      *f->encoding ? ", which this system's iconv lacks" : "not known");
+    f->converter = converter;
+    return true;
+}
+
+static bool is_ascii(const TextFile *f) { return strcmp(f->encoding, "ASCII") == 0; }
+
+const char *text_file_code_page(const TextFile *f) {
+    return f->is_settled && strncmp(f->encoding, "UTF-", 4) != 0 ? f->encoding : NULL;
+}
+
 /* A log has some control characters, and a damaged text a stray zero, whose line is then named. */
-static bool looks_binary(const Reader *r) {
+static bool looks_binary(const TextFile *f) {
+    if (!strncmp(f->encoding, "UTF-16", 6) || !strncmp(f->encoding, "UTF-32", 6)) return false;
     size_t controls = 0, zeros = 0;
-    for (size_t i = 0; i < r->held; i++) {
-        controls += (uint8_t)r->raw[i] < ' ' && r->raw[i] != '\x1B' && !is_white_space(r->raw[i]);
-        zeros += r->raw[i] == 0;
+    for (size_t i = 0; i < f->held; i++) {
+        controls += (uint8_t)f->raw[i] < ' ' && f->raw[i] != '\x1B' && !is_white_space(f->raw[i]);
+        zeros += f->raw[i] == 0;
     }
-    return !evident_encoding(r) &&
-           (zeros > 4 || controls > 1 + r->held / 16 || starts_with(r, "%PDF-", 5));
-}
-
-/* A few of Windows-1252's pairs are UTF-8 by chance, so the majority decides. */
-static bool weigh_encodings(Reader *r) {
-    int64_t right = 0, wrong = 0;
-    for (size_t at = 0; r->held; at = 0) {
-        size_t end = r->held < BLOCK ? r->held : BLOCK - LONGEST_CHARACTER;
-        while (at < end) {
-            bool is_whole = (uint8_t)r->raw[at] < 0x80;
-            size_t length =
-                is_whole ? 1 : utf8_prefix((Span){r->raw + at, r->held - at}, &is_whole);
-            right += is_whole && length > 1, wrong += !is_whole;
-            at += is_whole ? length : 1;
-        }
-        if (!refill(r, at)) return false;
-    }
-    r->encoding = wrong > right ? "Windows-1252" : "UTF-8";
-    return restart(r);
-}
-
-static bool choose_encoding(Reader *r) {
-    if (looks_binary(r)) return REFUSE(r, "it is a binary file, and not text");
-    if (!(r->encoding = evident_encoding(r)) && !weigh_encodings(r)) return false;
-    if (strcmp(r->encoding, "UTF-8") == 0) return true;
-    iconv_t converter = iconv_open("UTF-8", r->encoding);
-    if ((intptr_t)converter == -1)
-        return REFUSE(r, "it is %s, which this system's iconv lacks; save it as UTF-8",
-                      r->encoding);
-    r->converter = converter;
-    return true;
-}
-
-/* ---- Decoding ---- */
-
-/* Decodes up to a wrong or unfinished character, and says how many bytes that `used`. */
-static Span decode(Reader *r, size_t *used) {
-    if (!r->converter) {
-        *used = utf8_valid_length((Span){r->raw, r->held});
-        return (Span){r->raw, *used};
-    }
-    char *from = r->raw, *to = r->decoded;
-    iconv(r->converter, &from, &(size_t){r->held}, &to, &(size_t){sizeof r->decoded});
-    *used = from - r->raw;
-    return (Span){r->decoded, to - r->decoded};
-}
-
-static bool unify_line_ends(Reader *r, Span *text) {
-    size_t length = 0;
-    for (size_t i = 0; i < text->length; i++) {
-        char c = text->data[i];
-        if (c == 0)
-            return REFUSE(r, "line %" PRId64 " has a zero byte, which no text has", r->line);
-        bool is_repeat = c == '\n' && r->follows_return;
-        r->follows_return = c == '\r';
-        if (is_repeat) continue;
-        if (c == '\r' || c == '\n') c = '\n', r->line++;
-        r->decoded[length++] = c;
-    }
-    *text = (Span){r->decoded, length};
-    return true;
-}
-
-bool text_file_read(const char *path, bool notes, bool (*take)(void *user, Span text), void *user) {
-    TENSOR_SCOPE;
-    Reader *r = open_reader(path);
-    if (!r || !choose_encoding(r)) return false;
-    for (bool is_first = true; r->held; is_first = false) {
-        size_t used;
-        Span text = decode(r, &used);
-        if (used == 0)
-            return REFUSE(r,
-                          "line %" PRId64 " has the byte 0x%02X, which is not valid %s there; "
-                          "save the file as UTF-8",
-                          r->line, (uint8_t)r->raw[0], r->encoding);
-        if (is_first && text.length >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0)
-            text = span_part(text, 3, text.length);
-        if (!unify_line_ends(r, &text) || !take(user, text) || !refill(r, used)) return false;
-    }
-    if (notes && r->encoding[0] == 'W')
-        fprintf(stderr, "taper: %s is not UTF-8, and is read as Windows-1252\n", path);
-    return true;
+    return zeros > 4 || controls > 1 + f->held / 16 ||
+           (f->held >= 5 && memcmp(f->raw, "%PDF-", 5) == 0);
 }
 
 bool text_file_is_binary(const char *path) {
     TENSOR_SCOPE;
-    Reader *r = open_reader(path);
-    return r && looks_binary(r);
+    TextFile *f = scope_adopt(text_file_open(path), text_file_close);
+    size_t size;
+    return f && read_lines(f, &size) && detect(f, size) && looks_binary(f);
 }
 
-static bool append(void *bytes, Span text) { return bytes_append(bytes, text); }
+/* ---- Characters ---- */
+
+/* Decodes `size` bytes, or those before a wrong or unfinished character, and says how many. */
+static Span decode(TextFile *f, size_t size, size_t *used) {
+    char *from = f->raw, *to = f->decoded;
+    iconv(f->converter, &from, &size, &to, &(size_t){sizeof f->decoded});
+    *used = from - f->raw;
+    f->held -= *used;
+    memmove(f->raw, from, f->held);
+    return (Span){f->decoded, to - f->decoded};
+}
+
+/* Drops the byte order mark, and makes each line end "\n". */
+static bool tidy(TextFile *f, Span *text) {
+    bool has_mark = !f->has_begun && text->length >= 3 && !memcmp(text->data, "\ufeff", 3);
+    f->has_begun |= text->length > 0;
+    size_t length = 0;
+    for (size_t i = has_mark ? 3 : 0; i < text->length; i++) {
+        char c = text->data[i];
+        if (c == 0)
+            return REFUSE(f, "line %" PRId64 " has a zero byte, which no text has", f->line);
+        bool is_repeat = c == '\n' && f->follows_return;
+        f->follows_return = c == '\r';
+        if (is_repeat) continue;
+        if (c == '\r') c = '\n';
+        f->line += c == '\n';
+        f->decoded[length++] = c;
+    }
+    text->length = length;
+    return true;
+}
+
+static bool refuse_byte(const TextFile *f, char byte) {
+    return REFUSE(
+        f, "line %" PRId64 " has the byte 0x%02X, which is not valid %s there; " ADVICE_TO_SAVE,
+        f->line, (uint8_t)byte, f->encoding);
+}
+
+bool text_file_next(TextFile *f, Span *text) {
+    *text = span_of("");
+    while (text->length == 0 && !(f->has_ended && f->held == 0)) {
+        size_t size, used;
+        if (!read_lines(f, &size)) return false;
+        if (f->held == 0) return true;
+        if (!f->is_settled && !detect(f, size)) return false;
+        if (!f->has_begun && looks_binary(f))
+            return REFUSE(f, "it is a binary file, and not text; if it is text, " ADVICE_TO_SAVE);
+        if ((!f->converter || !f->is_settled) && !open_converter(f)) return false;
+        f->is_settled = !is_ascii(f);
+        *text = decode(f, f->is_settled ? f->held : size, &used);
+        if (used == 0 && (f->has_ended || f->held >= LONGEST_CHARACTER))
+            return refuse_byte(f, f->raw[0]);
+        if (!tidy(f, text)) return false;
+        size_t valid = utf8_valid_length(*text); /* iconv lets numbers beyond Unicode's pass. */
+        if (valid == text->length) continue;
+        f->line -= count_lines(span_part(*text, valid, text->length));
+        return refuse_byte(f, text->data[valid]);
+    }
+    return true;
+}
+
+static bool read_all(TextFile *file, Bytes *all) {
+    Span piece;
+    do {
+        if (!text_file_next(file, &piece) || !bytes_append(all, piece)) return false;
+    } while (piece.length > 0);
+    return true;
+}
 
 char *(text_load)(const char *path, TextLoadOptions options) {
+    TextFile *file = PRESENT(path) ? text_file_open(path) : NULL;
+    if (!file) return NULL;
+    if (options.encoding) snprintf(file->encoding, sizeof file->encoding, "%s", options.encoding);
+    file->is_settled = options.encoding;
     Bytes all = {0};
-    if (!PRESENT(path) || !bytes_append(&all, span_of("")) ||
-        !text_file_read(path, true, append, &all))
-        return free(all.items), NULL;
+    bool is_read = read_all(file, &all);
+    if (is_read && !options.encoding && text_file_code_page(file))
+        fprintf(stderr, "taper: %s " NOTE_OF_CODE_PAGE "\n", path, file->encoding);
+    text_file_close(file);
+    if (!is_read) {
+        free(all.items);
+        return NULL;
+    }
     if (options.length) *options.length = (int64_t)all.count;
     return scope_adopt(all.items, free);
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include <taper/interop.h>
 #include <taper/texts.h>
 
 #include "data/corpus.h"
@@ -51,6 +52,17 @@ static Dataset *windows_of(const char *path, Windows w) {
     references_add(&w.corpus->references);
     *own = w;
     return dataset_new(ceil_div(w.count - 1, w.context), get_window, own, .destroy = free_windows);
+}
+
+Tensor *dataset_text_ids(const Dataset *dataset) {
+    if (!PRESENT(dataset)) return NULL;
+    if (dataset->get != get_window) return FAIL("the dataset is not one that dataset_text made");
+    const Windows *w = dataset->user;
+    Corpus *corpus = w->corpus;
+    references_add(&corpus->references);
+    return tensor_from_blob(corpus->ids.items + w->first * dtype_size(corpus->dtype),
+                            SHAPE(w->count), .dtype = corpus->dtype, .deleter = corpus_release,
+                            .user = corpus);
 }
 
 Dataset *(dataset_text)(const char *path, const Tokenizer *tokenizer, TextOptions options) {

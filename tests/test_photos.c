@@ -1,39 +1,16 @@
 /* Image files, folders of them, and random changes. Reference values are Pillow's and
  * torchvision's. */
 #include <stb/stb_image_write.h>
-#include <zlib.h>
 
 #include "tests/jpeg_files.h"
+#include "tests/png_files.h"
 
-#define BYTES(literal) literal, sizeof(literal) - 1
 #define U8(literal) T(literal, .dtype = DTYPE_U8)
 
 static Tensor *noise(Shape shape) { return tensor_randint(0, 256, shape, .dtype = DTYPE_U8); }
 
 static Tensor *plain(const char *pixel, int64_t height, int64_t width) {
     return tensor_contiguous(tensor_expand(U8(pixel), SHAPE(height, width, -1)));
-}
-
-static void put_chunk(FILE *file, const char *type, const void *data, size_t size) {
-    uint32_t length = __builtin_bswap32(size),
-             sum = __builtin_bswap32(crc32(crc32(0, (const Bytef *)type, 4), data, size));
-    fwrite(&length, 4, 1, file), fputs(type, file), fwrite(data, 1, size, file),
-        fwrite(&sum, 4, 1, file);
-}
-
-/* One row of two pixels, which starts with its filter, and one more chunk. */
-static void write_png(const char *path, int depth, int type, const char *row, size_t row_size,
-                      const char *chunk, const char *data, size_t size) {
-    uint8_t header[13] = {0, 0, 0, 2, 0, 0, 0, 1, depth, type}, packed[64];
-    uLongf packed_size = sizeof packed;
-    FILE *file = fopen(path, "wb");
-    EXPECT(file && compress(packed, &packed_size, (const Bytef *)row, row_size) == Z_OK);
-    fputs("\x89PNG\r\n\x1a\n", file);
-    put_chunk(file, "IHDR", header, sizeof header);
-    put_chunk(file, chunk, data, size);
-    put_chunk(file, "IDAT", packed, packed_size);
-    put_chunk(file, "IEND", "", 0);
-    fclose(file);
 }
 
 static void append(void *file, void *bytes, int size) { fwrite(bytes, 1, size, file); }

@@ -1,64 +1,7 @@
 /* Reading CSV files and arrays, and encoding their columns. */
 #include <locale.h>
 
-#include "tests/support.h"
-
-#define LIST(...) ((const char *[]){__VA_ARGS__, NULL})
-
-#define NOTES read_file("notes.txt", NULL)
-
-/* Each file starts new notes. */
-static FILE *open_notes(void) {
-    static FILE *file;
-    if (file) fclose(file);
-    file = fopen("notes.txt", "w");
-    setvbuf(file, NULL, _IONBF, 0);
-    return file;
-}
-
-static Table *load(const char *content) {
-    write_text("t.csv", content);
-    return table_load("t.csv", .notes = open_notes());
-}
-
-/* The names and then each row, as "a|b/1|2". */
-static const char *cells_of(const char *content) {
-    Table *table = load(content);
-    EXPECT(table);
-    const char *all = "";
-    for (int64_t row = -1; row < table_row_count(table); row++)
-        for (int64_t i = 0; i < table_column_count(table); i++)
-            all = text("%s%s%s", all,
-                       i         ? "|"
-                       : row < 0 ? ""
-                                 : "/",
-                       row < 0 ? table_column_name(table, i) : table_cell(table, row, i));
-    table_free(table);
-    return all;
-}
-
-/* The column y as values. */
-static Tensor *values_in(const char *content) {
-    Table *table = load(content);
-    TableEncoding *encoding = table_encoding_new(table, "y", .task = TASK_REGRESSION);
-    Tensor *values = tensor_flatten(table_encode_targets(encoding, table));
-    table_encoding_free(encoding), table_free(table);
-    return values;
-}
-
-static Tensor *inputs_in(const char *content, const TableEncoding *encoding) {
-    Table *table = load(content);
-    Tensor *inputs = table_encode_inputs(encoding, table);
-    table_free(table);
-    return inputs;
-}
-
-#define CSV(content, ...)                                                                          \
-    (write_text("t.csv", content), dataset_csv("t.csv", "y", .notes = open_notes(), __VA_ARGS__))
-
-static Tensor *field_of(Dataset *dataset, int64_t index, int field) {
-    return tensor_list_at(dataset_get(dataset, index), field);
-}
+#include "tests/tables.h"
 
 /* ---- Cells ---- */
 
@@ -193,7 +136,7 @@ TEST(an_empty_cell_needs_a_fill) {
     EXPECT_REFUSED(CSV(file), "t.csv:3:", "column \"b\"", "data.fill");
     EXPECT_REFUSED(CSV(file, .fill = "mode"), "median, mean or a number");
     Dataset *dataset = CSV(file, .fill = "median");
-    EXPECT_MENTIONS(NOTES, "t.csv:3: column \"b\": filled 1 empty cell with 4",
+    EXPECT_MENTIONS(NOTES, "t.csv:3: column \"b\": filled an empty cell with 4",
                     "count as the same");
     EXPECT(dataset_class_count(dataset) == 2);
     EXPECT_TEXT(dataset_class_name(dataset, 0), "no");
@@ -235,13 +178,12 @@ TEST(identifiers_are_left_out_and_said) {
         file = text("%s%d,%d,p%d,%d,x,%d.5\n", file, i + 1, 90 - 7 * i, i, i * i, i);
     Dataset *dataset = CSV(file, .drop = LIST("auto"));
     EXPECT(tensor_numel(field_of(dataset, 0, 0)) == 1);
-    EXPECT_MENTIONS(NOTES, "left out column \"n\"", "\"user_id\"", "\"name\"",
-                    "\"land\", which never changes");
+    EXPECT_MENTIONS(NOTES, "2 columns, which look like identifiers (data.keep): \"n\", \"user_id\"",
+                    "\"name\"", "\"land\", which never changes");
     dataset_free(dataset);
     dataset = CSV(file);
     EXPECT(tensor_numel(field_of(dataset, 0, 0)) == 16);
-    EXPECT_MENTIONS(NOTES, "\"user_id\" looks like an identifier, but is kept",
-                    "free text, but is kept");
+    EXPECT_TEXT(NOTES, "");
     dataset_free(dataset);
 }
 
@@ -262,14 +204,14 @@ TEST(an_encoding_knows_the_training_rows_alone_and_serves_other_files) {
     EXPECT_VALUES(
         inputs_in("HUE;more;body_mass\nRED.;x;2,5\ngreen;x;\npink;x;0\nbleu e\u0301;x;3\n",
                   encoding),
-        "[[0.5, 0, 1], [0, 0, 0], [-2, 0, 0], [1, 1, 0]]");
-    EXPECT_MENTIONS(NOTES, "t.csv:3: column \"HUE\": \"green\" is no category", "2 such cells");
+        "[[0.5, 0, 1], [0, 0, 0], [-1.5, 0, 0], [1, 1, 0]]");
+    EXPECT_MENTIONS(NOTES, "t.csv:3: column \"HUE\": \"green\" is no category", "(2 in all)");
     EXPECT_REFUSED(inputs_in("hue\nred\n", encoding), "no column \"Body mass\"");
     EXPECT_REFUSED(inputs_in("hue,body mass\nred,heavy\n", encoding), "t.csv:2:", "not a number");
     EXPECT_REFUSED(CSV("hue,body mass,y\nred,1,r\n", .encoding = &encoding), "t.csv:2:", "\"r\"");
     table_encoding_free(encoding);
 
-    write_text("e.json", "{\"version\": 2}");
+    write_text("e.json", "{\"version\": 3}");
     EXPECT_REFUSED(table_encoding_load("e.json"), "e.json", "later version");
     write_text("e.json", "{\"version\": 1, \"inputs\": [{}]}");
     EXPECT_REFUSED(table_encoding_load("e.json"), "e.json", "damaged");

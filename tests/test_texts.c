@@ -16,11 +16,9 @@ TEST(every_usual_encoding_and_line_end_reads_alike) {
     WRITE("3", "\xFF\xFE"
                "a\0 \0\xE9\0\r\0\n\0\xAC\x20\n\0");
     WRITE("4", "\xFE\xFF\0a\0 \0\xE9\0\n\x20\xAC\0\n");
-    WRITE("5", "a\0 \0\xE9\0\n\0\xAC\x20\n\0");
-    WRITE("6", "\0a\0 \0\xE9\0\n\x20\xAC\0\n");
-    WRITE("7", "\xFF\xFE\0\0a\0\0\0 \0\0\0\xE9\0\0\0\n\0\0\0\xAC\x20\0\0\n\0\0\0");
-    WRITE("8", "\0\0\xFE\xFF\0\0\0a\0\0\0 \0\0\0\xE9\0\0\0\n\0\0\x20\xAC\0\0\0\n");
-    for (int i = 0; i <= 8; i++) {
+    WRITE("5", "\xFF\xFE\0\0a\0\0\0 \0\0\0\xE9\0\0\0\n\0\0\0\xAC\x20\0\0\n\0\0\0");
+    WRITE("6", "\0\0\xFE\xFF\0\0\0a\0\0\0 \0\0\0\xE9\0\0\0\n\0\0\x20\xAC\0\0\0\n");
+    for (int i = 0; i <= 6; i++) {
         int64_t length;
         EXPECT_TEXT(text_load(text("%d", i), .length = &length), "a é\n€\n");
         EXPECT(length == 9);
@@ -31,9 +29,25 @@ TEST(every_usual_encoding_and_line_end_reads_alike) {
     EXPECT_TEXT(text_load("empty"), "");
 }
 
+TEST(other_code_pages_are_read_and_one_accent_is_enough_for_utf8) {
+    static const char *const files[][2] = {{"Привет, мир. Это текст на русском языке.\n", "CP1251"},
+                                           {"名前,値\n東京,1\n大阪,2\n", "SHIFT_JIS"},
+                                           {"size,city\n3,café\n", "UTF-8"},
+                                           {"it’s fine", "UTF-8"}};
+    for (int i = 0; i < TAPER_LENGTH(files); i++) {
+        write_text("plain", files[i][0]);
+        EXPECT(run("iconv -f UTF-8 -t %s plain > saved", files[i][1]).status == 0);
+        EXPECT_TEXT(text_load("saved"), files[i][0]);
+    }
+    write_text("named", "a 😀\n");
+    EXPECT_TEXT(text_load("named", .encoding = "UTF-8"), "a 😀\n");
+}
+
 TEST(characters_and_line_ends_may_lie_across_blocks) {
-    write_text("long", repeated("😀a\r\n", 80000));
-    EXPECT(strcmp(text_load("long"), repeated("😀a\n", 80000)) == 0);
+    write_text("long", text("\ufeff%s", repeated("😀a\r\n", 80000)));
+    EXPECT_TEXT(text_load("long"), repeated("😀a\n", 80000));
+    write_text("later", text("%scafé\n", repeated("plain\n", 80000)));
+    EXPECT_TEXT(text_load("later") + 6 * 80000L, "café\n");
     write_text("late", text("%s\xE9", repeated("a", 70000)));
     EXPECT_TEXT(text_load("late") + 69999, "aé");
 }
@@ -49,11 +63,13 @@ TEST(bad_text_files_are_named_with_their_line) {
     EXPECT_REFUSED(text_load("mixed"), "mixed", "line 3", "0xE9", "UTF-8");
     WRITE("cut", "\xFF\xFE"
                  "a\0\n\0b");
-    EXPECT_REFUSED(text_load("cut"), "cut", "line 2", "UTF-16LE");
+    EXPECT_REFUSED(text_load("cut"), "cut", "line 2", "UTF-16");
     WRITE("picture", "\x89PNG\r\n\x1A\n\0\0\0\rIHDR");
     EXPECT_REFUSED(text_load("picture"), "picture", "binary");
     WRITE("stray", "one\nt\0wo\n");
     EXPECT_REFUSED(text_load("stray"), "stray", "line 2", "zero");
+    WRITE("unmarked", "a\0 \0b\0 \0c\0\n\0"); /* UTF-16 without its byte order mark. */
+    EXPECT_REFUSED(text_load("unmarked"), "unmarked", "save it as UTF-8");
     EXPECT_REFUSED(text_load("absent"), "absent", "No such file");
     EXPECT_REFUSED(text_load("."), "directory");
     EXPECT_REFUSED(text_load(NULL), "text_load");

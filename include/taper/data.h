@@ -67,13 +67,15 @@ void dataset_free(Dataset *dataset);
 Dataset *dataset_subset(Dataset *dataset, Tensor *indices);
 
 /* With `.labels`, one integer for each sample, every class gives its share, and keeps at least one
- * training sample. */
+ * training sample. Samples with the same integer in `.groups`, such as copies of one another, stay
+ * on one side. A group of over two samples and over a twentieth of all is never held out, since
+ * training would miss too much. */
 typedef struct {
-    Tensor *labels;
+    Tensor *labels, *groups;
     uint64_t seed;
     char end;
 } SplitIndicesOptions;
-#define SplitIndicesOptions_DEFAULTS .labels = TENSOR_NONE
+#define SplitIndicesOptions_DEFAULTS .labels = TENSOR_NONE, .groups = TENSOR_NONE
 SplitIndicesOptions taper_split_indices_options(void);
 
 /* Splits `length` samples at random into (training, validation): two ascending int64 vectors. The

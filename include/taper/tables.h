@@ -22,9 +22,10 @@ typedef struct {
 #define TableOptions_DEFAULTS .notes = stderr
 TableOptions taper_table_options(void);
 
-/* Reads a CSV or TSV file, less its titles, comments, footers, and empty rows and columns. */
+/* Reads a CSV or TSV file, less its titles, comments, footers, and empty rows and columns. "-" is
+ * standard input. */
 Table *table_load(const char *path, TableOptions options);
-/* The number of rows below the header, which is at least 1; -1 on failure. */
+/* The number of rows below the header, of which table_load gives at least 1; -1 on failure. */
 int64_t table_row_count(const Table *table);
 /* The number of columns; -1 on failure. */
 int64_t table_column_count(const Table *table);
@@ -68,23 +69,43 @@ TableEncodingOptions taper_table_encoding_options(void);
 TableEncoding *table_encoding_new(Table *table, const char *target, TableEncodingOptions options);
 
 /* `.rows` are the training rows' indices; by default all. `.drop` lists columns to leave out, and
- * "auto" for constant ones and those like identifiers. `.categories` lists those whose numbers are
- * just labels. Both end with NULL. `.fill` is "median", "mean" or a number; without it an empty
- * cell is an error. */
+ * "auto" for constant ones and those like identifiers, unless `.keep` lists them. `.categories`
+ * lists those whose numbers are just labels. All three end with NULL. `.fill` is "median", "mean"
+ * or a number; without it an empty cell is an error. If it is `.quiet`, it writes no notes. */
 typedef struct {
     Tensor *rows;
-    const char *const *drop, *const *categories;
+    const char *const *drop, *const *keep, *const *categories;
     const char *fill;
+    bool quiet;
     char end;
 } TableFitOptions;
 #define TableFitOptions_DEFAULTS .rows = TENSOR_NONE
 TableFitOptions taper_table_fit_options(void);
 
-/* Learns the mean and deviation of each column of numbers, and the categories of each other one. */
+/* Learns the mean, deviation, range and decimal mark of each column of numbers, and the categories
+ * of each other one. */
 bool table_encoding_fit(TableEncoding *encoding, Table *table, TableFitOptions options);
 /* float32 [rows, features]: standardised numbers, and one-hot categories. One that the training
- * rows lacked is all zeros. The table needs no target. */
+ * rows lacked is all zeros, and a number far outside their range is moved to its edge. The table
+ * needs no target. */
 Tensor *table_encode_inputs(const TableEncoding *encoding, Table *table);
+
+/* If it is `.quiet`, it writes no notes. */
+typedef struct {
+    bool quiet;
+    char end;
+} TableEncodeOptions;
+#define TableEncodeOptions_DEFAULTS .quiet = false
+TableEncodeOptions taper_table_encode_options(void);
+
+/* The same in less memory, for dataset_from_columns: float32 [rows, input columns], in which a
+ * category is its number, or -1. */
+Tensor *table_encode_columns(const TableEncoding *encoding, Table *table,
+                             TableEncodeOptions options);
+/* The number of input columns; -1 on failure. */
+int64_t table_encoding_input_count(const TableEncoding *encoding);
+/* The name of an input column. It lives as long as the encoding. */
+const char *table_encoding_input_name(const TableEncoding *encoding, int64_t input);
 /* Removes the rows without a target from the table, and gives the others': int64 classes [rows], or
  * float64 values [rows, 1] in the column's own units. */
 Tensor *table_encode_targets(const TableEncoding *encoding, Table *table);
@@ -99,7 +120,34 @@ TableEncoding *table_encoding_load(const char *path);
 /* Frees an encoding. */
 void table_encoding_free(TableEncoding *encoding);
 
+/* ---- Rows to predict from, a part at a time ---- */
+
+/* The header is the line that names the inputs of `.encoding`, or else the `.columns`, which end
+ * with NULL. With `.any_column`, one of those will do, and a file that names none and is not called
+ * .csv or .tsv has one cell on each line. `.delimiter` is used if it fits, and else is detected. */
+typedef struct {
+    const TableEncoding *encoding;
+    const char *const *columns;
+    bool any_column;
+    const char *delimiter;
+    FILE *notes;
+    char end;
+} TableOpenOptions;
+#define TableOpenOptions_DEFAULTS .notes = stderr
+TableOpenOptions taper_table_open_options(void);
+
+/* Opens a file or pipe, and reads its header. The table has no rows yet. Unlike table_load, this
+ * keeps every line that can be a row, an empty one too. A file of one column needs no header. */
+Table *table_open(const char *path, TableOpenOptions options);
+/* Replaces the rows by the next ones, as many as have arrived, and returns their number: 0 at the
+ * end, and -1 on failure. Memory does not grow with the file. */
+int64_t table_next(Table *table);
+
 /* ---- Datasets ---- */
+
+/* Sample i is the row i of table_encode_inputs, made from table_encode_columns' when it is needed,
+ * and the row i of `targets`, which may be TENSOR_NONE. */
+Dataset *dataset_from_columns(const TableEncoding *encoding, Tensor *columns, Tensor *targets);
 
 /* The options are those of the functions above. If `*encoding` is NULL it receives the encoding
  * that is fitted, for the caller to free; else it is used, as a validation file needs. */
@@ -121,8 +169,19 @@ Dataset *dataset_csv(const char *path, const char *target, CsvOptions options);
  * first: [N, H, W, C] with 1, 3 or 4 channels is permuted, uint8 [N, H, W] gets one channel, and
  * uint8 pixels are scaled to [0, 1]. A vector becomes [N, 1]. */
 Tensor *npy_load_inputs(const char *path);
-/* Those inputs, with the rows of a second file as targets: int64, or float32 for floating point.
- * `targets_path` may be NULL. */
+
+/* It takes `.count` samples from the `.first` on, or as many as there are. */
+typedef struct {
+    int64_t first, count;
+    char end;
+} NpySamplesOptions;
+#define NpySamplesOptions_DEFAULTS .count = INT64_MAX
+NpySamplesOptions taper_npy_samples_options(void);
+
+/* The same, but float64 where float32 could lose digits, for samples that are yet to be scaled. */
+Tensor *npy_load_samples(const char *path, NpySamplesOptions options);
+/* npy_load_inputs' samples, with the rows of a second file as targets: int64, or float32 for
+ * floating point. `targets_path` may be NULL. */
 Dataset *dataset_npy(const char *inputs_path, const char *targets_path);
 
 TAPER_END_API
@@ -133,6 +192,13 @@ TAPER_END_API
     TAPER_CALL(table_encoding_new(table, target, TAPER_OPTIONS(TableEncodingOptions, __VA_ARGS__)))
 #define table_encoding_fit(encoding, table, ...)                                                   \
     TAPER_CALL(table_encoding_fit(encoding, table, TAPER_OPTIONS(TableFitOptions, __VA_ARGS__)))
+#define table_encode_columns(encoding, table, ...)                                                 \
+    TAPER_CALL(                                                                                    \
+        table_encode_columns(encoding, table, TAPER_OPTIONS(TableEncodeOptions, __VA_ARGS__)))
+#define table_open(path, ...)                                                                      \
+    TAPER_CALL(table_open(path, TAPER_OPTIONS(TableOpenOptions, __VA_ARGS__)))
+#define npy_load_samples(path, ...)                                                                \
+    TAPER_CALL(npy_load_samples(path, TAPER_OPTIONS(NpySamplesOptions, __VA_ARGS__)))
 #define dataset_csv(path, target, ...)                                                             \
     TAPER_CALL(dataset_csv(path, target, TAPER_OPTIONS(CsvOptions, __VA_ARGS__)))
 #endif

@@ -8,17 +8,19 @@
 
 TAPER_BEGIN_API
 
-/* `.length` receives the text's length in bytes. */
+/* `.length` receives the text's length in bytes. `.encoding` is a name that iconv knows, such as
+ * "UTF-8"; by default uchardet finds it. */
 typedef struct {
     int64_t *length;
+    const char *encoding;
     char end;
 } TextLoadOptions;
 #define TextLoadOptions_DEFAULTS .length = NULL
 TextLoadOptions taper_text_load_options(void);
 
 /* The text of a file or pipe as UTF-8, without a byte order mark and with "\n" for each line end.
- * It lives with the scope. The file may be UTF-8, UTF-16, UTF-32 or, with a note on standard error,
- * Windows-1252. A binary or damaged one is an error that gives the line. */
+ * It lives with the scope. "-" is standard input. If the encoding that is found is no form of
+ * Unicode, a note on standard error names it. A binary or damaged file is an error. */
 char *text_load(const char *path, TextLoadOptions options);
 
 /* ---- Running text, for language models. docs/texts.md says how a folder is read. ---- */
@@ -42,6 +44,9 @@ TextOptions taper_text_options(void);
  * id but the first as a target once, in order: in the last, those that came before are -100. The
  * ids of a large text are mapped from a temporary file. */
 Dataset *dataset_text(const char *path, const Tokenizer *tokenizer, TextOptions options);
+/* The ids that such a dataset's windows lie in, as a vector of uint8, uint16 or int32. It shares
+ * their memory, and is only to be read. */
+Tensor *dataset_text_ids(const Dataset *dataset);
 
 /* ---- Whole texts, for classifiers ---- */
 

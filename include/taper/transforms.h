@@ -52,10 +52,13 @@ Transform *transform_random_horizontal_flip(RandomFlipOptions options);
 /* Swaps top and bottom, with the probability `.p`. */
 Transform *transform_random_vertical_flip(RandomFlipOptions options);
 
-/* `.antialias` matters only to BILINEAR and BICUBIC. */
+/* `.antialias` matters only to BILINEAR and BICUBIC. With `.max_ratio`, a side that is more than
+ * that many times the other is first cut down to its middle: before a crop, that spares making the
+ * parts of a long strip that the crop would drop. */
 typedef struct {
     Interpolation interpolation;
     bool antialias;
+    int64_t max_ratio;
     char end;
 } ResizeOptions;
 #define ResizeOptions_DEFAULTS .interpolation = INTERPOLATION_BILINEAR, .antialias = true
