@@ -16,6 +16,12 @@ const char *logs_path(const Logs *logs, const char *name) {
     return taper_format("%s/%s", logs->folder, name);
 }
 
+bool logs_has(const Logs *logs, const char *name) {
+    TENSOR_SCOPE;
+    const char *path = logs_path(logs, name);
+    return !path || access(path, F_OK) == 0 || errno != ENOENT;
+}
+
 static bool cannot_write(const Logs *logs, int log) {
     return FAIL("cannot write %s/%s: %s", logs->folder, names[log], strerror(errno));
 }
@@ -47,13 +53,18 @@ static void remove_temporaries(const char *folder) {
  * system without locks goes without. */
 bool logs_open(Logs *logs, bool resumes, bool *has_checkpoint) {
     TENSOR_SCOPE;
-    const char *checkpoint = logs_path(logs, CHECKPOINT_FILE);
-    if (!checkpoint || !taper_make_folders(logs->folder) || !open_log(logs, METRICS_LOG))
-        return false;
+    if (!taper_make_folders(logs->folder) || !open_log(logs, METRICS_LOG)) return false;
     FILE *metrics = logs->files[METRICS_LOG];
     if (flock(fileno(metrics), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return FAIL("another run is training in %s", logs->folder);
-    *has_checkpoint = access(checkpoint, F_OK) == 0 || errno != ENOENT;
+    *has_checkpoint = logs_has(logs, CHECKPOINT_FILE);
+    bool has_weights =
+        logs_has(logs, WEIGHTS_FILE) || logs_has(logs, BEST_FILE) || logs_has(logs, LAST_FILE);
+    if (has_weights && !*has_checkpoint && !logs_has(logs, FIRST_SAVE_FILE))
+        return FAIL("%s holds weights, but no " CHECKPOINT_FILE
+                    " to go on from; training afresh would "
+                    "replace them, so choose another folder",
+                    logs->folder);
     if (resumes) return remove_temporaries(logs->folder), true;
     return (!*has_checkpoint && size_of(metrics) == 0) ||
            FAIL("%s holds a run already; resume it, or choose another folder", logs->folder);

@@ -37,7 +37,7 @@ typedef struct {
     int64_t saved_step;         /* Of the checkpoint; 0 without one. */
     double last_saved, last_best_saved;
     unsigned saves_asked; /* By signals that have been served. */
-    int stop;             /* The SIGINT or SIGTERM that a rank has had, or 0. */
+    int stop;             /* The signal to stop that a rank has had, or 0. */
     Tensor *random;       /* During a validation, where training's generator stands. */
     bool has_given_up;    /* A validation, for a signal. */
 } Run;

@@ -1,6 +1,8 @@
 /* Saving and resuming a run. The checkpoint is written last and says how long the logs were, so
  * after a kill at any moment the other files are at worst ahead of it, and are written again.
  * docs/trainer.md gives the format: an entry never changes its name or its meaning. */
+#include <unistd.h>
+
 #include "trainer/run.h"
 
 enum { STATE_VERSION = 1 };
@@ -92,11 +94,31 @@ bool run_hold_best(Run *run) {
     return slots_fill(&run->best, module_state_dict(run->model).tensors, copy_to_cpu);
 }
 
+static bool keeps_best(const Run *run) { return run->options.keep_best && run->options.val; }
+
+static bool write_nothing(FILE *file, void *unused) {
+    (void)file, (void)unused;
+    return true;
+}
+
+static bool save_weights(Run *run, NamedTensors weights, const char *name) {
+    TENSOR_SCOPE;
+    NO_GRAD;
+    const TrainerOptions *o = &run->options;
+    if (!weights.names ||
+        (!run->saved_step && !logs_has(&run->logs, FIRST_SAVE_FILE) &&
+         !taper_replace_file(logs_path(&run->logs, FIRST_SAVE_FILE), write_nothing, NULL)))
+        return false;
+    return safetensors_save(o->on_save ? o->on_save(o->user, weights) : weights,
+                            logs_path(&run->logs, name));
+}
+
 bool run_save_best(Run *run) {
     if (!run->best.items) return true;
     TENSOR_SCOPE;
     NamedTensors best = {slots_list(run->best), module_state_dict(run->model).names};
-    bool done = best.names && safetensors_save(best, logs_path(&run->logs, "best.safetensors"));
+    bool done = save_weights(run, best, BEST_FILE) &&
+                (!keeps_best(run) || save_weights(run, best, WEIGHTS_FILE));
     slots_free(&run->best);
     run->last_best_saved = seconds_now();
     return done;
@@ -112,8 +134,11 @@ static bool write_files(Run *run) {
     RunState *state = &run->state;
     state->version = STATE_VERSION;
     state->loader = dataloader_get_state(run->train);
+    NamedTensors weights = module_state_dict(run->model);
+    bool has_best = keeps_best(run) && state->best.samples > 0;
     if (!check_weights(run) || !logs_sync(&run->logs, state->log_sizes) || !run_save_best(run) ||
-        !module_save(run->model, logs_path(&run->logs, "model.safetensors")))
+        (keeps_best(run) && !save_weights(run, weights, LAST_FILE)) ||
+        (!has_best && !save_weights(run, weights, WEIGHTS_FILE)))
         return false;
 
     Tensor *values[ENTRY_COUNT];
@@ -124,8 +149,12 @@ static bool write_files(Run *run) {
     }
     NamedTensors extra = {{ENTRY_COUNT, values}, names};
     int64_t epoch = run_epoch(run);
-    return checkpoint_save(logs_path(&run->logs, CHECKPOINT_FILE), PARTS(run), .step = &state->step,
-                           .epoch = &epoch, .extra = &extra);
+    const char *mark = logs_path(&run->logs, FIRST_SAVE_FILE);
+    if (!mark || !checkpoint_save(logs_path(&run->logs, CHECKPOINT_FILE), PARTS(run),
+                                  .step = &state->step, .epoch = &epoch, .extra = &extra))
+        return false;
+    unlink(mark);
+    return true;
 }
 
 /* The ranks agree first too, since a GPU whose peer is lost goes on with wrong numbers. */
@@ -183,6 +212,8 @@ static bool load(Run *run, const char *path) {
         return FAIL("its step and its place in the epoch disagree");
     if (!load_parts(run, path, &saved)) return false;
     saved.total_steps = run->state.total_steps;
+    /* Where only the checkpoint was copied, the best weights are those that are yet to come. */
+    if (keeps_best(run) && !logs_has(&run->logs, WEIGHTS_FILE)) saved.best = run->state.best;
     run->state = saved;
     run->saved_step = saved.step;
     return true;

@@ -5,7 +5,7 @@
 
 #include "trainer/common.h"
 
-static const int numbers[] = {SIGINT, SIGTERM, SIGUSR1};
+static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGXCPU, SIGUSR1, SIGPIPE};
 static struct sigaction before[TAPER_LENGTH(numbers)];
 static int runs;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -17,6 +17,7 @@ static _Atomic unsigned saves;
  * each signal twice, to the process and to its group. */
 static void handle(int number) {
     static _Atomic double first;
+    if (number == SIGPIPE) return; /* Ctrl-C ends `tee` first, and the run has yet to be saved. */
     if (number == SIGUSR1) {
         saves++;
     } else if (!stop) {

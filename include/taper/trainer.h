@@ -29,6 +29,10 @@ typedef struct {
  * `.out` is the folder for logs and checkpoints. `on_log` and `on_validation` return false to end
  * the run. Where 0 or NULL is the default, it means none.
  *
+ * With `.keep_best`, the folder's model.safetensors has the best validated weights, and
+ * last.safetensors the latest. `on_save` gives what those files and best.safetensors are to hold of
+ * the weights, without changing them.
+ *
  * With loaders that are `.distributed`, the ranks train and score one model together. Each gets the
  * metrics of all and calls the callbacks, but only rank 0 writes and prints. A stepper, which has
  * no loader to tell it so, needs `.distributed` here. */
@@ -48,9 +52,10 @@ typedef struct {
     double clip_norm;
     int64_t log_every, eval_every, save_every;
     const char *out;
-    bool resume, quiet;
+    bool resume, keep_best, quiet;
     bool (*on_log)(void *user, const Metrics *train);
     bool (*on_validation)(void *user, const Metrics *val);
+    NamedTensors (*on_save)(void *user, NamedTensors weights);
     char end;
 } TrainerOptions;
 #define TrainerOptions_DEFAULTS .target_std = 1, .epochs = 1, .accumulate = 1, .log_every = 100
@@ -66,7 +71,7 @@ typedef enum {
 
 typedef struct {
     TrainingStatus status;
-    int signal; /* SIGINT or SIGTERM if one came, even too late to stop anything; else 0. */
+    int signal; /* One that asks to stop if it came, even too late to stop anything; else 0. */
     int64_t steps;
     /* The latest validation and that of the lowest loss; without one, of no samples. */
     Metrics val, best;
@@ -75,8 +80,8 @@ typedef struct {
 
 /* How many steps trainer_fit takes with these options, for making a schedule; -1 on failure. */
 int64_t trainer_total_steps(const DataLoader *train, TrainerOptions options);
-/* Trains a model, with an optimizer of some or all of its parameters. Meanwhile SIGINT and SIGTERM
- * save and stop, and SIGUSR1 saves. */
+/* Trains a model, with an optimizer of some or all of its parameters. Meanwhile SIGINT, SIGTERM,
+ * SIGHUP and SIGXCPU save and stop, SIGUSR1 saves, and SIGPIPE does nothing. */
 TrainingResult trainer_fit(Module *model, Optimizer *optimizer, DataLoader *train,
                            TrainerOptions options);
 /* Scores a model on one epoch of a loader, in evaluation mode. On failure there are no samples. */
