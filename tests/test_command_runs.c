@@ -89,8 +89,8 @@ TEST(eval_refuses_keys_that_would_change_the_split_or_the_model) {
     Result moved =
         succeeded(run("mv t.csv u.csv && taper eval run data.path=u.csv data.target=kind"));
     EXPECT(number_in(moved.out, "samples") == 8);
-    EXPECT_MENTIONS(moved.err, "only the validation part");
-    EXPECT(number_in(succeeded(run("taper eval run data.val_path=u.csv")).out, "samples") == 40);
+    EXPECT_MENTIONS(succeeded(run("taper eval run data.val_path=u.csv")).out, "\"samples\": 8,",
+                    "\"trained_on\": {\"samples\": 32,");
 }
 
 TEST(predicting_knows_the_delimiter_of_training_and_the_usual_ones) {
@@ -237,12 +237,12 @@ TEST(fine_tuning_keeps_the_body_and_renews_the_head_for_other_classes) {
                         "&& cmp old/model.safetensors same/model.safetensors"));
     write_table("t.csv", "cow", "doe", 40);
     EXPECT_MENTIONS(
-        succeeded(
-            run(TABLE "model.from=old model.freeze=0 data.drop=y train.steps=2 train.out=new"))
-            .err,
-        "prepared as they were for old", "layer 2 is new", "14 are trained");
+        succeeded(run(TABLE "model.from=old model.freeze=0 train.steps=2 train.out=new")).err,
+        "layer 2 is new", "14 are trained");
     EXPECT(tensor_equal(saved_tensor("old/model.safetensors", "0.weight"),
                         saved_tensor("new/model.safetensors", "0.weight")));
+    EXPECT_STOPS(TABLE "model.from=old data.drop=y", 2, "data.drop", "\"y\"", "takes as an input");
+    EXPECT_STOPS(TABLE "model.from=old data.fill=mean", 2, "data.fill cannot change");
     EXPECT_STOPS(TABLE "model.from=old model.hidden=7", 2, "model.hidden cannot change");
     EXPECT_MENTIONS(run(TABLE "model.from=old model.freeze=body").err, "model.freeze", "body");
     EXPECT_STOPS("taper train char-gpt data.path=t.csv model.from=old", 2,

@@ -36,7 +36,7 @@ TEST(a_config_may_have_any_usual_encoding) {
     const char *json = "{\"data\": {\"classes\": [\"caf\xc3\xa9\", 1, 2, 3, 4, 5, 6, 7, 8, 9]}}";
     char *expected = resolved("plain", json, "");
     static const char *const cases[][2] = {
-        {"CP1252", "yaml"}, {"CP1252", "json"}, {"UTF-16BE", "json"}, {"UTF-32", "yaml"}};
+        {"CP1252", "yaml"}, {"CP1252", "json"}, {"UTF-16", "json"}, {"UTF-32", "yaml"}};
     for (int i = 0; i < TAPER_LENGTH(cases); i++)
         EXPECT_TEXT(succeeded(run("iconv -f UTF-8 -t %s plain > c.%s && taper train c.%s " SMALL
                                   "train.steps=1 train.out=%d >&2 && cat %d/config.yaml",
@@ -57,7 +57,8 @@ TEST(the_command_line_overrides_the_file) {
 
 TEST(a_recipe_of_steps_that_is_given_epochs_validates_once_in_each) {
     succeeded(run("{ echo x,y; seq -f %%g,a 200; seq -f %%g,b 200; } > rows.csv"));
-    const char *train = "rm -rf out && taper train csv data.path=rows.csv data.target=y "
+    succeeded(run("taper recipes csv | sed 's/steps: 1500/&, eval_every: 100/' > c.yaml"));
+    const char *train = "rm -rf out && taper train c.yaml data.path=rows.csv data.target=y "
                         "data.batch_size=2 model.hidden=2 train.out=out",
                *steps = "> log && grep val out/metrics.jsonl | tr , ' ' | cut -d' ' -f2 | xargs";
     EXPECT_TEXT(run("%s train.epochs=2 %s", train, steps).out, "160 320\n");
@@ -96,7 +97,7 @@ TEST(a_bad_config_names_file_line_and_cure) {
         {"optimizer:\n  lr: 0,5", "c.yaml:2: optimizer.lr", "\"0,5\""},
         {"optimizer: {lr: .nan}", "optimizer.lr", "a number"},
         {"optimizer: {lr: [1, 2]}", "optimizer.lr", "not a list"},
-        {"optimizer:\n  lr:", "c.yaml:2", "no value"},
+        {"optimizer:\n  eps:", "c.yaml:2", "no value"},
         {"optimizer: {name: lion}", "optimizer.name", "adamw, adam, sgd"},
         {"data: {augment: [flip, spin]}", "c.yaml:1: data.augment", "\"spin\""},
         {"data: {name: csv}", "c.yaml:1", "data.path=PATH"},

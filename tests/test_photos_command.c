@@ -48,8 +48,8 @@ TEST(a_folder_is_learnt_and_predicted_as_validated) {
     EXPECT_NEAR(number_in(succeeded(run("taper eval a")).out, "accuracy"), 1, 0);
 
     EXPECT_MENTIONS(
-        run("sed -i 's/\"version\": 1/\"version\": 2/' a/images.json; taper predict a v").err,
-        "images.json", "version 2");
+        run("sed -i 's/\"version\": 2/\"version\": 3/' a/images.json; taper predict a v").err,
+        "images.json", "version 3");
 }
 
 TEST(sizes_and_channels_follow_the_images) {
@@ -76,7 +76,7 @@ TEST(a_runs_image_settings_are_in_its_models_files_too) {
         ImageSettings s = image_settings_from_pretrained(folder);
         EXPECT(s.channels == 3 && s.interpolation == INTERPOLATION_BILINEAR);
         EXPECT_SHAPE(s.size, 16, 16);
-        EXPECT_SHAPE(s.resize, 16);
+        EXPECT_SHAPE(s.resize, 16, 16);
         EXPECT_NEAR(s.mean[0], first_setting(folder, "mean"), 1e-12);
         EXPECT_NEAR(s.std[0], first_setting(folder, "std"), 1e-12);
     }

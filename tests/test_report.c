@@ -161,7 +161,8 @@ TEST(a_mislabelled_row_is_found_and_counted) {
     for (int i = 0; i < 64; i++)
         fprintf(file, "%g,%s\n", (i % 2 ? 2 : -2) + i % 7 / 10.0, i % 2 ? "up" : HOSTILE);
     fclose(file);
-    write_text("val.csv", "x,label\n2.1,up\n-2.1," HOSTILE "\n2.2,up\n2.25," HOSTILE "\n2,up\n");
+    write_text("val.csv",
+               "x,label\n2.15,up\n-1.95," HOSTILE "\n2.35,up\n2.25," HOSTILE "\n2.05,up\n");
     train("csv data.path=train.csv data.val_path=val.csv data.target=label data.batch_size=3 "
           "train.steps=200");
     json_auto_t *cells = json_loads("[[0, 0, 1], [0, 1, 1], [1, 1, 3]]", 0, NULL);
@@ -177,7 +178,7 @@ TEST(values_are_in_the_units_of_the_target) {
     fputs("x,price\n", file);
     for (int i = 0; i < 64; i++) fprintf(file, "%g,%g\n", i % 32 / 4.0, 5000.5 + i % 32 * 25);
     fclose(file);
-    write_text("val.csv", "x,price\n1,5100.5\n2,5200.5\n3,9000.5\n4,5400.5\n");
+    write_text("val.csv", "x,price\n1.1,5110.5\n2.1,5210.5\n3.1,9000.5\n4.1,5410.5\n");
     train("csv data.path=train.csv data.val_path=val.csv data.target=price data.batch_size=3 "
           "train.steps=200");
     EXPECT_NEAR(number(item("worst", 0), "true"), 9000.5, 0.01);
@@ -198,15 +199,15 @@ TEST(a_mistaken_photo_is_on_the_page) {
         write_picture(text("data/train/dark/%d.png", i), 10 + i);
         write_picture(text("data/train/light/%d.png", i), 240 + i);
     }
-    write_picture("data/val/light/right.png", 240);
-    write_picture("data/val/dark/" HOSTILE "\xff.png", 242);
+    write_picture("data/val/light/right.png", 244);
+    write_picture("data/val/dark/" HOSTILE "\xff.png", 245);
     write_text("run.yaml", "data: {name: images, path: data/train, val_path: data/val}\n");
     train("run.yaml data.image_size=10,200 model.hidden=8 optimizer.lr=0.002 train.epochs=8");
     EXPECT_MENTIONS(rebuilt_page("data"), ">dark/" ESCAPED "\uFFFD.png<", "taken for <bdi>light");
     succeeded(run("sed -n \"s/.*base64,\\([^']*\\).*/\\1/p\" page.html | base64 -d > shown.png"));
     Tensor *shown = image_load("shown.png");
     EXPECT(tensor_size(shown, 1) == 8 && tensor_size(shown, 2) == 160);
-    EXPECT(tensor_item(tensor_min(shown)) == 242 && tensor_item(tensor_max(shown)) == 242);
+    EXPECT(tensor_item(tensor_min(shown)) == 245 && tensor_item(tensor_max(shown)) == 245);
     EXPECT(!file_exists("run/.picture.png"));
 }
 

@@ -22,7 +22,8 @@ TEST(a_table_trains_a_classifier_however_it_is_saved) {
     write_shop("a.csv", ','), write_shop("b.csv", ';');
     Result result = succeeded(run("taper train csv data.path=a.csv data.target=kind "
                                   "data.drop=[auto,price] train.out=a" SHORT));
-    EXPECT_MENTIONS(result.err, "left out column \"id\"", "a.csv:9: column \"hue\": filled 1");
+    EXPECT_MENTIONS(result.err, "left out column \"id\"",
+                    "a.csv:9: column \"hue\": filled an empty cell");
     succeeded(run("taper train csv data.path=b.csv data.target=Kind data.drop=[auto,price] "
                   "train.out=b" SHORT));
     succeeded(run("cmp a/model.safetensors b/model.safetensors"));

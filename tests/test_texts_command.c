@@ -50,13 +50,18 @@ TEST(a_text_as_windows_saves_it_trains_the_same_model) {
 }
 
 static void write_reviews(void) {
-    write_lines("r.csv", "review,mood,stars\n", "\"good, good\",glad,104.5\nbad,sad,101.5\n", "");
+    const char *table = "review,mood,stars\n";
+    for (int i = 0; i < 40; i++) { /* No two are copies. */
+        const char *end = text("%s%s", repeated("!", i % 5), repeated("?", i / 5));
+        table = text("%s\"good, good%s\",glad,104.5\nbad%s,sad,101.5\n", table, end, end);
+    }
+    write_text("r.csv", table);
     write_text("bert.yaml",
                "model: {name: bert}\noptimizer: {lr: 0.005}\ntrain: {epochs: 6}\n"
                "data: {name: csv, path: r.csv, text: review, max_length: 16, batch_size: 8}\n");
 }
 
-#define LABELS "| cut -d '\"' -f 4 | tr '\\n' ' '"
+#define LABELS "| sed 's/.*label...//' | cut -d '\"' -f 2 | tr '\\n' ' '"
 
 TEST(labelled_texts_train_from_scratch_and_predict_lines_and_rows) {
     write_reviews();
@@ -74,8 +79,8 @@ TEST(labelled_texts_train_from_scratch_and_predict_lines_and_rows) {
     write_text("table.txt", "id\treview\n1\tbad\n");
     EXPECT_TEXT(succeeded(run("taper predict run lines.txt rows.CSV" LABELS)).out,
                 "sad glad sad glad sad ");
-    FAILS("taper predict run table.txt", "table.txt:1", ".csv");
-    write_text("run/texts.json", "{\"version\": 2}");
+    EXPECT_TEXT(succeeded(run("taper predict run table.txt" LABELS)).out, "sad ");
+    write_text("run/texts.json", "{\"version\": 3}");
     FAILS("taper predict run lines.txt", "texts.json", "later version");
 }
 

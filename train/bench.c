@@ -142,6 +142,9 @@ int command_bench(const Arguments *given) {
         return (void)FAIL("--device needs cpu, cuda or cuda:N, but got \"%s\"", device), EXIT_USAGE;
     if (o.trace && arguments.count != 1)
         return (void)FAIL("--trace needs one workload"), EXIT_USAGE;
+    if (o.trace && !may_replace(o.trace, "{\"traceEvents\": ["))
+        return (void)FAIL("%s is not a trace, and is not replaced; name another file", o.trace),
+               EXIT_USAGE;
     o.profiles |= o.trace != NULL;
     for (int i = 0; i < arguments.count; i++)
         if (!find_workload(arguments.words[i])) return EXIT_USAGE;

@@ -65,7 +65,7 @@ int command_check(const Arguments *arguments) {
     TASK(task);
     TRAINING_PLAN(plan);
     if (!config_from_arguments(&config, arguments->words, arguments->count)) return EXIT_USAGE;
-    if (!task_start(&task, &config) || !plan_init(&plan, &task, &config)) return EXIT_FAILURE;
+    if (!task_start(&task, &config, NULL) || !plan_init(&plan, &task, &config)) return EXIT_FAILURE;
     Tensor *input = tensor_to(blank_input(&task.data.problem), .device = task.device);
     const char *summary = module_summary(
         task.model, TENSORS(task.flattens ? tensor_flatten(input, .start_dim = 1) : input));

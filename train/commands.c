@@ -5,25 +5,28 @@
 
 #define MODEL_HELP "MODEL is a run folder, a folder in Hugging Face's layout, or hf:OWNER/NAME.\n"
 #define DEVICE_HELP "  --device D    auto, the default, cpu, cuda or cuda:N\n"
-#define BEST_HELP "  --best        use a run's best validated weights, not its latest\n"
+#define BEST_HELP                                                                                  \
+    "  --best        use a run's best validated weights, as a run on your own data does anyway\n"  \
+    "  --last        use its last weights\n"
 
 const Command commands[] = {
     {"train", "CONFIG [key=value ...] [--resume]", "train a model, and write a run folder",
      "CONFIG is a YAML or JSON file, or the name of a recipe. Each key=value overrides it.\n"
-     "SIGINT and SIGTERM save and stop; SIGUSR1 saves and goes on.\n"
+     "SIGINT, SIGTERM and SIGHUP save and stop; SIGUSR1 saves and goes on.\n"
      "Under mpirun or srun, the ranks train one model together.\n\n"
      "  --resume      go on from the checkpoint in train.out; start afresh if there is none\n",
      command_train, 1, INT_MAX, true},
     {"check", "CONFIG [key=value ...]", "show data, shapes, memory and time; write nothing",
      "Opens the data, builds the model, and times a few steps of training.\n", command_check, 1,
      INT_MAX, true},
-    {"eval", "RUN [key=value ...] [--best]", "measure a trained model on the validation set",
+    {"eval", "RUN [key=value ...] [OPTION ...]", "measure a trained model on the validation set",
      "RUN is a run folder. Prints one JSON line of metrics. data.val_path=PATH scores other "
      "data.\nKeys such as data.batch_size and train.device may be set too; those that made the "
      "model may not.\n\n" BEST_HELP,
      command_eval, 1, INT_MAX, false},
     {"predict", "MODEL FILE ... [OPTION ...]", "print a JSON line for each image, row or text",
-     MODEL_HELP "A FILE is an image or a folder of images, a table, or a text a line.\n\n"
+     MODEL_HELP "A FILE is an image or a folder of images, a table, or a text a line; - "
+                "is\nstandard input. Each row gets one answer, with its line number.\n\n"
                 "  --top-k N     also list the N likeliest classes\n" DEVICE_HELP BEST_HELP,
      command_predict, 2, INT_MAX, false},
     {"generate", "MODEL --prompt TEXT [OPTION ...]", "write text with a language model",

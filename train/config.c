@@ -233,9 +233,13 @@ static bool choose_one(Value *a, Value *b, const char *names) {
     return true;
 }
 
-/* A pretrained model replaces an architecture that an earlier source described, and the reverse. */
+/* A pretrained model replaces an architecture that an earlier source described, and the reverse.
+ * The learning rate that was chosen for the one does not suit the other. */
 static void choose_model(Config *config) {
-    Value *from = &config->model_from;
+    Value *from = &config->model_from, *rate = &config->optimizer_lr;
+    Source name = config->model_name.source;
+    if (from->is_set && rate->source == FROM_FILE && name > FROM_DEFAULT && name != from->source)
+        value_free(rate);
     if (from->is_set && config->model_name.source > from->source) value_free(from);
     for (const Key *key = config_keys; from->is_set && key < config_keys + config_key_count; key++)
         if (describes_architecture(key) && value_of(config, key)->source < from->source)
@@ -263,8 +267,8 @@ static bool drop_inapplicable(Config *config) {
 static bool drop_other_csv_keys(Config *config) {
     const Value *text = &config->data_text;
     if (strcmp(config->data_name.text, "csv") != 0) return true;
-    const char *others =
-        text->is_set ? "data.drop, data.fill, data.categories" : "data.tokenizer, data.max_length";
+    const char *others = text->is_set ? "data.drop, data.keep, data.fill, data.categories"
+                                      : "data.tokenizer, data.text_pair, data.max_length";
     for (const Key *key = config_keys; key < config_keys + config_key_count; key++) {
         Value *value = value_of(config, key);
         if (!value->is_set || !is_among(key->full_name, others)) continue;
@@ -314,7 +318,7 @@ bool config_finish(Config *config) {
     if (strcmp(device->text, "auto") != 0 && device_parse(device->text).index < 0)
         return FAIL("%s: train.device must be auto, cpu, cuda or cuda:N, but is \"%s\"",
                     device->where, device->text);
-    if (is_among(name->text, "images, csv, text, npy") && !config->data_path.is_set)
+    if (is_among(name->text, OWN_DATA) && !config->data_path.is_set)
         return FAIL("%s: %s needs your file or folder; add data.path=PATH", name->where,
                     name->text);
     return config->optimizer_weight_decay.is_set ||
@@ -330,14 +334,6 @@ bool values_differ(const Key *key, const Value *a, const Value *b) {
     if (key->type == TYPE_INTEGER) return a->integer != b->integer;
     return a->text ? strcmp(a->text, b->text) != 0
                    : a->number != b->number || a->boolean != b->boolean;
-}
-
-const Key *config_difference(const Config *a, const Config *b, const char *ignored) {
-    for (const Key *key = config_keys; key < config_keys + config_key_count; key++)
-        if (!is_among(key->full_name, ignored) &&
-            values_differ(key, value_of(a, key), value_of(b, key)))
-            return key;
-    return NULL;
 }
 
 void config_free(Config *config) {

@@ -93,9 +93,6 @@ bool config_finish(Config *config);
 /* Gives a key the value that it has in another config. */
 bool config_copy_key(Config *config, const Config *from, const Key *key);
 bool values_differ(const Key *key, const Value *a, const Value *b);
-/* The first key whose values differ, other than those in the list `ignored`; NULL if there is none.
- */
-const Key *config_difference(const Config *a, const Config *b, const char *ignored);
 void config_free(Config *config);
 
 #endif

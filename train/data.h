@@ -4,6 +4,7 @@
 #define TAPER_TRAIN_DATA_H
 
 #include "train/config.h"
+#include "train/history.h"
 
 typedef enum {
     GOAL_CLASS,      /* Targets are int64 classes, or after mixup their probabilities. */
@@ -20,6 +21,7 @@ typedef struct {
     int64_t outputs; /* Classes, values, or the vocabulary again. */
     double target_mean, target_std;
     char **class_names; /* `outputs` of them, for GOAL_CLASS. See problem_set_classes. */
+    int version;        /* The format version of the run that it was read from, or else 0. */
 } Problem;
 
 /* Copies the names, and sets the goal and the outputs. */
@@ -32,18 +34,34 @@ bool problem_load(Problem *problem, const char *folder);
 typedef struct DataKind DataKind;
 typedef TensorList (*Collate)(const TensorList *samples, int count);
 
-/* It starts zeroed, but for its kind. data_free frees all of it. */
+/* Why the data is opened. Only the first is for a model that has not met it yet. */
+typedef enum { TO_TRAIN, TO_RESUME, TO_SCORE } Purpose;
+
+/* It starts zeroed, but for its kind, purpose and notes. data_free frees all of it. */
 typedef struct {
     const DataKind *kind;
+    Purpose purpose;
+    FILE *notes; /* For what is skipped or filled in a table. NULL silences them. */
     Problem problem;
+    History history;              /* That of the run, or of model.from, before `open`. */
+    uint64_t digests[DATA_FILES]; /* Of the files as they are now. */
     Dataset *train, *val;         /* Samples are (input, target). There may be no `val`. */
-    Collate collate, val_collate; /* NULL to stack them. The second serves predictions too. */
+    Dataset *trained_on;          /* What is left out of `val`, since training has it too. */
+    Tensor *val_indices;          /* Where each sample of `val` is in its file or folder. */
+    Collate collate;              /* For training; NULL to stack the samples. */
     Tokenizer *tokenizer;         /* For texts. */
-    const Config *trained_with;   /* Set for a trained model, before `load`. */
+    const Config *trained_with;   /* That of the model whose preparation is loaded. */
     void *own;                    /* The kind's. */
 } Data;
 
 void data_free(Data *data);
+
+/* Some samples to predict. Each has either a line or a file. */
+typedef struct {
+    Dataset *samples;     /* The caller frees it. It is NULL once there are no more. */
+    const int64_t *lines; /* They live with the scope. */
+    const Dataset *files; /* From dataset_image_files. */
+} Inputs;
 
 /* One sample as a person would know it. The parts live with the scope, and any may be NULL. */
 typedef struct {
@@ -60,18 +78,19 @@ struct DataKind {
     bool (*load)(Data *data, const char *model);
     /* Opens the datasets, and fills in the problem. A preparation that was loaded is used; else one
      * is fitted to the training samples. A problem that already has `outputs` is a trained model's:
-     * its classes and scaling stay, and the data must fit them. Without `trains`, only `val` is
-     * needed. What it works out for a key goes back to the config, through config_resolve. */
-    bool (*open)(Data *data, Config *config, bool trains);
+     * its classes and scaling stay, and the data must fit them. TO_SCORE needs no `train`. What it
+     * works out for a key goes back to the config, through config_resolve. */
+    bool (*open)(Data *data, Config *config);
     /* Writes the preparation into a run folder. */
     bool (*save)(const Data *data, const char *folder);
-    /* After `load`: the samples of a file or folder to predict, each with its input as its first
-     * field. Later `exhibit` calls for it come before the next call of this. */
-    Dataset *(*open_inputs)(Data *data, const char *path);
-    /* For a sample of `val` or of the latest inputs. The picture is made only if it is wanted. */
-    Exhibit (*exhibit)(const Data *data, const Dataset *dataset, int64_t index, bool with_picture);
+    /* After `load`: opens a file or folder to predict, in place of the one before. */
+    bool (*open_inputs)(Data *data, const char *path);
+    /* Its next samples, each with its input as its first field. */
+    bool (*next_inputs)(Data *data, Inputs *inputs);
+    /* A sample of the file or folder that `val` is from. */
+    Exhibit (*exhibit)(const Data *data, int64_t index);
     void (*free)(Data *data); /* Frees `own`. */
-    bool has_files;           /* Each input is a file of its own, and not a row or a line of one. */
+    bool reads_pipes;         /* Else what is to be predicted must be in a file. */
 };
 
 /* Folders of images, and the published image sets. */

@@ -1,15 +1,14 @@
 /* Folders of images, and the published image sets. */
 #include "train/data_images.h"
-
-/* A new model's images are at most this long a side, unless data.image_size asks for more. */
-enum { LARGEST_OWN_SIDE = 128 };
+#include "train/split.h"
 
 /* The datasets here hold images as they are stored. */
 typedef struct {
     ImagePreparation preparation;
-    Dataset *train, *val, *inputs;
-    Tensor *val_indices; /* If it is set, `val` is a whole folder, and these are held out. */
-    bool is_folder;
+    Dataset *files[DATA_FILES]; /* What the folders hold. The first serves predicting too. */
+    Dataset *train, *val;       /* The second is all of what validation is a part of. */
+    Parts parts;                /* Of that; they live only while the data is being opened. */
+    bool is_folder, has_inputs;
 } Images;
 
 static Images *own(Data *data) {
@@ -21,8 +20,7 @@ static void free_images(Data *data) {
     if (!images) return;
     dataset_free(images->train);
     dataset_free(images->val);
-    dataset_free(images->inputs);
-    tensor_release(images->val_indices);
+    for (int i = 0; i < DATA_FILES; i++) dataset_free(images->files[i]);
     free(images);
 }
 
@@ -47,7 +45,21 @@ static bool take_classes(Problem *problem, const Dataset *dataset) {
     return names && problem_set_classes(problem, names, count);
 }
 
-static bool open_published(Images *images, Problem *problem, const Config *config, bool trains) {
+static bool digest_published(Data *data, int file, Dataset *dataset) {
+    DataLoader *loader = dataloader_new(dataset, .batch_size = 256);
+    bool done = loader;
+    for (Batch batch; done && dataloader_next(loader, &batch);)
+        done = hash_tensor(&data->digests[file], batch.inputs) &&
+               hash_tensor(&data->digests[file], batch.targets);
+    done = done && !dataloader_failed(loader);
+    dataloader_free(loader);
+    return done;
+}
+
+static bool open_published(Data *data, Config *config) {
+    Images *images = data->own;
+    Problem *problem = &data->problem;
+    bool trains = data->purpose != TO_SCORE;
     const char *name = config->data_name.text;
     Dataset *(*open)(MnistOptions) = !strcmp(name, "mnist")     ? dataset_mnist
                                      : !strcmp(name, "cifar10") ? dataset_cifar10
@@ -59,6 +71,9 @@ static bool open_published(Images *images, Problem *problem, const Config *confi
     if (dataset_length(images->val) == 0 || (trains && dataset_length(images->train) == 0))
         return FAIL("the %s set has no samples",
                     dataset_length(images->val) ? "training" : "validation");
+    if (trains && (!digest_published(data, TRAINING_FILE, images->train) ||
+                   !digest_published(data, VALIDATION_FILE, images->val)))
+        return false;
     int64_t count = dataset_class_count(images->val);
     if (problem->outputs == 0) return take_classes(problem, images->val);
     return problem->outputs == count ||
@@ -69,74 +84,77 @@ static bool open_published(Images *images, Problem *problem, const Config *confi
                 problem->outputs, count);
 }
 
-static Dataset *open_folder(const Images *images, const Problem *problem, const char *root,
-                            bool train) {
+static Dataset *list_folder(const Problem *problem, const char *root, bool train) {
     return dataset_image_folder(
-        root, .train = train, .channels = 0, .min_side = images->preparation.min_side,
+        root, .train = train,
         .classes = problem->outputs ? (const char *const *)problem->class_names : NULL,
         .class_count = problem->outputs);
 }
 
-/* Replaces `train` by its share, and makes the whole of it `val`. */
-static bool split(Images *images, Config *config) {
-    double fraction = config->data_val_fraction.is_set ? config->data_val_fraction.number : 0.2;
-    if (!config_resolve_number(config, "data.val_fraction", fraction)) return false;
-    int64_t count = dataset_length(images->train);
-    AUTO_FREE int64_t *labels = new_array(count, sizeof *labels);
-    if (!labels) return false;
-    for (int64_t i = 0; i < count; i++) labels[i] = dataset_image_file(images->train, i).label;
-    TensorList parts =
-        dataset_split_indices(count, fraction, .seed = (uint64_t)config->train_seed.integer,
-                              .labels = tensor_from_data(labels, DTYPE_I64, SHAPE(count)));
-    if (!parts.items) return false;
-    if (tensor_numel(parts.items[1]) == 0) return true;
-    images->val = images->train;
-    images->train = dataset_subset(images->val, parts.items[0]);
-    return images->train && tensor_assign(&images->val_indices, parts.items[1]);
+static Tensor *labels_of(const Dataset *files) {
+    Tensor *labels = tensor_empty(SHAPE(dataset_length(files)), .dtype = DTYPE_I64);
+    for (int64_t i = 0; labels && i < dataset_length(files); i++)
+        ((int64_t *)tensor_data(labels))[i] = dataset_image_file(files, i).label;
+    return labels;
 }
 
-static bool open_folders(Images *images, Problem *problem, Config *config, bool trains) {
-    const char *root = config->data_path.text, *val = config->data_val_path.text;
-    if (!root && (trains || !val))
-        return FAIL("give data.path=FOLDER, which has a folder of images for each class");
-    if (!val && !config->data_val_fraction.is_set) {
-        if (!(val = image_folder_part(root, false))) return false;
-        if (!*val || !strcmp(val, root)) val = NULL;
-        else if (trains) fprintf(stderr, "taper: validating on %s\n", val);
-    }
-    if (trains || !val) {
-        if (!(images->train = open_folder(images, problem, root, true)) ||
-            (problem->outputs == 0 && !take_classes(problem, images->train)))
-            return false;
-        if (problem->outputs < 2)
-            return FAIL("%s has only the class \"%s\"; data.path is the folder that holds the "
-                        "classes' folders",
-                        root, problem->class_names[0]);
-    }
-    if (!val) return split(images, config);
-    return (images->val = open_folder(images, problem, val, false));
+static bool open_training_folder(Data *data, const Config *config) {
+    Images *images = data->own;
+    Problem *problem = &data->problem;
+    const char *root = config->data_path.text;
+    Dataset *files = images->files[TRAINING_FILE] = list_folder(problem, root, true);
+    if (!files || (problem->outputs == 0 && !take_classes(problem, files))) return false;
+    if (problem->outputs < 2)
+        return FAIL(
+            "%s has only the class \"%s\"; data.path is the folder that holds the classes' folders",
+            root, problem->class_names[0]);
+    images->parts =
+        split_training_file(data, config, images_fingerprints(files), labels_of(files), NULL);
+    if (!images->parts.train) return false;
+    ImageLoadOptions *reading = &images->preparation.reading;
+    if (data->purpose == TO_TRAIN && reading->levels.white == 0)
+        reading->levels = image_levels_of_files(files, images->parts.train);
+    images->val = images_read(files, reading);
+    images->train = dataset_subset(images->val, images->parts.train);
+    return images->train;
+}
+
+static bool open_validation_folder(Data *data, const char *root) {
+    Images *images = data->own;
+    Dataset *files = images->files[VALIDATION_FILE] = list_folder(&data->problem, root, false);
+    if (!files) return false;
+    images->parts = split_validation_file(data, images_fingerprints(files), labels_of(files));
+    dataset_free(images->val);
+    images->val = images->parts.val ? images_read(files, &images->preparation.reading) : NULL;
+    return images->val;
+}
+
+/* The folder that validation is to be on, or "" if it is to be split off. */
+static const char *validation_folder(const Data *data, const Config *config) {
+    const char *root = config->data_path.text;
+    if (config->data_val_path.is_set) return config->data_val_path.text;
+    if (config->data_val_fraction.is_set ||
+        (data->problem.outputs && folder_has(root, data->problem.class_names[0])))
+        return "";
+    const char *part = image_folder_part(root, false);
+    if (!part || !strcmp(part, root)) return part ? "" : NULL;
+    if (*part && data->purpose == TO_TRAIN) fprintf(stderr, "taper: validating on %s\n", part);
+    return part;
+}
+
+static bool open_folders(Data *data, Config *config) {
+    const char *val = validation_folder(data, config);
+    if (!val ||
+        (!*val && !config_resolve_number(config, "data.val_fraction", split_fraction(config))))
+        return false;
+    if (!*val) return open_training_folder(data, config);
+    Config whole = *config; /* None of data.path is held out. */
+    whole.data_val_path.is_set = true;
+    return (data->purpose == TO_SCORE || open_training_folder(data, &whole)) &&
+           open_validation_folder(data, val);
 }
 
 /* ---- Choosing the preparation ---- */
-
-/* The files' own shape if they are small and alike, else a square that most of them fill. */
-static Shape shape_of_files(const Dataset *files) {
-    ImageFile first = dataset_image_file(files, 0);
-    int64_t count = dataset_length(files), channels = 1, with_side[LARGEST_OWN_SIDE + 1] = {0};
-    bool is_own = first.height <= LARGEST_OWN_SIDE && first.width <= LARGEST_OWN_SIDE;
-    for (int64_t i = 0; i < count; i++) {
-        ImageFile file = dataset_image_file(files, i);
-        int64_t shorter = file.height < file.width ? file.height : file.width;
-        with_side[shorter < LARGEST_OWN_SIDE ? shorter : LARGEST_OWN_SIDE]++;
-        is_own &= file.height == first.height && file.width == first.width;
-        if (file.channels == 3) channels = 3;
-    }
-    if (is_own) return SHAPE(channels, first.height, first.width);
-    int64_t side = 0;
-    for (int64_t smaller = 0; 2 * smaller < count;) smaller += with_side[++side];
-    side = side < 8 ? 8 : side - side % (side > 64 ? 16 : 4); /* So that a ViT's patches fit. */
-    return SHAPE(channels, side, side);
-}
 
 static Shape first_shape(Dataset *dataset) {
     return tensor_shape(tensor_list_at(dataset_get(dataset, 0), 0));
@@ -148,21 +166,22 @@ static Shape wanted_size(const Config *config) {
 }
 
 static bool fit(Images *images, Config *config) {
-    Dataset *all = images->val_indices || !images->train ? images->val : images->train;
-    Shape shape = images->is_folder ? shape_of_files(all) : first_shape(all);
+    Shape shape = images->is_folder ? image_shape_of_files(images->files[TRAINING_FILE],
+                                                           is_among(config->model_name.text, "vit"))
+                                    : first_shape(images->train);
     if (shape.ndim != 3) return false;
     if (!images->is_folder && !shape_equal(shape, first_shape(images->val)))
         return FAIL("the training and validation samples differ in shape");
     ImageSettings *s = &images->preparation.settings;
-    *s = (ImageSettings){
-        .interpolation = INTERPOLATION_BILINEAR, .channels = (int)shape.size[0], .std = {1, 1, 1}};
-    image_settings_resize(s, config->data_image_size.is_set ? wanted_size(config)
-                                                            : SHAPE(shape.size[1], shape.size[2]));
+    Shape size =
+        config->data_image_size.is_set ? wanted_size(config) : SHAPE(shape.size[1], shape.size[2]);
+    *s = (ImageSettings){size, size, INTERPOLATION_BILINEAR, .channels = (int)shape.size[0],
+                         .std = {1, 1, 1}};
     bool normalizes = config->data_normalize.is_set ? config->data_normalize.boolean
                                                     : !strstr(config->data_name.text, "mnist");
     return config_resolve_number(config, "data.normalize", normalizes) &&
-           (!normalizes || image_settings_fit(s, images->train ? images->train : all,
-                                              (uint64_t)config->train_seed.integer));
+           (!normalizes ||
+            image_settings_fit(s, images->train, (uint64_t)config->train_seed.integer));
 }
 
 /* Photos are decoded at no less than twice the size that they end with, which keeps their detail.
@@ -182,7 +201,7 @@ static Dataset *prepared(Images *images, Dataset **stored, const Value *augment)
     int64_t height = s->size.size[0], width = s->size.size[1];
     bool is_plain = !images->is_folder && !(augment && augment->name_count) &&
                     shape_equal(first_shape(*stored), SHAPE(s->channels, height, width)) &&
-                    shape_equal(s->resize, height == width ? SHAPE(height) : s->size);
+                    s->resize.size[0] == height && s->resize.size[s->resize.ndim - 1] == width;
     for (int c = 0; c < s->channels; c++) is_plain &= s->mean[c] == 0 && s->std[c] == 1;
     if (!is_plain) return images_prepared(*stored, s, augment);
     Dataset *plain = *stored;
@@ -208,7 +227,17 @@ static bool add_mixup(Data *data) {
     return data->train;
 }
 
-static bool open_images(Data *data, Config *config, bool trains) {
+/* A new run sees all of each image, whatever model.from did: any part may tell the classes apart.
+ */
+static void start_preparation(ImagePreparation *preparation, const Config *config) {
+    ImageSettings *s = &preparation->settings;
+    ImageLoadOptions *reading = &preparation->reading;
+    s->resize = s->size;
+    if (reading->drop_alpha) *reading = (ImageLoadOptions){0};
+    reading->min_side = min_side_for(s, config);
+}
+
+static bool open_images(Data *data, Config *config) {
     TENSOR_SCOPE;
     Images *images = own(data);
     if (!images) return false;
@@ -220,10 +249,9 @@ static bool open_images(Data *data, Config *config, bool trains) {
         !problem_set_classes(&data->problem, names_of(classes), classes->name_count))
         return false;
     if (s->channels && size->is_set) image_settings_resize(s, wanted_size(config));
-    if (trains) images->preparation.min_side = min_side_for(s, config);
+    if (data->purpose == TO_TRAIN) start_preparation(&images->preparation, config);
     images->is_folder = !strcmp(config->data_name.text, "images");
-    if (!(images->is_folder ? open_folders(images, &data->problem, config, trains)
-                            : open_published(images, &data->problem, config, trains)) ||
+    if (!(images->is_folder ? open_folders : open_published)(data, config) ||
         (!s->channels && !fit(images, config)))
         return false;
     data->problem.sample = SHAPE(s->channels, s->size.size[0], s->size.size[1]);
@@ -232,41 +260,56 @@ static bool open_images(Data *data, Config *config, bool trains) {
     if (!sides[0] || !sides[1] || !config_resolve(config, "data.image_size", sides, 2))
         return false;
 
-    if (trains && (!(data->train = prepared(images, &images->train, &config->data_augment)) ||
-                   (value_lists(&config->data_augment, "mixup") && !add_mixup(data))))
-        return false;
-    if (!images->val_indices)
-        return !images->val || (data->val = prepared(images, &images->val, NULL));
-    Dataset *held_out = dataset_subset(images->val, images->val_indices);
-    data->val = images_prepared(held_out, s, NULL);
-    dataset_free(held_out);
-    return data->val;
+    if (data->purpose != TO_SCORE) {
+        data->train = prepared(images, &images->train, &config->data_augment);
+        if (!data->train || (value_lists(&config->data_augment, "mixup") && !add_mixup(data)))
+            return false;
+    }
+    Dataset *all = prepared(images, &images->val, NULL);
+    if (images->is_folder) return split_take_validation(data, all, images->parts);
+    data->val = all;
+    return all;
 }
 
-static Dataset *open_inputs(Data *data, const char *path) {
+static Exhibit exhibit(const Data *data, int64_t index) {
+    const Images *images = data->own;
+    const Dataset *files =
+        images->files[images->files[VALIDATION_FILE] ? VALIDATION_FILE : TRAINING_FILE];
+    Tensor *image = tensor_list_at(dataset_get(images->val ? images->val : data->val, index), 0);
+    return (Exhibit){files ? dataset_image_file(files, index).path
+                           : taper_format("test image %" PRId64, index),
+                     .picture = image_as_seen(&images->preparation.settings, image)};
+}
+
+/* ---- Images to predict ---- */
+
+static bool open_inputs(Data *data, const char *path) {
     Images *images = data->own;
     if (images->preparation.tested.channels)
         images->preparation.settings = images->preparation.tested;
-    dataset_free(images->inputs);
-    images->inputs =
-        dataset_image_files(path, .channels = 0, .min_side = images->preparation.min_side);
-    return images_prepared(images->inputs, &images->preparation.settings, NULL);
+    dataset_free(images->files[0]);
+    images->files[0] = dataset_image_files(path);
+    images->has_inputs = images->files[0];
+    return images->has_inputs;
 }
 
-static Exhibit exhibit(const Data *data, const Dataset *dataset, int64_t index, bool with_picture) {
-    const Images *images = data->own;
-    bool is_val = dataset == data->val;
-    Dataset *stored = !is_val ? images->inputs : images->val ? images->val : data->val;
-    if (is_val && images->val_indices)
-        index = tensor_item_int(tensor_select(images->val_indices, 0, index));
-    Exhibit shown = {.place = is_val && !images->is_folder
-                                  ? taper_format("test image %" PRId64, index)
-                                  : dataset_image_file(stored, index).path};
-    if (with_picture)
-        shown.picture = image_as_seen(&images->preparation.settings,
-                                      tensor_list_at(dataset_get(stored, index), 0));
-    return shown;
+static bool next_inputs(Data *data, Inputs *inputs) {
+    Images *images = data->own;
+    if (!images->has_inputs) return true;
+    images->has_inputs = false;
+    inputs->files = images->files[0];
+    Dataset *stored = images_read(images->files[0], &images->preparation.reading);
+    inputs->samples = images_prepared(stored, &images->preparation.settings, NULL);
+    dataset_free(stored);
+    return inputs->samples;
 }
 
-const DataKind image_data = {load,        open_images,      save, open_inputs, exhibit,
-                             free_images, .has_files = true};
+const DataKind image_data = {
+    .load = load,
+    .open = open_images,
+    .save = save,
+    .open_inputs = open_inputs,
+    .next_inputs = next_inputs,
+    .exhibit = exhibit,
+    .free = free_images,
+};

@@ -5,7 +5,7 @@
 #include "train/data_images.h"
 
 #define OWN_FILE "images.json"
-enum { VERSION = 1 };
+enum { VERSION = 2 };
 
 static json_t *shape_json(Shape s) {
     return s.ndim == 1 ? json_pack("[I]", (json_int_t)s.size[0])
@@ -54,10 +54,12 @@ static bool publish(const ImageSettings *s, const char *folder) {
 bool image_preparation_save(const ImagePreparation *p, const char *folder) {
     TENSOR_SCOPE;
     const ImageSettings *s = &p->settings;
-    json_auto_t *json = json_pack(
-        "{si sI so ss so so so}", "version", VERSION, "min_side", (json_int_t)p->min_side, "resize",
-        shape_json(s->resize), "interpolation", filter_of(s), "size", shape_json(s->size), "mean",
-        channels_json(s, s->mean), "std", channels_json(s, s->std));
+    json_auto_t *json =
+        json_pack("{si sI s[II] so ss so so so}", "version", VERSION, "min_side",
+                  (json_int_t)p->reading.min_side, "levels", (json_int_t)p->reading.levels.black,
+                  (json_int_t)p->reading.levels.white, "resize", shape_json(s->resize),
+                  "interpolation", filter_of(s), "size", shape_json(s->size), "mean",
+                  channels_json(s, s->mean), "std", channels_json(s, s->std));
     return save_json(taper_format("%s/" OWN_FILE, folder), json, JSON_INDENT(2)) &&
            publish(s, folder);
 }
@@ -80,15 +82,17 @@ static bool read_own(ImagePreparation *p, const char *path) {
     json_auto_t *json = load_json(path, VERSION);
     if (!json) return false;
     json_error_t error;
-    json_int_t version, min_side;
+    json_int_t version, min_side, black = 0, white = UINT16_MAX;
     json_t *resize, *size, *mean, *std;
     const char *filter;
-    if (json_unpack_ex(json, &error, 0, "{sI sI so ss so so so}", "version", &version, "min_side",
-                       &min_side, "resize", &resize, "interpolation", &filter, "size", &size,
-                       "mean", &mean, "std", &std) != 0)
+    if (json_unpack_ex(json, &error, 0, "{sI sI s?[II] so ss so so so}", "version", &version,
+                       "min_side", &min_side, "levels", &black, &white, "resize", &resize,
+                       "interpolation", &filter, "size", &size, "mean", &mean, "std", &std) != 0)
         return FAIL("%s is damaged: %s", path, error.text);
     ImageSettings *s = &p->settings;
-    p->min_side = min_side;
+    /* Version 1 kept the upper 8 of 16 bits, and dropped alpha. */
+    p->reading = (ImageLoadOptions){
+        .min_side = min_side, .levels = {black, white}, .drop_alpha = version == 1};
     *s = (ImageSettings){shape_of(resize), shape_of(size),
                          strcmp(filter, "bicubic") ? INTERPOLATION_BILINEAR : INTERPOLATION_BICUBIC,
                          .channels = json_array_size(mean) == 1 ? 1 : 3};

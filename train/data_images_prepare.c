@@ -2,6 +2,9 @@
 
 #include "train/data_images.h"
 
+/* A longer image is cut before it is resized, since only its middle is kept anyway. */
+enum { LONGEST_STRIP = 16 };
+
 /* ---- Steps. A file's pixels are uint8, and a published set's are in [0, 1]. ---- */
 
 static Tensor *to_floats(void *unused, Tensor *x) {
@@ -41,7 +44,8 @@ static Transform *framing(const ImageSettings *s, const Value *augment) {
     steps[count++] = wants(augment, "resized-crop")
                          ? transform_random_resized_crop(s->size, .min_scale = 0.35,
                                                          .interpolation = s->interpolation)
-                         : transform_resize(s->resize, .interpolation = s->interpolation);
+                         : transform_resize(s->resize, .interpolation = s->interpolation,
+                                            .max_ratio = s->resize.ndim == 1 ? LONGEST_STRIP : 0);
     steps[count++] = wants(augment, "crop")
                          ? transform_random_crop(s->size, .padding = (side + 6) / 12)
                          : transform_center_crop(s->size);
@@ -77,11 +81,10 @@ Dataset *images_prepared(Dataset *images, const ImageSettings *s, const Value *a
 
 void image_settings_resize(ImageSettings *s, Shape size) {
     if (shape_equal(s->size, size)) return;
-    bool is_new = s->size.ndim == 0;
-    double margin = is_new ? 1 : (double)s->resize.size[0] / (double)s->size.size[0];
+    double margin = (double)s->resize.size[0] / (double)s->size.size[0];
     int64_t height = llround((double)size.size[0] * margin),
             width = llround((double)size.size[1] * margin);
-    bool keeps_proportions = height == width && (is_new || s->resize.ndim == 1);
+    bool keeps_proportions = height == width && s->resize.ndim == 1;
     s->resize = keeps_proportions ? SHAPE(height) : SHAPE(height, width);
     s->size = size;
 }

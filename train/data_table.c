@@ -1,166 +1,36 @@
 /* CSV tables. */
-#include "train/data_table.h"
+#include "train/data_rows.h"
 
 #define ENCODING_FILE "columns.json"
 #define MAX_SHOWN_CELLS 16
 
-/* ---- Rows ---- */
-
-TensorList rows_split(const Config *config, Tensor *targets) {
-    if (!targets) return (TensorList){0};
-    const Value *given = &config->data_val_fraction;
-    double fraction = config->data_val_path.is_set ? 0 : given->is_set ? given->number : 0.2;
-    return dataset_split_indices(tensor_size(targets, 0), fraction,
-                                 .labels = tensor_ndim(targets) == 1 ? targets : TENSOR_NONE,
-                                 .seed = (uint64_t)config->train_seed.integer);
-}
-
-bool rows_fit_values(Problem *problem, Tensor *targets) {
-    Tensor *mean = tensor_mean(targets), *std = tensor_std(targets, .correction = 0);
-    if (!mean || !std) return false;
-    problem->goal = GOAL_VALUE, problem->outputs = tensor_size(targets, 1);
-    problem->target_mean = tensor_item(mean);
-    problem->target_std = tensor_item(std) > 0 ? tensor_item(std) : 1;
-    return true;
-}
-
-bool rows_fit_problem(Problem *problem, const TableEncoding *encoding, Tensor *targets) {
-    int64_t count = table_encoding_class_count(encoding);
-    if (count == 0) return rows_fit_values(problem, targets);
-    AUTO_FREE const char **names = new_array(count, sizeof *names);
-    for (int64_t i = 0; names && i < count; i++) names[i] = table_encoding_class_name(encoding, i);
-    return names && problem_set_classes(problem, names, count);
-}
-
-Tensor *rows_scale_targets(const Problem *problem, Tensor *targets) {
-    if (problem->goal != GOAL_VALUE) return targets;
-    return tensor_float(tensor_div(tensor_sub(targets, problem->target_mean), problem->target_std));
-}
-
-Dataset *rows_dataset(const Problem *problem, Tensor *inputs, Tensor *targets, Tensor *rows) {
-    Dataset *all = dataset_from_tensors(inputs, rows_scale_targets(problem, targets));
-    if (rows == TENSOR_NONE) return all;
-    Dataset *some = dataset_subset(all, rows);
-    dataset_free(all);
-    return some;
-}
-
-TableTask rows_task(const Config *config) {
-    if (!config->data_task.is_set) return TASK_AUTO;
-    return strcmp(config->data_task.text, "regression") ? TASK_CLASSIFICATION : TASK_REGRESSION;
-}
-
-TableEncoding *rows_encoding(const Config *config, Table *table, const TableEncoding *inputs) {
-    const Value *classes = &config->data_classes;
-    if (!config->data_target.is_set)
-        return MISUSE("say which column to predict, as data.target=NAME; %s has %s",
-                      config->data_path.text, table_column_list(table));
-    return table_encoding_new(table, config->data_target.text, .task = rows_task(config),
-                              .classes = classes->name_count ? names_of(classes) : NULL,
-                              .inputs = inputs);
-}
-
-/* ---- Tables ---- */
-
-/* The file that a dataset's samples came from. */
-typedef struct {
-    Table *table;
-    char *path;
-    Tensor *rows; /* NULL for all. */
-} Sheet;
-
 typedef struct {
     TableEncoding *encoding;
-    Sheet val, inputs;
+    Table *table; /* The one that `val` is from, or the one to predict. */
+    char *path;
 } Tables;
-
-static void sheet_close(Sheet *sheet) {
-    table_free(sheet->table), free(sheet->path), tensor_release(sheet->rows);
-    *sheet = (Sheet){0};
-}
-
-static bool sheet_open(Sheet *sheet, const char *path, const char *delimiter, const char *decimal) {
-    sheet_close(sheet);
-    sheet->table = table_load(path, .delimiter = delimiter, .decimal = decimal);
-    return sheet->table && (sheet->path = format_text("%s", path));
-}
 
 static Tables *tables_of(Data *data) {
     return data->own ? data->own : (data->own = new_array(1, sizeof(Tables)));
 }
 
-/* An encoding that was loaded to fine-tune keeps its inputs. */
-static bool choose_target(Tables *tables, Table *table, const Config *config) {
-    TableEncoding *former = tables->encoding;
-    tables->encoding = rows_encoding(config, table, former);
-    table_encoding_free(former);
-    return tables->encoding;
+static void free_tables(Data *data) {
+    Tables *tables = data->own;
+    if (!tables) return;
+    table_encoding_free(tables->encoding);
+    table_free(tables->table);
+    free(tables->path);
+    free(tables);
 }
 
-static bool fit_inputs(TableEncoding *encoding, Table *table, Tensor *rows, const Config *config) {
-    return table_encoding_fit(encoding, table, .rows = rows, .drop = names_of(&config->data_drop),
-                              .categories = names_of(&config->data_categories),
-                              .fill = config->data_fill.text);
-}
-
-/* A recipe's own keys are not worth a word. */
-static void note_unused_keys(const Config *config) {
-    const Value *given[] = {&config->data_drop, &config->data_fill, &config->data_categories};
-    bool has_any = false;
-    for (int i = 0; i < TAPER_LENGTH(given); i++)
-        has_any |= given[i]->is_set && given[i]->source >= config->model_from.source;
-    if (has_any)
-        fprintf(stderr,
-                "taper: the columns are prepared as they were for %s, whatever data.drop, "
-                "data.fill and data.categories say\n",
-                config->model_from.text);
-}
-
-static bool open_and_split(Data *data, Tables *tables, const Config *config) {
-    if (!sheet_open(&tables->val, config->data_path.text, config->data_delimiter.text,
-                    config->data_decimal.text))
-        return false;
-    Table *table = tables->val.table;
-    Problem *problem = &data->problem;
-    bool is_new = problem->outputs == 0, is_fitted = tables->encoding;
-    if (is_new && !choose_target(tables, table, config)) return false;
-    Tensor *targets = table_encode_targets(tables->encoding, table);
-    TensorList split = rows_split(config, targets);
-    if (!split.items) return false;
-    if (is_new && is_fitted) note_unused_keys(config);
-    Tensor *training = split.items[0], *held_out = split.items[1];
-    if ((!is_fitted && !fit_inputs(tables->encoding, table, training, config)) ||
-        (is_new &&
-         !rows_fit_problem(problem, tables->encoding, tensor_index_select(targets, 0, training))))
-        return false;
-    Tensor *inputs = table_encode_inputs(tables->encoding, table);
-    if (!(data->train = rows_dataset(problem, inputs, targets, training))) return false;
-    problem->sample = SHAPE(tensor_size(inputs, 1));
-    if (tensor_numel(held_out) == 0) return true;
-    tables->val.rows = tensor_keep(held_out);
-    return (data->val = rows_dataset(problem, inputs, targets, held_out));
-}
-
-static bool open_tables(Data *data, Config *config, bool trains) {
-    TENSOR_SCOPE;
-    Tables *tables = tables_of(data);
-    const Value *val_path = &config->data_val_path;
-    if (!tables || ((trains || !val_path->is_set) && !open_and_split(data, tables, config)))
-        return false;
-    if (!val_path->is_set) return true;
-    if (!sheet_open(&tables->val, val_path->text, config->data_delimiter.text,
-                    config->data_decimal.text))
-        return false;
-    Tensor *targets = table_encode_targets(tables->encoding, tables->val.table);
-    Tensor *inputs = targets ? table_encode_inputs(tables->encoding, tables->val.table) : NULL;
-    return (data->val = rows_dataset(&data->problem, inputs, targets, TENSOR_NONE));
-}
+/* ---- The preparation ---- */
 
 static bool load_encoding(Data *data, const char *model) {
     TENSOR_SCOPE;
     Tables *tables = tables_of(data);
-    return tables &&
-           (tables->encoding = table_encoding_load(taper_format("%s/" ENCODING_FILE, model)));
+    if (!tables) return false;
+    tables->encoding = table_encoding_load(taper_format("%s/" ENCODING_FILE, model));
+    return tables->encoding;
 }
 
 static bool save_encoding(const Data *data, const char *folder) {
@@ -169,48 +39,176 @@ static bool save_encoding(const Data *data, const char *folder) {
     return table_encoding_save(tables->encoding, taper_format("%s/" ENCODING_FILE, folder));
 }
 
-static Dataset *open_rows(Data *data, const char *path) {
+/* A trained model's inputs are fixed, so a key that would change them cannot be followed. */
+static bool check_inherited(const Data *data, const Config *config) {
+    const Tables *tables = data->own;
+    const Value *drop = &config->data_drop, *from = &config->model_from;
+    for (int i = 0; i < drop->name_count; i++) {
+        int64_t column =
+            strcmp(drop->names[i], "auto") ? table_find_column(tables->table, drop->names[i]) : -1;
+        for (int64_t input = 0; column >= 0 && input < table_encoding_input_count(tables->encoding);
+             input++)
+            if (table_find_column(tables->table,
+                                  table_encoding_input_name(tables->encoding, input)) == column)
+                return MISUSE("%s: data.drop cannot leave out \"%s\", which %s takes as an input",
+                              drop->where, drop->names[i], from->text);
+        taper_clear_error(); /* The new file need not have what the old one left out. */
+    }
+    static const char *const names[] = {"data.keep", "data.fill", "data.categories"};
+    for (int i = 0; i < TAPER_LENGTH(names); i++) {
+        const Key *key = config_find_key(names[i], "");
+        const Value *given = value_of(config, key);
+        if (given->is_set && given->source >= from->source &&
+            values_differ(key, given, value_of(data->trained_with, key)))
+            return MISUSE("%s: %s cannot change how %s prepares its columns", given->where,
+                          names[i], from->text);
+    }
+    return true;
+}
+
+/* An encoding that was loaded to fine-tune keeps its inputs. */
+static bool choose_target(Data *data, const Config *config) {
+    Tables *tables = data->own;
+    TableEncoding *former = tables->encoding;
+    if (former && !check_inherited(data, config)) return false;
+    tables->encoding = rows_encoding(config, tables->table, former);
+    table_encoding_free(former);
+    return tables->encoding;
+}
+
+static bool fit_inputs(const Tables *tables, const Config *config, Tensor *rows, bool quiet) {
+    const Value *drop = &config->data_drop;
+    AUTO_FREE const char **dropped = new_array(drop->name_count + 2, sizeof *dropped);
+    if (!dropped) return false;
+    dropped[0] = "auto";
+    for (int i = 0; i < drop->name_count; i++) dropped[i + 1] = drop->names[i];
+    return table_encoding_fit(tables->encoding, tables->table, .rows = rows, .drop = dropped,
+                              .keep = names_of(&config->data_keep),
+                              .categories = names_of(&config->data_categories),
+                              .fill = config->data_fill.text, .quiet = quiet);
+}
+
+/* Rows are copies if they agree in the columns that are used. So a first fit, to all rows, finds
+ * those columns, and the one that counts is to the training rows alone. Returns the rows held out.
+ */
+static Tensor *fit_and_draw(Data *data, const Config *config, Tensor *targets) {
+    TENSOR_SCOPE;
+    const Tables *tables = data->own;
+    Tensor *is_held = tensor_zeros(SHAPE(table_row_count(tables->table)), .dtype = DTYPE_BOOL);
+    if (split_fraction(config) > 0) {
+        TENSOR_SCOPE;
+        if (!fit_inputs(tables, config, TENSOR_NONE, true)) return NULL;
+        Tensor *columns = table_encode_columns(tables->encoding, tables->table, .quiet = true);
+        if (!columns || !rows_judge_repeats(data, columns)) return NULL;
+        is_held = tensor_escape(
+            split_draw(data, config, rows_fingerprints(data, columns, targets), targets));
+    }
+    return fit_inputs(tables, config, indices_of(tensor_logical_not(is_held)), false)
+               ? tensor_escape(is_held)
+               : NULL;
+}
+
+/* ---- Datasets ---- */
+
+static bool load_table(Data *data, const Config *config, const char *path) {
+    Tables *tables = data->own;
+    table_free(tables->table);
+    free(tables->path);
+    tables->table = rows_load(data, config, path);
+    tables->path = tables->table ? format_text("%s", path) : NULL;
+    return tables->path;
+}
+
+static Dataset *dataset_of(const Data *data, Tensor *columns, Tensor *targets) {
+    const Tables *tables = data->own;
+    return dataset_from_columns(tables->encoding, columns,
+                                rows_scale_targets(&data->problem, targets));
+}
+
+static bool open_training_file(Data *data, const Config *config) {
     TENSOR_SCOPE;
     Tables *tables = data->own;
-    /* The file may well have a usual separator, even if that of training had not. */
-    const char *given = data->trained_with->data_delimiter.text;
-    bool splits = given && sheet_open(&tables->inputs, path, given, NULL) &&
-                  table_column_count(tables->inputs.table) > 1;
-    taper_clear_error();
-    if (!splits && !sheet_open(&tables->inputs, path, NULL, NULL)) return NULL;
-    return dataset_from_tensors(table_encode_inputs(tables->encoding, tables->inputs.table),
-                                TENSOR_NONE);
+    bool is_new = data->purpose == TO_TRAIN, is_fitted = tables->encoding;
+    if (!load_table(data, config, config->data_path.text) ||
+        (is_new && !choose_target(data, config)))
+        return false;
+    Tensor *targets = table_encode_targets(tables->encoding, tables->table);
+    Tensor *drawn = targets && !is_fitted ? fit_and_draw(data, config, targets) : NULL;
+    if (!targets || (!is_fitted && !drawn)) return false;
+    Tensor *columns = table_encode_columns(tables->encoding, tables->table);
+    if (!columns || !rows_judge_repeats(data, columns)) return false;
+    Parts parts = split_training_file(data, config, rows_fingerprints(data, columns, targets),
+                                      targets, drawn);
+    if (!parts.train || (is_new && !rows_fit_problem(&data->problem, tables->encoding,
+                                                     tensor_index(targets, IX(parts.train)))))
+        return false;
+    Dataset *all = dataset_of(data, columns, targets);
+    data->train = dataset_subset(all, parts.train);
+    Tensor *sample = tensor_list_at(dataset_get(all, 0), 0);
+    if (sample) data->problem.sample = tensor_shape(sample);
+    return split_take_validation(data, all, parts) && data->train && sample;
 }
 
-static Exhibit exhibit_row(const Data *data, const Dataset *dataset, int64_t index,
-                           bool with_picture) {
-    (void)with_picture;
+static bool open_tables(Data *data, Config *config) {
+    TENSOR_SCOPE;
+    Tables *tables = tables_of(data);
+    const Value *val_path = &config->data_val_path;
+    if (!tables ||
+        ((data->purpose != TO_SCORE || !val_path->is_set) && !open_training_file(data, config)))
+        return false;
+    if (!val_path->is_set) return true;
+    if (!load_table(data, config, val_path->text)) return false;
+    Tensor *targets = table_encode_targets(tables->encoding, tables->table);
+    Tensor *columns = targets ? table_encode_columns(tables->encoding, tables->table) : NULL;
+    if (!columns) return false;
+    Parts parts = split_validation_file(data, rows_fingerprints(data, columns, targets), targets);
+    return split_take_validation(data, dataset_of(data, columns, targets), parts);
+}
+
+/* It shows only the columns that the model takes: one that was dropped may be private. */
+static Exhibit exhibit_row(const Data *data, int64_t row) {
     const Tables *tables = data->own;
-    const Sheet *sheet = dataset == data->val ? &tables->val : &tables->inputs;
-    int64_t row = sheet->rows ? ((const int64_t *)tensor_data(sheet->rows))[index] : index;
     const char *text = "";
-    for (int64_t i = 0; text && i < table_column_count(sheet->table) && i <= MAX_SHOWN_CELLS; i++)
-        text = i == MAX_SHOWN_CELLS ? taper_format("%s, ...", text)
-                                    : taper_format("%s%s%s: %s", text, i ? ", " : "",
-                                                   table_column_name(sheet->table, i),
-                                                   table_cell(sheet->table, row, i));
-    return (Exhibit){taper_format("%s:%" PRId64, sheet->path, table_line(sheet->table, row)), text,
-                     NULL};
+    for (int64_t i = 0;
+         text && i < table_encoding_input_count(tables->encoding) && i <= MAX_SHOWN_CELLS; i++) {
+        const char *name = table_encoding_input_name(tables->encoding, i);
+        text = i == MAX_SHOWN_CELLS
+                   ? taper_format("%s, ...", text)
+                   : taper_format(
+                         "%s%s%s: %s", text, i ? ", " : "", name,
+                         table_cell(tables->table, row, table_find_column(tables->table, name)));
+    }
+    return (Exhibit){taper_format("%s:%" PRId64, tables->path, table_line(tables->table, row)),
+                     text, NULL};
 }
 
-static void free_tables(Data *data) {
+/* ---- Rows to predict ---- */
+
+static bool open_inputs(Data *data, const char *path) {
     Tables *tables = data->own;
-    if (!tables) return;
-    table_encoding_free(tables->encoding);
-    sheet_close(&tables->val), sheet_close(&tables->inputs);
-    free(tables);
+    table_free(tables->table);
+    tables->table = table_open(path, .encoding = tables->encoding,
+                               .delimiter = data->trained_with->data_delimiter.text);
+    return tables->table;
+}
+
+static bool next_inputs(Data *data, Inputs *inputs) {
+    const Tables *tables = data->own;
+    int64_t count = table_next(tables->table);
+    if (count <= 0) return count == 0;
+    inputs->lines = rows_lines(tables->table);
+    Tensor *columns = inputs->lines ? table_encode_columns(tables->encoding, tables->table) : NULL;
+    inputs->samples = dataset_from_columns(tables->encoding, columns, TENSOR_NONE);
+    return inputs->samples;
 }
 
 const DataKind table_data = {
     .load = load_encoding,
     .open = open_tables,
     .save = save_encoding,
-    .open_inputs = open_rows,
+    .open_inputs = open_inputs,
+    .next_inputs = next_inputs,
     .exhibit = exhibit_row,
     .free = free_tables,
+    .reads_pipes = true,
 };

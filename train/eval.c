@@ -4,12 +4,14 @@
 #include "train/config_read.h"
 #include "train/options.h"
 #include "train/ranks.h"
+#include "train/recover.h"
 #include "train/task.h"
 
 /* These say which data is scored, and how. Another split would score samples that were trained on.
  */
 #define FREE_KEYS                                                                                  \
-    "data.path, data.val_path, data.delimiter, data.decimal, data.text, data.max_length, "         \
+    "data.path, data.val_path, data.delimiter, data.decimal, data.text, data.text_pair, "          \
+    "data.max_length, "                                                                            \
     "data.context, data.image_size, data.batch_size, data.workers, train.device, "                 \
     "train.precision, train.threads"
 
@@ -24,18 +26,50 @@ static bool check_overrides(const Config *config, const char *folder) {
             return FAIL("%s stays as it was in training; eval may change " FREE_KEYS,
                         key->full_name);
     }
-    if (config->data_path.source == FROM_COMMAND_LINE && !config->data_val_path.is_set)
-        fputs("taper: only the validation part of data.path is scored; data.val_path scores all of "
-              "a file or folder\n",
-              stderr);
+    return true;
+}
+
+/* A data.val_path that is given is the data to score, and not where the run's own has moved to. */
+static bool open_data(Data *data, Config *config, const char *folder) {
+    CONFIG(moved);
+    return config_copy_key(&moved, config, config_find_key("data.path", "")) &&
+           history_of_run(&data->history, folder, &moved) && data->kind->open(data, config) &&
+           (data->val || data->trained_on ||
+            FAIL("the run has no validation set; give one as data.val_path=PATH"));
+}
+
+static void print_metrics(Metrics m) {
+    printf("\"samples\": %" PRId64, m.samples);
+    if (m.samples == 0) return;
+    printf(", \"loss\": %.6g", m.loss);
+    if (!isnan(m.accuracy)) printf(", \"accuracy\": %.6g", m.accuracy);
+    if (!isnan(m.rmse)) printf(", \"rmse\": %.6g", m.rmse);
+}
+
+static bool score(Task *task, const Config *config) {
+    Dataset *parts[] = {task->data.val, task->data.trained_on};
+    Metrics scores[TAPER_LENGTH(parts)] = {0};
+    for (int i = 0; i < TAPER_LENGTH(parts); i++) {
+        if (!parts[i]) continue;
+        scores[i] = task_score(task, config, parts[i], ranks_count() > 1);
+        if (scores[i].samples == 0) return false;
+    }
+    if (!ranks_is_first()) return true;
+    fputs("{\"split\": \"val\", ", stdout);
+    print_metrics(scores[0]);
+    if (parts[1]) fputs(", \"trained_on\": {", stdout), print_metrics(scores[1]), putchar('}');
+    puts("}");
     return true;
 }
 
 int command_eval(const Arguments *given) {
     if (!ranks_join()) return EXIT_FAILURE;
     Arguments arguments = *given;
-    bool takes_best = false;
-    if (!take_options(&arguments, (Option[]){{"--best", .flag = &takes_best}, {0}}))
+    bool best = false, last = false;
+    Weights weights;
+    if (!take_options(&arguments,
+                      (Option[]){{"--best", .flag = &best}, {"--last", .flag = &last}, {0}}) ||
+        !choose_weights(best, last, &weights))
         return EXIT_USAGE;
     if (arguments.count == 0) return (void)FAIL("eval needs a RUN"), EXIT_USAGE;
     const char *folder = arguments.words[0];
@@ -48,14 +82,8 @@ int command_eval(const Arguments *given) {
         return EXIT_USAGE;
 
     TASK(task);
-    if (!task_load(&task, &source, takes_best) || !task_open_validation(&task, &source.config))
-        return EXIT_FAILURE;
-    Metrics m = (trainer_evaluate)(task.model, task.val, task_objective(&task));
-    if (m.samples == 0) return EXIT_FAILURE;
-    if (!ranks_is_first()) return EXIT_SUCCESS;
-    printf("{\"split\": \"val\", \"samples\": %" PRId64 ", \"loss\": %.6g", m.samples, m.loss);
-    if (!isnan(m.accuracy)) printf(", \"accuracy\": %.6g", m.accuracy);
-    if (!isnan(m.rmse)) printf(", \"rmse\": %.6g", m.rmse);
-    puts("}");
-    return EXIT_SUCCESS;
+    return task_load(&task, &source, weights) && open_data(&task.data, &source.config, folder) &&
+                   score(&task, &source.config)
+               ? EXIT_SUCCESS
+               : EXIT_FAILURE;
 }

@@ -50,7 +50,8 @@ int command_generate(const Arguments *given) {
     options.max_new_tokens = 200, options.temperature = 0.8;
     const char *prompt = "", *device = "auto";
     int64_t seed = -1;
-    bool takes_best = false;
+    bool best = false, last = false;
+    Weights weights;
     const Option known[] = {
         {"--prompt", .text = &prompt},
         {"--max-tokens", .integer = &options.max_new_tokens, .high = 1e8},
@@ -59,10 +60,12 @@ int command_generate(const Arguments *given) {
         {"--top-p", .number = &options.top_p, .low = 1e-9, .high = 1},
         {"--seed", .integer = &seed, .high = 9e18},
         {"--device", .text = &device},
-        {"--best", .flag = &takes_best},
+        {"--best", .flag = &best},
+        {"--last", .flag = &last},
         {0},
     };
-    if (!take_options(&arguments, known)) return EXIT_USAGE;
+    if (!take_options(&arguments, known) || !choose_weights(best, last, &weights))
+        return EXIT_USAGE;
     if (arguments.count != 1)
         return (void)FAIL("generate takes one MODEL; give the prompt in quotes, after --prompt"),
                EXIT_USAGE;
@@ -78,7 +81,7 @@ int command_generate(const Arguments *given) {
         options.context = source.problem.sample.size[0];
     TASK(task);
     if (!config_resolve(&source.config, "train.device", &device, 1) ||
-        !task_load(&task, &source, takes_best))
+        !task_load(&task, &source, weights))
         return EXIT_FAILURE;
     if (seed >= 0) taper_manual_seed((uint64_t)seed);
     return write_text(&task, prompt, options) ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -7,6 +7,7 @@
 
 #define RESNETS "resnet18, resnet34, resnet50"
 #define TRANSFORMERS "vit, gpt2, llama, bert"
+#define OWN_DATA "images, csv, text, npy"
 #define IMAGE_SETS "fashion-mnist, mnist, cifar10, images"
 
 /* X(section, name, type, default, help, and then any of: .low, .high, .choices, .only_for,
@@ -46,9 +47,9 @@
     X(data, path, PATH, NULL, "the file or folder; a published dataset is found or downloaded",    \
       .aliases = "root, dir, folder, file")                                                        \
     X(data, val_path, PATH, NULL, "the validation set, if it is not to be split off",              \
-      .only_for = "images, csv, text, npy", .aliases = "val, test_path, valid_path")               \
+      .only_for = OWN_DATA, .aliases = "val, test_path, valid_path")               \
     X(data, val_fraction, NUMBER, NULL, "the share held out; by default 0.2, of a text its last 0.1", \
-      .high = 0.99, .only_for = "images, csv, text, npy", .aliases = "val_split, test_size")       \
+      .high = 0.99, .only_for = OWN_DATA, .aliases = "val_split, test_size")       \
     X(data, classes, NAMES, NULL, "the names of the classes; by default the data's own",           \
       .only_for = IMAGE_SETS ", csv, npy", .aliases = "labels")                                    \
     IMAGE_KEYS(X)                                                                                  \
@@ -75,8 +76,10 @@
       .only_for = "csv, npy", .aliases = "label, y")                                               \
     X(data, task, CHOICE, NULL, "by default, text or a few integers are classes",                  \
       .choices = "classification, regression", .only_for = "csv, npy")                             \
-    X(data, drop, NAMES, NULL, "columns to leave out; \"auto\" stands for those like identifiers", \
+    X(data, drop, NAMES, NULL, "columns to leave out, besides constant ones and those like identifiers", \
       .only_for = "csv", .aliases = "ignore, exclude")                                             \
+    X(data, keep, NAMES, NULL, "columns to use even though they look like identifiers",            \
+      .only_for = "csv", .aliases = "include")                                                     \
     X(data, fill, TEXT, NULL, "what an empty cell counts as: median, mean or a number; by default an error", \
       .only_for = "csv", .aliases = "missing, impute")                                             \
     X(data, categories, NAMES, NULL, "columns whose numbers are just labels, such as postcodes",   \
@@ -93,13 +96,15 @@
       .low = 1, .high = 1e6, .only_for = "text", .aliases = "block_size, seq_len")                 \
     X(data, text, TEXT, NULL, "the column of texts, which is then the only input",                 \
       .only_for = "csv")                                                                           \
-    X(data, max_length, INTEGER, NULL, "the tokens kept of each of those texts; by default 128",   \
+    X(data, text_pair, TEXT, NULL, "the column of second texts, as for a question and a passage",  \
+      .only_for = "csv", .aliases = "pair, text2")                                                 \
+    X(data, max_length, INTEGER, NULL, "the tokens kept of each text; by default all that the model takes", \
       .low = 2, .high = 1e6, .only_for = "csv")
 
 #define OPTIMIZER_KEYS(X)                                                                          \
     X(optimizer, name, CHOICE, "adamw", "the update rule",                                         \
       .choices = "adamw, adam, sgd, rmsprop, adagrad")                                             \
-    X(optimizer, lr, NUMBER, "0.001", "the learning rate; under a schedule, its peak",             \
+    X(optimizer, lr, NUMBER, NULL, "the learning rate, or a schedule's peak; by default it follows the model", \
       .high = INFINITY, .aliases = "learning_rate, max_lr")                                        \
     X(optimizer, weight_decay, NUMBER, NULL, "by default 0.01 for adamw, and else 0",              \
       .high = INFINITY, .aliases = "wd")                                                           \

@@ -1,5 +1,6 @@
 #include "train/plan.h"
 
+#include "train/head.h"
 #include "train/ranks.h"
 
 /* The trained parameters that decay, or the others. */
@@ -76,6 +77,10 @@ static Schedule *build_schedule(const Config *c, Optimizer *optimizer, int64_t s
                                                 strcmp(c->optimizer_name.text, "adagrad") != 0);
 }
 
+static NamedTensors in_units(void *task, NamedTensors weights) {
+    return head_in_units(weights, &((const Task *)task)->data.problem);
+}
+
 bool plan_init(TrainingPlan *plan, Task *task, const Config *c) {
     const Value *watcher = c->train_patience.is_set                    ? &c->train_patience
                            : !strcmp(c->schedule_name.text, "plateau") ? &c->schedule_name
@@ -89,6 +94,10 @@ bool plan_init(TrainingPlan *plan, Task *task, const Config *c) {
     TrainerOptions *o = &plan->options;
     *o = task_objective(task);
     o->val = task->val;
+    /* A published set is validated on its test set, which must choose nothing. */
+    const Problem *problem = &task->data.problem;
+    o->keep_best = is_among(c->data_name.text, OWN_DATA) && problem->version != 1;
+    if (head_is_saved_in_units(task->model, problem)) o->on_save = in_units;
     if (c->train_epochs.is_set) o->epochs = c->train_epochs.integer;
     o->steps = c->train_steps.integer;
     o->accumulate = c->train_accumulate.integer;

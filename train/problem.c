@@ -1,7 +1,7 @@
 /* A problem, and task.json, in which a run keeps it. */
 #include "train/data.h"
 
-enum { VERSION = 1 };
+enum { VERSION = 2 };
 
 static const char *const goals[] = {"class", "value", "next-token"};
 
@@ -25,6 +25,9 @@ bool problem_set_classes(Problem *problem, const char *const *names, int64_t cou
 void data_free(Data *data) {
     dataset_free(data->train);
     dataset_free(data->val);
+    dataset_free(data->trained_on);
+    tensor_release(data->val_indices);
+    history_free(&data->history);
     if (data->kind && data->kind->free) data->kind->free(data);
     tokenizer_free(data->tokenizer);
     problem_free(&data->problem);
@@ -56,6 +59,7 @@ static bool read_problem(Problem *p, json_t *json) {
                     &classes) != 0 ||
         json_array_size(sample) >= TENSOR_MAX_DIMS || outputs < 1)
         return false;
+    p->version = (int)json_integer_value(json_object_get(json, "version"));
     p->vocabulary = vocabulary, p->pad_id = pad_id, p->outputs = outputs;
     for (p->sample.ndim = 0; p->sample.ndim < (int)json_array_size(sample); p->sample.ndim++)
         p->sample.size[p->sample.ndim] = json_integer_value(json_array_get(sample, p->sample.ndim));

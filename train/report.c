@@ -88,6 +88,9 @@ static void put_summary(FILE *page, const Record *record) {
     if (record->steps == 0) html(page, "No step has been logged. ");
     else if (record->curves[SPLIT_VAL][METRIC_LOSS].count == 0)
         html(page, "There has been no validation. ");
+    else if (record->keeps_best)
+        html(page, "The run keeps the weights of step %s, which had the lowest validation loss. ",
+             as_count(record->kept_step));
     if (model && !record->findings) html(page, "Training has not finished.");
     html(page, "</p>\n<div class='grid tiles'>\n");
     FOR_EACH_RESULT(r) {
@@ -152,7 +155,8 @@ static void put_result(FILE *page, const Report *report, int run, const struct R
 }
 
 static void put_results(FILE *page, const Report *report) {
-    html(page, "<p>Each run's latest figures. The best of each validation column is bold.</p>\n"
+    html(page, "<p>Each run's latest training figures, and the validation of the weights that it "
+               "keeps. The best of each validation column is bold.</p>\n"
                "<div class=card><table><thead><tr><th>Run");
     FOR_EACH_RESULT(r) {
         if (any_has(report, r->split, r->metric))
@@ -241,7 +245,11 @@ bool report_write(const char *const *folders, int count, const char *path) {
     TENSOR_SCOPE;
     AUTO_FREE Record *records = new_array(count, sizeof *records);
     if (!records) return false;
-    bool ok = true;
+    bool ok =
+        path &&
+        (may_replace(path, PAGE_START) ||
+         MISUSE("%s is not a report of taper's, and is not replaced; --out names another file",
+                path));
     for (int i = 0; ok && i < count; i++) ok = record_read(&records[i], folders[i]);
     ok = ok && taper_replace_file(path, write_page, &(Report){records, count});
     for (int i = 0; i < count; i++) record_free(&records[i]);

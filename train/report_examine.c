@@ -177,7 +177,8 @@ static bool add_worst(json_t *findings, const Exam *exam) {
         const Outcome *o = &exam->outcomes[i];
         if (o->badness == -INFINITY) break;
         TENSOR_SCOPE;
-        Exhibit exhibit = data->kind->exhibit(data, data->val, o->index, true);
+        const int64_t *places = data->val_indices ? tensor_data(data->val_indices) : NULL;
+        Exhibit exhibit = data->kind->exhibit(data, places ? places[o->index] : o->index);
         json_t *entry = json_pack("{sI so so}", "index", (json_int_t)o->index, "place",
                                   new_text(exhibit.place), "text", new_text(exhibit.text));
         bool is_class = data->problem.goal == GOAL_CLASS;

@@ -232,7 +232,7 @@ static void put_worst(FILE *page, const json_t *findings, const char *title) {
 
 static bool put_classification(FILE *page, const json_t *findings) {
     html(page,
-         "<h2>Validation</h2><p>The final weights on %s samples.</p>\n<div class='grid pairs'>\n",
+         "<h2>Validation</h2><p>The run's weights on %s samples.</p>\n<div class='grid pairs'>\n",
          as_count(number_at(findings, "samples")));
     if (!put_confusion(page, findings) || !put_classes(page, json_object_get(findings, "classes")))
         return false;
@@ -266,7 +266,7 @@ static bool put_regression(FILE *page, const json_t *findings, const char *targe
         add_dot(&series[1], number_at(sample, "true"), number_at(sample, "predicted"));
     }
     html(page,
-         "<h2>Validation</h2><p>The final weights on %s samples: the mean absolute error is %s, "
+         "<h2>Validation</h2><p>The run's weights on %s samples: the mean absolute error is %s, "
          "and the RMSE %s.</p>\n<div class='grid pairs'>",
          as_count(samples), as_figure(number_at(findings, "mae")),
          as_figure(number_at(findings, "rmse")));

@@ -115,12 +115,7 @@ void html(FILE *page, const char *format, ...) {
 }
 
 void html_begin(FILE *page, const char *title) {
-    html(page,
-         "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
-         "<meta name=viewport content='width=device-width,initial-scale=1'>\n"
-         "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; img-src data:; "
-         "style-src 'unsafe-inline'\">\n<title>%s</title>\n",
-         title);
+    html(page, PAGE_START "%s</title>\n", title);
     fprintf(page, "<style>\n%s</style>\n", style);
     html(page, "<h1>%s</h1>\n", title);
 }

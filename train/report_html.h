@@ -19,6 +19,13 @@ const char *as_count(double count);   /* 12,345 */
 const char *as_figure(double figure); /* 0.3142 */
 const char *as_percent(double share); /* 91.2% */
 
+/* Every page starts so, which tells it from a file of the user's. */
+#define PAGE_START                                                                                 \
+    "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"                                      \
+    "<meta name=viewport content='width=device-width,initial-scale=1'>\n"                          \
+    "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; img-src data:; "       \
+    "style-src 'unsafe-inline'\">\n<title>"
+
 typedef struct {
     double x, y;
 } Point;

@@ -27,8 +27,12 @@ static bool add_line(Record *record, const json_t *line) {
     Split split = !strcmp(name, "train") ? SPLIT_TRAIN : SPLIT_VAL;
     record->steps = step;
     record->epochs = number_at(line, "epoch");
+    bool counts = split == SPLIT_TRAIN || !record->keeps_best ||
+                  !(number_at(line, "loss") >= record->latest[SPLIT_VAL][METRIC_LOSS]);
+    if (counts && split == SPLIT_VAL) record->kept_step = step;
     for (int metric = 0; metric < METRICS; metric++) {
-        double value = record->latest[split][metric] = number_at(line, names[metric]);
+        double value = number_at(line, names[metric]);
+        if (counts) record->latest[split][metric] = value;
         if (!isnan(value) && !add_point(&record->curves[split][metric], (Point){step, value}))
             return false;
     }
@@ -142,6 +146,7 @@ static bool read_part(Record *record, const char *name, bool is_needed,
 
 bool record_read(Record *record, const char *folder) {
     record->folder = folder;
+    record->keeps_best = folder_has(folder, LAST_FILE);
     for (int split = 0; split < SPLITS; split++)
         for (int metric = 0; metric < METRICS; metric++) record->latest[split][metric] = NAN;
     if (!(record->settings = json_object())) return FAIL("out of memory");

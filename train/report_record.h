@@ -15,8 +15,10 @@ typedef enum { METRIC_LOSS, METRIC_ACCURACY, METRIC_RMSE, METRIC_LR, METRICS } M
 typedef struct {
     const char *folder;
     Series curves[SPLITS][METRICS];
-    double latest[SPLITS][METRICS]; /* Of each split's last line; NaN for none. */
-    double steps, epochs;
+    /* Of each split's last line, or of the validation whose weights the run keeps; NaN for none. */
+    double latest[SPLITS][METRICS];
+    bool keeps_best;
+    double steps, epochs, kept_step;
     json_t *settings; /* Texts, under names such as "model.name". */
     json_t *findings; /* NULL until training has ended. */
 } Record;

@@ -9,6 +9,7 @@
 
 #include "train/config_read.h"
 #include "train/config_write.h"
+#include "train/report.h"
 
 /* ---- A new run ---- */
 
@@ -68,7 +69,7 @@ const char *run_take(const Config *config, const char *source) {
                : folder;
 }
 
-bool run_begin(const char *folder, const Config *config, const Task *task) {
+bool run_begin(const char *folder, const Config *config, Task *task) {
     return task_save(task, folder) && config_save(config, taper_format("%s/" CONFIG_FILE, folder));
 }
 
@@ -85,53 +86,97 @@ bool run_has_begun(const char *folder) {
            folder_has(folder, BEST_FILE);
 }
 
-static bool files_agree(const char *first, const char *second) {
-    FILE *a = first ? fopen(first, "rbe") : NULL, *b = second ? fopen(second, "rbe") : NULL;
-    bool agree = a && b;
-    for (int byte = 0; agree && byte != EOF;) agree = (byte = getc(a)) == getc(b);
-    if (a) fclose(a);
-    if (b) fclose(b);
-    return agree;
+/* A run works these out by rules that may have changed since, or from data that it is past. */
+#define RECALLED_KEYS "optimizer.lr, data.normalize, data.max_length"
+#define LENGTH_KEYS "train.epochs, train.steps, train.patience"
+
+/* A run's config lists every key that was set. */
+static bool load_config(Config *then, const char *folder) {
+    if (!config_load(then, taper_format("%s/" CONFIG_FILE, folder))) return false;
+    for (const Key *key = config_keys; key < config_keys + config_key_count; key++)
+        if (value_of(then, key)->source == FROM_DEFAULT) value_of(then, key)->is_set = false;
+    return true;
 }
 
-/* The same config and data give the same files. So we write them to one side, and compare. */
-static bool compare(const char *folder, const char *side, const Config *config, const Task *task) {
-    const char *ours = taper_format("%s/" CONFIG_FILE, side),
-               *theirs = taper_format("%s/" CONFIG_FILE, folder);
-    CONFIG(now);
-    CONFIG(then);
-    if (!ours || !theirs || !config_save(config, ours) || !config_load(&now, ours) ||
-        !config_load(&then, theirs) || !task_save(task, side))
-        return false;
-    const Key *key = config_difference(&now, &then, FREE_KEYS);
-    if (key)
-        return FAIL("cannot resume %s: %s is not what it was in %s", folder, key->full_name,
-                    theirs);
-
-    DIR *listing = opendir(side);
-    const char *other = NULL;
-    for (const struct dirent *entry; listing && !other && (entry = readdir(listing));)
-        if (*entry->d_name != '.' && strcmp(entry->d_name, CONFIG_FILE) != 0 &&
-            !files_agree(taper_format("%s/%s", side, entry->d_name),
-                         taper_format("%s/%s", folder, entry->d_name)))
-            other = taper_format("%s", entry->d_name);
-    if (listing) closedir(listing);
-    if (other)
-        return FAIL("cannot resume %s: the data has changed, and no longer gives its %s", folder,
-                    other);
-    return !config_difference(&now, &then, "train.out") || config_save(config, theirs);
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
-bool run_continue(const char *folder, const Config *config, const Task *task) {
+static bool has_changed(const Key *key, const Config *now, const Config *then) {
+    const Value *a = value_of(now, key), *b = value_of(then, key);
+    bool is_path = key->type == TYPE_PATH || key->type == TYPE_MODEL;
+    return values_differ(key, a, b) && !(is_path && is_same_file(a->text, b->text));
+}
+
+static bool refuse_key(const char *folder, const Key *key) {
+    return MISUSE("cannot resume %s: %s is not what it was in %s/" CONFIG_FILE, folder,
+                  key->full_name, folder);
+}
+
+/* Starting the task rewrites these, so only then can they be compared. */
+static bool is_unfinished(const Key *key, const Config *config) {
+    const Value *value = value_of(config, key);
+    return value == &config->data_image_size ||
+           (value == &config->data_target && !strcmp(config->data_name.text, "npy"));
+}
+
+bool run_recall(const char *folder, Config *config) {
     TENSOR_SCOPE;
-    AUTO_FREE char *side =
-        format_text("%s/taper-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
-    if (!side || !mkdtemp(side)) return side && FAIL("cannot create %s: %s", side, strerror(errno));
-    bool agrees = compare(folder, side, config, task);
-    DIR *listing = opendir(side);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        unlinkat(dirfd(listing), entry->d_name, 0);
-    if (listing) closedir(listing);
-    rmdir(side);
-    return agrees;
+    CONFIG(then);
+    if (!load_config(&then, folder)) return false;
+    for (const Key *key = config_keys; key < config_keys + config_key_count; key++) {
+        const Value *value = value_of(config, key);
+        bool is_given =
+            value->is_set && (value->source > FROM_DEFAULT || !strcmp(key->name, "name"));
+        if (!value->is_set && is_among(key->full_name, RECALLED_KEYS) &&
+            !config_copy_key(config, &then, key))
+            return false;
+        if (is_given && !is_among(key->full_name, FREE_KEYS) && !is_unfinished(key, config) &&
+            has_changed(key, config, &then))
+            return refuse_key(folder, key);
+    }
+    return true;
+}
+
+/* The steps that the checkpoint has taken; -1 on failure. */
+static int64_t steps_taken(const char *folder) {
+    Safetensors *file = safetensors_open(taper_format("%s/" CHECKPOINT_FILE, folder));
+    Tensor *step = safetensors_get_tensor(file, "step");
+    safetensors_close(file);
+    return step ? (int64_t)tensor_item(step) : -1;
+}
+
+static bool check_length(const char *folder, int64_t steps, bool is_new) {
+    if (!folder_has(folder, CHECKPOINT_FILE))
+        return !is_new ||
+               MISUSE("cannot resume %s: it has no " CHECKPOINT_FILE "; to train its model "
+                      "further, start a run with model.from=%s",
+                      folder, folder);
+    int64_t taken = steps_taken(folder);
+    return taken >= 0 &&
+           (steps >= taken ||
+            MISUSE("cannot resume %s for %" PRId64 " steps in all: it has taken %" PRId64
+                   ", and train.steps or train.epochs cannot undo any",
+                   folder, steps, taken));
+}
+
+bool run_continue(const char *folder, const Config *config, const Task *task, int64_t steps) {
+    TENSOR_SCOPE;
+    CONFIG(then);
+    if (!load_config(&then, folder)) return false;
+    bool is_changed = false, has_new_length = false;
+    for (const Key *key = config_keys; key < config_keys + config_key_count; key++) {
+        if (value_of(config, key) == &config->train_out || !has_changed(key, config, &then))
+            continue;
+        if (!is_among(key->full_name, FREE_KEYS)) return refuse_key(folder, key);
+        is_changed = true;
+        has_new_length |= is_among(key->full_name, LENGTH_KEYS);
+    }
+    const char *findings = taper_format("%s/" FINDINGS_FILE, folder);
+    if (!findings || !check_length(folder, steps, has_new_length)) return false;
+    if (has_new_length) remove(findings); /* They are of the weights at the old end. */
+    return (folder_has(folder, HISTORY_FILE) || history_save(&task->data.history, folder)) &&
+           (!is_changed || config_save(config, taper_format("%s/" CONFIG_FILE, folder)));
 }

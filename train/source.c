@@ -1,6 +1,7 @@
 #include "train/source.h"
 
 #include "train/config_read.h"
+#include "train/head.h"
 #include "train/model.h"
 
 /* ---- Opening ---- */
@@ -54,7 +55,7 @@ static bool describe(ModelSource *s, Module *empty) {
 
 static bool open_published(ModelSource *s) {
     SKIP_INIT;
-    const char *text = text_load(hub_file(s->place, ARCHITECTURE_FILE));
+    const char *text = load_text(hub_file(s->place, ARCHITECTURE_FILE));
     Module *empty = text ? model_from_config(text) : NULL;
     bool done = empty ? describe(s, empty) : text && FAIL("%s: %s", s->place, taper_error());
     module_free(empty);
@@ -89,18 +90,28 @@ static bool check_weights(const ModelSource *s, const char *file) {
     return FAIL("%s has no %s%s", s->place, file, s->is_run ? " yet" : "; only a run has one");
 }
 
-Module *source_load(ModelSource *s, bool takes_best) {
+bool choose_weights(bool best, bool last, Weights *weights) {
+    *weights = best ? BEST_WEIGHTS : last ? LAST_WEIGHTS : OWN_WEIGHTS;
+    return !best || !last || FAIL("give --best or --last, not both");
+}
+
+Module *source_load(ModelSource *s, Weights weights) {
     TENSOR_SCOPE;
-    const char *file = takes_best ? BEST_FILE : WEIGHTS_FILE;
+    const char *file = weights == BEST_WEIGHTS                                      ? BEST_FILE
+                       : weights == LAST_WEIGHTS && folder_has(s->place, LAST_FILE) ? LAST_FILE
+                                                                                    : WEIGHTS_FILE;
     if (!check_weights(s, file)) return NULL;
     if (!s->is_run) return model_from_pretrained(s->place);
     SKIP_INIT;
     Module *model =
         s->is_published
-            ? model_from_config(text_load(taper_format("%s/" ARCHITECTURE_FILE, s->place)))
+            ? model_from_config(load_text(taper_format("%s/" ARCHITECTURE_FILE, s->place)))
             : build_model(&s->config, &s->problem);
-    return module_load(model, taper_format("%s/%s", s->place, file)) ? model
-                                                                     : (module_free(model), NULL);
+    if (module_load(model, taper_format("%s/%s", s->place, file)) &&
+        head_from_units(model, &s->problem))
+        return model;
+    module_free(model);
+    return NULL;
 }
 
 static bool outputs_agree(const Problem *a, const Problem *b) {
@@ -147,11 +158,16 @@ Module *source_adapt(ModelSource *s, Config *config, const Problem *problem) {
     if (problem->vocabulary > s->problem.vocabulary)
         return FAIL("the tokenizer has %" PRId64 " tokens, but %s knows %" PRId64,
                     problem->vocabulary, s->place, s->problem.vocabulary);
-    if (s->is_published)
-        return model_from_pretrained(s->place, .num_classes = keeps_head ? 0 : problem->outputs,
-                                     .new_head = !keeps_head);
+    if (s->is_published) {
+        Module *model = model_from_pretrained(
+            s->place, .num_classes = keeps_head ? 0 : problem->outputs, .new_head = !keeps_head);
+        if (!model || !keeps_head || !s->is_run || head_from_units(model, &s->problem))
+            return model;
+        module_free(model);
+        return NULL;
+    }
 
-    Module *old = source_load(s, false), *model = old ? build_model(config, problem) : NULL;
+    Module *old = source_load(s, OWN_WEIGHTS), *model = old ? build_model(config, problem) : NULL;
     bool done =
         model && (keeps_head ? module_copy_state(model, old) : copy_body(model, old, s->place));
     if (model && !done) taper_set_error("%s does not fit this data: %s", s->place, taper_error());

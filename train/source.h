@@ -8,7 +8,11 @@
 #define ARCHITECTURE_FILE "config.json"
 #define WEIGHTS_FILE "model.safetensors"
 #define BEST_FILE "best.safetensors"
+#define LAST_FILE "last.safetensors"
 #define CHECKPOINT_FILE "checkpoint.safetensors"
+
+/* A model's own weights are the best ones if it is a run on a user's data, and else the last. */
+typedef enum { OWN_WEIGHTS, BEST_WEIGHTS, LAST_WEIGHTS } Weights;
 
 typedef struct {
     const char *place;
@@ -27,7 +31,9 @@ typedef struct {
 bool source_open(ModelSource *source, const char *place);
 void source_free(ModelSource *source);
 /* The model as it was trained. */
-Module *source_load(ModelSource *source, bool takes_best);
+Module *source_load(ModelSource *source, Weights weights);
+/* The weights that --best and --last ask for. */
+bool choose_weights(bool best, bool last, Weights *weights);
 /* The model for another problem, with a new head unless the outputs mean the same. Its architecture
  * goes into `config`. */
 Module *source_adapt(ModelSource *source, Config *config, const Problem *problem);

@@ -2,6 +2,7 @@
 
 #include "train/model.h"
 #include "train/ranks.h"
+#include "train/recover.h"
 
 /* ---- The machine ---- */
 
@@ -37,14 +38,17 @@ static const DataKind *kind_of(const Config *config) {
                                       : &table_data;
 }
 
+static DataLoader *loader_in_order(const Task *task, const Config *config, Dataset *samples,
+                                   bool is_shared) {
+    return dataloader_new(samples, .batch_size = config->data_batch_size.integer,
+                          .device = task->device, .num_workers = (int)config->data_workers.integer,
+                          .distributed = is_shared);
+}
+
 static bool open_validation(Task *task, const Config *config, bool is_shared) {
-    const Data *data = &task->data;
     dataloader_free(task->val);
-    return !data->val || dataset_length(data->val) == 0 ||
-           (task->val = dataloader_new(data->val, .batch_size = config->data_batch_size.integer,
-                                       .device = task->device,
-                                       .num_workers = (int)config->data_workers.integer,
-                                       .collate = data->val_collate, .distributed = is_shared));
+    task->val = task->data.val ? loader_in_order(task, config, task->data.val, is_shared) : NULL;
+    return task->val || !task->data.val;
 }
 
 /* Batch norm cannot train on a batch of one. */
@@ -84,6 +88,13 @@ TrainerOptions task_objective(Task *task) {
     options.regression = task->data.problem.goal == GOAL_VALUE;
     if (options.regression) options.target_std = task->data.problem.target_std;
     return options;
+}
+
+Metrics task_score(Task *task, const Config *config, Dataset *samples, bool is_shared) {
+    DataLoader *loader = loader_in_order(task, config, samples, is_shared);
+    Metrics metrics = (trainer_evaluate)(task->model, loader, task_objective(task));
+    dataloader_free(loader);
+    return metrics;
 }
 
 static bool take_model(Task *task, const Config *config, Module *model) {
@@ -142,28 +153,60 @@ static bool freeze(Module *model, const Value *patterns) {
 
 /* ---- Starting ---- */
 
-/* A model's inputs are prepared as they were when it was trained. */
-static bool open_data_for(Task *task, Config *config, ModelSource *source) {
-    Data *data = &task->data;
-    data->kind = kind_of(config);
-    if (config->model_from.is_set) {
-        if (!source_open(source, config->model_from.text)) return false;
-        if (kind_of(&source->config) != data->kind)
-            return MISUSE("%s: %s is no model for this %s data: it is for %s%s",
-                          config->model_from.where, source->place, config->data_name.text,
-                          source->config.data_name.text,
-                          source->config.data_text.is_set ? " with data.text" : "");
-        data->problem =
-            (Problem){.sample = source->problem.sample, .pad_id = source->problem.pad_id};
-        if (!data->kind->load(data, source->place)) return false;
-    }
-    return data->kind->open(data, config, true);
+static bool open_source(ModelSource *source, const Config *config, const DataKind *kind) {
+    return source_open(source, config->model_from.text) &&
+           (kind_of(&source->config) == kind ||
+            MISUSE("%s: %s is no model for this %s data: it is for %s%s", config->model_from.where,
+                   source->place, config->data_name.text, source->config.data_name.text,
+                   source->config.data_text.is_set ? " with data.text" : ""));
 }
 
-bool task_start(Task *task, Config *config) {
+/* A model's inputs are prepared as they were when it was trained. */
+static bool open_new_data(Data *data, Config *config, const ModelSource *source) {
+    if (!source->place) return data->kind->open(data, config);
+    data->problem = (Problem){.sample = source->problem.sample, .pad_id = source->problem.pad_id};
+    data->trained_with = &source->config;
+    bool is_open = data->kind->load(data, source->place) &&
+                   (!source->is_run || history_of_run(&data->history, source->place, NULL)) &&
+                   data->kind->open(data, config);
+    data->trained_with = NULL;
+    return is_open;
+}
+
+static bool reopen_data(Data *data, Config *config, const char *folder) {
+    data->purpose = TO_RESUME;
+    if (!problem_load(&data->problem, folder) || !data->kind->load(data, folder) ||
+        !history_of_run(&data->history, folder, config))
+        return false;
+    if (!data->kind->open(data, config))
+        return MISUSE("cannot resume %s: the data has changed: %s", folder, taper_error());
+    return memcmp(data->digests, data->history.digests, sizeof data->digests) == 0 ||
+           MISUSE("cannot resume %s: the data has changed; to train its model on the new data, "
+                  "start a run with model.from=%s",
+                  folder, folder);
+}
+
+/* A pretrained transformer forgets all that it knows at the rate that suits a new model, unless
+ * little more than its head is trained. */
+static double usual_rate(const Task *task, const Config *config, const ModelSource *source) {
+    const char *model = config->model_name.text, *optimizer = config->optimizer_name.text;
+    if (source->is_run && strcmp(optimizer, source->config.optimizer_name.text) == 0)
+        return source->config.optimizer_lr.number;
+    if (!is_among(model, TRANSFORMERS) || is_among(optimizer, "sgd, adagrad")) return 1e-3;
+    if (!source->place) return is_among(model, "vit, bert") ? 5e-4 : 1e-3;
+    int64_t trained = module_parameter_count(task->model, .only_trainable = true);
+    return trained * 100 < module_parameter_count(task->model) ? 1e-3 : 5e-5;
+}
+
+bool task_start(Task *task, Config *config, const char *resumed) {
     TENSOR_SCOPE;
     MODEL_SOURCE(source);
-    if (!choose_device(task, config) || !open_data_for(task, config, &source)) return false;
+    Data *data = &task->data;
+    *data = (Data){kind_of(config), .notes = stderr};
+    if (!choose_device(task, config) ||
+        (config->model_from.is_set && !open_source(&source, config, data->kind)) ||
+        !(resumed ? reopen_data(data, config, resumed) : open_new_data(data, config, &source)))
+        return false;
     const Problem *p = &task->data.problem;
     taper_manual_seed((uint64_t)config->train_seed.integer);
     if (!take_model(task, config,
@@ -172,39 +215,37 @@ bool task_start(Task *task, Config *config) {
     if (p->goal == GOAL_CLASS && model_class_count(task->model) &&
         !model_set_class_names(task->model, (const char *const *)p->class_names, p->outputs))
         return false;
-    return freeze(task->model, &config->model_freeze) && try_model(task, config) &&
-           try_lone_samples(task, config) && open_training(task, config) &&
-           open_validation(task, config, ranks_count() > 1);
+    return freeze(task->model, &config->model_freeze) &&
+           (config->optimizer_lr.is_set ||
+            config_resolve_number(config, "optimizer.lr", usual_rate(task, config, &source))) &&
+           try_model(task, config) && try_lone_samples(task, config) &&
+           open_training(task, config) && open_validation(task, config, ranks_count() > 1);
 }
 
-bool task_save(const Task *task, const char *folder) {
+bool task_save(Task *task, const char *folder) {
     TENSOR_SCOPE;
     const char *architecture = module_metadata(task->model, ARCHITECTURE_FILE);
     const char *path = taper_format("%s/" ARCHITECTURE_FILE, folder);
     if (!architecture || !path || !problem_save(&task->data.problem, folder)) return false;
     remove(path); /* An attempt that saved no weights may have had another model. */
-    return (!*architecture || save_text(path, architecture)) &&
-           task->data.kind->save(&task->data, folder);
+    Data *data = &task->data;
+    memcpy(data->history.digests, data->digests, sizeof data->digests);
+    return (!*architecture || save_text(path, architecture)) && data->kind->save(data, folder) &&
+           history_save(&data->history, folder);
 }
 
 /* ---- Loading ---- */
 
-bool task_load(Task *task, ModelSource *source, bool takes_best) {
+bool task_load(Task *task, ModelSource *source, Weights weights) {
     TENSOR_SCOPE;
     if (!choose_device(task, &source->config) ||
-        !take_model(task, &source->config, source_load(source, takes_best)))
+        !take_model(task, &source->config, source_load(source, weights)))
         return false;
     module_eval(task->model);
-    task->data = (Data){kind_of(&source->config), .problem = source->problem,
+    task->data = (Data){kind_of(&source->config), TO_SCORE, stderr, .problem = source->problem,
                         .trained_with = &source->config};
     source->problem = (Problem){0};
     return task->data.kind->load(&task->data, source->place);
-}
-
-bool task_open_validation(Task *task, Config *config) {
-    return task->data.kind->open(&task->data, config, false) &&
-           open_validation(task, config, ranks_count() > 1) &&
-           (task->val || FAIL("the run has no validation set; give one as data.val_path=PATH"));
 }
 
 bool task_validate_alone(Task *task, const Config *config) {
@@ -237,6 +278,11 @@ void task_describe(const Task *task, const Config *config, FILE *file) {
             : p->goal == GOAL_NEXT_TOKEN ? "possible next tokens"
             : p->outputs == 1            ? "value"
                                          : "values");
+    if (task->data.trained_on)
+        fprintf(file,
+                "        %" PRId64
+                " more that were meant for validation are in training too, and are scored apart\n",
+                dataset_length(task->data.trained_on));
     int threads = taper_get_num_threads();
     fprintf(file, "device  %s, ", device_name(task->device));
     if (task->device.type == DEVICE_TYPE_CPU)

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "train/config_read.h"
+#include "train/head.h"
 #include "train/options.h"
 #include "train/plan.h"
 #include "train/ranks.h"
@@ -34,16 +35,29 @@ static void print_scores(const Metrics *m) {
     printf("loss %.4f", m->loss);
 }
 
-static void conclude(const Arguments *arguments, const Task *task, const char *folder,
-                     const TrainingResult *result, double seconds) {
-    if (result->val.samples)
-        fputs("\nValidation ", stdout), print_scores(&result->val), fputs(", after ", stdout);
+/* `apart` is the score of the samples that were left out of validation, if there are any. */
+static void conclude(const Arguments *arguments, const Task *task, const TrainerOptions *o,
+                     const TrainingResult *result, Metrics apart, double seconds) {
+    const char *folder = o->out;
+    const Metrics *kept = o->keep_best ? &result->best : &result->val,
+                  *other = o->keep_best ? &result->val : &result->best;
+    if (kept->samples)
+        fputs("\nValidation ", stdout), print_scores(kept), fputs(", after ", stdout);
     else fputs("\nTrained without validation, for ", stdout);
+    if (kept->samples && kept->step != result->steps) printf("%" PRId64 " of ", kept->step);
     printf("%" PRId64 " steps in %.1f s%s.\n", result->steps, seconds,
            result->status == TRAINING_STOPPED_EARLY ? "; it stopped early" : "");
-    if (result->best.samples && result->best.step != result->val.step) {
-        printf("The lowest loss was at step %" PRId64 ", which --best uses: ", result->best.step);
-        print_scores(&result->best), puts(".");
+    if (other->samples && other->step != kept->step) {
+        if (o->keep_best)
+            fputs("Those are the best weights, which the run keeps. --last uses the last: ",
+                  stdout);
+        else printf("The lowest loss was at step %" PRId64 ", which --best uses: ", other->step);
+        print_scores(other), puts(".");
+    }
+    if (apart.samples) {
+        printf("Left out of validation, since training has them too: %" PRId64 " samples, ",
+               apart.samples);
+        print_scores(&apart), puts(".");
     }
     printf("The run is in %s; open its " REPORT_FILE ".\n\nTry next:\n", folder);
     if (task->data.problem.goal == GOAL_NEXT_TOKEN)
@@ -54,6 +68,19 @@ static void conclude(const Arguments *arguments, const Task *task, const char *f
 }
 
 /* ---- Training ---- */
+
+/* The report is of the weights that the run keeps. */
+static bool write_report(const Config *config, Task *task, const TrainerOptions *o,
+                         Metrics *apart) {
+    const char *folder = o->out;
+    if (o->keep_best && o->val &&
+        (!module_load(task->model, taper_format("%s/" WEIGHTS_FILE, folder)) ||
+         !head_from_units(task->model, &task->data.problem)))
+        return false;
+    if (task->data.trained_on) *apart = task_score(task, config, task->data.trained_on, false);
+    return task_validate_alone(task, config) && report_examine(task, folder) &&
+           report_write(&folder, 1, taper_format("%s/" REPORT_FILE, folder));
+}
 
 static int fit(const Arguments *arguments, const Config *config, Task *task, TrainingPlan *plan,
                double started) {
@@ -73,32 +100,41 @@ static int fit(const Arguments *arguments, const Config *config, Task *task, Tra
         folder_has(folder, REPORT_FILE))
         return printf("The run in %s finished after %" PRId64 " steps.\n", folder, result.steps),
                EXIT_SUCCESS;
-    if (!task_validate_alone(task, config) || !report_examine(task, folder) ||
-        !report_write(&folder, 1, taper_format("%s/" REPORT_FILE, folder)))
+    Metrics apart = {0};
+    if (!write_report(config, task, &plan->options, &apart))
         return (void)FAIL("the model is trained and saved in %s, but its report failed: %s", folder,
                           taper_error()),
                EXIT_FAILURE;
-    conclude(arguments, task, folder, &result, seconds_now() - started);
+    conclude(arguments, task, &plan->options, &result, apart, seconds_now() - started);
     return EXIT_SUCCESS;
 }
 
 /* Sets `.out` to a folder that is ready for the trainer. Returns an exit status. */
-static int prepare_folder(const char *source, const Config *config, const Task *task,
-                          TrainerOptions *o) {
-    if (!(o->out = run_take(config, source))) return EXIT_FAILURE;
-    bool continues = o->resume && run_has_begun(o->out);
-    if (continues ? !run_continue(o->out, config, task) : !run_check_folder(o->out, o->resume))
-        return EXIT_USAGE;
-    return continues || run_begin(o->out, config, task) ? EXIT_SUCCESS : EXIT_FAILURE;
+static int prepare_folder(const char *source, const Config *config, Task *task,
+                          TrainingPlan *plan) {
+    TrainerOptions *o = &plan->options;
+    o->out = run_take(config, source);
+    if (!o->out) return EXIT_FAILURE;
+    if (task->data.purpose == TO_RESUME)
+        return run_continue(o->out, config, task, plan->steps) ? EXIT_SUCCESS : EXIT_FAILURE;
+    /* Another run may have come and gone while this one opened its data. */
+    if (!run_check_folder(o->out, o->resume && !run_has_begun(o->out))) return EXIT_USAGE;
+    return run_begin(o->out, config, task) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-/* Until the trainer listens, there is nothing to save, and no reason to die. */
-static void ignore_request(int number) { (void)number; }
+static void do_nothing(int number) { (void)number; }
+
+/* Until the trainer listens, there is nothing to save, and no reason to die. Nor is there when
+ * whatever read the output has gone. */
+static void ignore_signals(void) {
+    struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+    sigaction(SIGUSR1, &action, NULL);
+    sigaction(SIGPIPE, &action, NULL);
+}
 
 int command_train(const Arguments *given) {
     double started = seconds_now();
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore_request, .sa_flags = SA_RESTART},
-              NULL);
+    ignore_signals();
     if (!ranks_join()) return EXIT_FAILURE;
     Arguments arguments = *given;
     bool resumes = false;
@@ -116,14 +152,20 @@ int command_train(const Arguments *given) {
     /* The folder comes last, so that a run that cannot start leaves nothing behind. */
     TASK(task);
     TRAINING_PLAN(plan);
-    if (!distributed_agree(task_start(&task, &config)) || !plan_init(&plan, &task, &config))
+    const char *resumed = resumes && run_has_begun(out) ? out : NULL;
+    if (!distributed_agree((!resumed || run_recall(resumed, &config)) &&
+                           task_start(&task, &config, resumed)) ||
+        !plan_init(&plan, &task, &config))
         return EXIT_FAILURE;
     /* The other ranks use the folder only to resume. */
     plan.options.out = out ? out : "", plan.options.resume = resumes;
-    int status = ranks_is_first()
-                     ? prepare_folder(arguments.words[0], &config, &task, &plan.options)
-                     : EXIT_SUCCESS;
+    int status =
+        ranks_is_first() ? prepare_folder(arguments.words[0], &config, &task, &plan) : EXIT_SUCCESS;
     if (!distributed_agree(status == EXIT_SUCCESS)) return status ? status : EXIT_FAILURE;
+    if (resumed && !folder_has(resumed, CHECKPOINT_FILE) && folder_has(resumed, FINDINGS_FILE)) {
+        if (ranks_is_first()) printf("The run in %s is finished.\n", resumed);
+        return EXIT_SUCCESS;
+    }
     task_describe(&task, &config, stderr);
     fprintf(stderr, "run     %s\n\n", plan.options.out);
     return fit(&arguments, &config, &task, &plan, started);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -32,6 +33,18 @@ bool folder_has(const char *folder, const char *name) {
     return path && access(path, F_OK) == 0;
 }
 
+const char *load_text(const char *path) { return text_load(path, .encoding = "UTF-8"); }
+
+bool may_replace(const char *path, const char *start) {
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return true;
+    FILE *file = fopen(path, "rbe");
+    if (!file) return false;
+    while (*start && getc(file) == *start) start++;
+    fclose(file);
+    return !*start;
+}
+
 static bool write_text(FILE *file, void *text) { return fputs(text, file), true; }
 
 bool save_text(const char *path, const char *text) {
@@ -51,7 +64,7 @@ bool save_json(const char *path, const json_t *json, size_t flags) {
 
 json_t *load_json(const char *path, int version) {
     TENSOR_SCOPE;
-    const char *text = text_load(path);
+    const char *text = load_text(path);
     if (!text) return NULL;
     json_error_t error;
     json_auto_t *json = json_loads(text, 0, &error);

@@ -29,6 +29,10 @@ char *format_text(const char *format, ...) TAPER_PRINTF(1);
 double seconds_now(void);
 /* Whether a folder has something of that name. */
 bool folder_has(const char *folder, const char *name);
+/* The text of a file that is UTF-8 by its format, as JSON is. It lives with the scope. */
+const char *load_text(const char *path);
+/* Whether there is no such file, or one that starts with that text and so is ours to replace. */
+bool may_replace(const char *path, const char *start);
 /* Replaces a file atomically. */
 bool save_text(const char *path, const char *text);
 /* The same for JSON, with jansson's flags. A `json` of NULL is one that memory ran out for. */
