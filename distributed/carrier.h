@@ -3,10 +3,12 @@
 #ifndef TAPER_DISTRIBUTED_CARRIER_H
 #define TAPER_DISTRIBUTED_CARRIER_H
 
+#include <sched.h>
+
 #include <taper/distributed.h>
 
 /* Raised with any change to this file's structs. */
-#define CARRIER_VERSION 1
+#define CARRIER_VERSION 2
 #define TIMEOUT_VARIABLE "TAPER_DISTRIBUTED_TIMEOUT"
 
 typedef enum { ALL_REDUCE, REDUCE_SCATTER, BROADCAST, ALL_GATHER } CollectiveKind;
@@ -37,6 +39,8 @@ typedef struct {
 typedef struct {
     int version;
     double timeout; /* In seconds. */
+    /* Gives the cores that this rank may use. Starting MPI can change them. */
+    cpu_set_t (*allowed_cores)(void);
     /* MPI fills in the rest. A core that several ranks may use counts as a part for each. */
     int rank, size, local_rank, local_size;
     double cores;

@@ -4,20 +4,21 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
+#include "distributed/launcher.h"
 #include "engine/compute.h"
-#include "engine/cpu_count.h"
 #include "engine/error.h"
 #include "engine/gpus.h"
 #include "engine/plugin_files.h"
 #include "engine/pool.h"
+#include "engine/resources.h"
 #include "engine/text.h"
 
 #define DEFAULT_TIMEOUT 1800
 
-static World world = {CARRIER_VERSION, DEFAULT_TIMEOUT, .size = 1, .local_size = 1};
+static World world = {CARRIER_VERSION, DEFAULT_TIMEOUT, .size = 1, .local_size = 1,
+                      .allowed_cores = allowed_cores};
 static const Carrier *on_cpu, *on_gpu;
 static Device carried_gpu;
 static pid_t member; /* A child of it is no rank. */
@@ -34,6 +35,18 @@ static void leave(int status, void *carrier) {
     if (getpid() == member) ((const Carrier *)carrier)->leave(status != 0 || *failure);
 }
 
+#ifdef __GLIBC__
+static void leave_at_exit(const Carrier *carrier) { on_exit(leave, (void *)carrier); }
+#else
+/* Only glibc tells a handler the exit status. Elsewhere a rank that fails leaves as if it had
+ * finished, and the others fail when they next wait for it. */
+static void leave_cpu(void) { leave(0, (void *)on_cpu); }
+static void leave_gpu(void) { leave(0, (void *)on_gpu); }
+static void leave_at_exit(const Carrier *carrier) {
+    atexit(carrier == on_cpu ? leave_cpu : leave_gpu);
+}
+#endif
+
 static void *load_entry(const char *file, const char *entry, const char *package) {
     char path[PATH_MAX];
     if (!plugin_find_chosen(path, file) && !plugin_find_own(path, file))
@@ -48,18 +61,6 @@ static void *load_entry(const char *file, const char *entry, const char *package
 }
 
 /* ---- Joining ---- */
-
-/* SLURM_NTASKS would not do: a batch script has it too, and may run taper alone. */
-static int launched_ranks(void) {
-    const char *wish = getenv("TAPER_DISTRIBUTED");
-    if (wish && !strcmp(wish, "0")) return 1;
-    const char *variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
-    for (int i = 0; i < TAPER_LENGTH(variables); i++) {
-        const char *value = getenv(variables[i]);
-        if (value) return (int)clamp_i64(strtol(value, NULL, 10), 1, INT_MAX);
-    }
-    return 1;
-}
 
 static bool read_timeout(void) {
     C_LOCALE;
@@ -76,7 +77,7 @@ static void join(void) {
     MpiEntry entry = load_entry(MPI_PLUGIN_FILE, MPI_PLUGIN_ENTRY, "Open MPI (libopenmpi-dev)");
     if (!entry || !goes_on(entry(&world, &on_cpu))) return;
     member = getpid();
-    on_exit(leave, (void *)on_cpu);
+    leave_at_exit(on_cpu);
     if (world.size != launched) {
         (void)GIVE_UP("%d ranks were launched, but MPI connects %d; use Open MPI's mpirun, or srun "
                       "--mpi=pmix, or keep each alone with TAPER_DISTRIBUTED=0",
@@ -84,7 +85,7 @@ static void join(void) {
         return;
     }
     device_set_local_rank(world.local_rank);
-    cpu_count_share(lround(floor(world.cores + 1e-6)), world.local_size);
+    resources_share(lround(floor(world.cores + 1e-6)), world.local_size);
     pool_renew_default();
 }
 
@@ -121,7 +122,7 @@ static const Carrier *carrier_for(const char *caller, Device device) {
     if (!entry || !goes_on(entry(&world, broadcast_bytes, device.index, queue, &carrier)))
         return is_sound(caller), NULL;
     carried_gpu = device;
-    on_exit(leave, (void *)carrier);
+    leave_at_exit(carrier);
     return on_gpu = carrier;
 }
 

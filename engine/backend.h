@@ -85,7 +85,8 @@ struct Backend {
     /* NULL, with no error set, when out of memory. */
     void *(*allocate)(Device device, size_t size);
     void (*release)(Device device, void *data);
-    /* The most that the allocator may keep for reuse. With 0 it does not round sizes up either. */
+    /* The most that the allocator may keep for reuse, and the total past which it gives that back
+     * before it takes more. With 0 it does not round sizes up either. */
     size_t (*cache_limit)(Device device);
 
     /* Casts operand 1 into operand 0. It is on the same device, or is one value on the CPU. */

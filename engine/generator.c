@@ -1,7 +1,7 @@
 #include "engine/generator.h"
 
-#include <sys/random.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "engine/error.h"
 #include "engine/memory.h"

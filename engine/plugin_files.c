@@ -1,10 +1,10 @@
 #include "engine/plugin_files.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 /* make install sets it. */
@@ -30,11 +30,12 @@ bool plugin_find_chosen(char path[PATH_MAX], const char *file) {
 bool plugin_find_own(char path[PATH_MAX], const char *file) {
     static const char landmark = 1;
     if (*PLUGIN_FOLDER) return is_in_folder(path, file, PLUGIN_FOLDER, strlen(PLUGIN_FOLDER));
-    Dl_info info;
-    struct link_map *map = NULL;
+    /* dladdr names a program by argv[0], which need not be its path. */
+    Dl_info ours, program;
+    const void *entry = (const void *)getauxval(AT_ENTRY); /* NOLINT(performance-no-int-to-ptr) */
+    if (!dladdr(&landmark, &ours) || !dladdr(entry, &program)) return false;
     char own[PATH_MAX];
-    if (!dladdr1(&landmark, &info, (void **)&map, RTLD_DL_LINKMAP) ||
-        !realpath(*map->l_name ? map->l_name : "/proc/self/exe", own))
+    if (!realpath(ours.dli_fbase == program.dli_fbase ? "/proc/self/exe" : ours.dli_fname, own))
         return false;
     return is_in_folder(path, file, own, strrchr(own, '/') - own);
 }

@@ -7,12 +7,14 @@
 #include <signal.h>
 
 #include "engine/clock.h"
-#include "engine/cpu_count.h"
 #include "engine/error.h"
+#include "engine/resources.h"
 
 /* Longer than the gaps between the ops of a step, since waking a thread takes as long as an op. */
 #define SPIN_NANOSECONDS 300000
 #define SPINS_PER_YIELD 64
+/* What glibc usually gives a thread. musl gives 128 KiB, which the kernels' buffers overflow. */
+#define STACK_BYTES (8 << 20)
 
 typedef struct {
     _Alignas(128) _Atomic int64_t unclaimed;
@@ -104,13 +106,20 @@ static void *work(void *argument) {
 }
 
 bool thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument) {
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0) return false;
+    size_t stack_bytes = 0;
+    pthread_attr_getstacksize(&attributes, &stack_bytes);
+    if (stack_bytes < STACK_BYTES) pthread_attr_setstacksize(&attributes, STACK_BYTES);
+
     sigset_t blocked, previous;
     sigfillset(&blocked);
     int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
     for (int i = 0; i < TAPER_LENGTH(faults); i++) sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    bool started = pthread_create(thread, NULL, run, argument) == 0;
+    bool started = pthread_create(thread, &attributes, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_attr_destroy(&attributes);
     return started;
 }
 

@@ -80,10 +80,20 @@ static void cache_trim(Cache *cache, size_t limit) {
     }
 }
 
+/* What the cache may keep once `capacity` more bytes are in use. Sizes that no longer recur make
+ * way, since it holds no more than was ever in use. It also never takes the total past both the
+ * back end's limit and the most that was ever in use: a cgroup kills a process that has too much,
+ * where it could have refused an allocation. */
+static size_t room_beside(const Cache *cache, size_t capacity, size_t limit) {
+    size_t live = cache->stats.live_bytes + capacity, peak = cache->peak_live_bytes;
+    size_t total = limit > peak ? limit : peak;
+    size_t room = total > live ? total - live : 0;
+    return room < peak + CACHE_SLACK ? room : peak + CACHE_SLACK;
+}
+
 static Storage *allocate_from_system(Cache *cache, Device device, const Backend *backend,
                                      size_t capacity, size_t size) {
-    /* Sizes that no longer recur make way: the cache holds no more than was ever in use. */
-    cache_trim(cache, cache->peak_live_bytes + CACHE_SLACK);
+    cache_trim(cache, room_beside(cache, capacity, backend->cache_limit(device)));
     char *data = backend->allocate(device, size);
     if (!data) {
         cache_trim(cache, 0);

@@ -122,6 +122,11 @@ DEFINE_TEST(a_rank_takes_its_share_of_the_cores, NULL, NEEDS_MPI) {
     EXPECT(taper_get_num_threads() == 5);
 }
 
+TEST_ON_RANKS(open_mpi_4_and_5_are_told_not_to_copy_through_the_kernel, 2) {
+    EXPECT_TEXT(getenv("OMPI_MCA_btl_vader_single_copy_mechanism"), "none");
+    EXPECT_TEXT(getenv("OMPI_MCA_smsc"), "^cma,knem");
+}
+
 /* ---- Ranks that are lost ---- */
 
 DEFINE_TEST(a_rank_that_has_ended_is_not_waited_for, NULL, NEEDS_MPI) {

@@ -1,4 +1,5 @@
 /* The command under mpirun. */
+#include <sched.h>
 #include <time.h>
 
 #include "tests/ranks.h"
@@ -134,6 +135,39 @@ TEST(several_ranks_without_the_plug_in_stop) {
     EXPECT(!file_exists("runs"));
     succeeded(run("TAPER_DISTRIBUTED=0 SLURM_STEP_NUM_TASKS=4 ./alone train fashion-mlp " SMALL
                   "train.steps=1"));
+}
+
+/* Runs a shell as a task of a Slurm step, on a terminal, and says whether taper is a rank there. */
+static bool is_a_rank_in(const char *shell, const char *prefix) {
+    write_text("task", text("export SLURM_TASK_PID=$$ SLURM_STEP_NUM_TASKS=4 SLURM_PTY_PORT=1\n"
+                            "%s ./alone train no-such-recipe\nexit 0\n",
+                            prefix));
+    const char *out = succeeded(run("script -qec 'exec %s task' /dev/null </dev/null", shell)).out;
+    bool is_a_rank = strstr(out, "one of 4 ranks");
+    if (!is_a_rank) EXPECT_MENTIONS(out, "no-such-recipe");
+    return is_a_rank;
+}
+
+TEST(an_interactive_slurm_shell_is_no_launcher) {
+    succeeded(run("cp \"$TAPER_BUILD/taper\" alone && ln -s /bin/sh slurm_script"));
+    /* With -m, bash runs commands as it does those that are typed. */
+    EXPECT(!is_a_rank_in("bash -m", "") && !is_a_rank_in("bash -m", "PMI_SIZE=4"));
+    EXPECT(is_a_rank_in("bash -m", "OMPI_COMM_WORLD_SIZE=4"));
+    /* A wrapper under srun --pty, and a task that has no terminal. */
+    EXPECT(is_a_rank_in("sh", "") && is_a_rank_in("sh", "setsid -w"));
+    /* A batch script that was submitted from such a shell. */
+    EXPECT(!is_a_rank_in("./slurm_script", ""));
+}
+
+/* The ranks are told that each is alone on its machine, so that two CPUs are enough to see it. */
+TEST_WITH_MPI(idle_cores_are_noticed_without_a_variable_of_open_mpi_4) {
+    write_small_mnist("data", "");
+    cpu_set_t allowed;
+    EXPECT(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
+    Result bound = succeeded(run(MPIRUN "-n 2 env OMPI_COMM_WORLD_LOCAL_SIZE=1 taskset -c %d " MLP
+                                        "train.steps=1",
+                                 sched_getcpu()));
+    EXPECT(occurrences(bound.err, "--bind-to none") == (CPU_COUNT(&allowed) > 1));
 }
 
 TEST_WITH_MPI(the_distributed_example_gives_the_same_at_any_rank_count) {

@@ -3,12 +3,16 @@
 #include <locale.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "engine/cgroup.h"
+#include "engine/cpu/cpu.h"
 #include "engine/cpu/kernels.h"
-#include "engine/cpu_count.h"
+#include "engine/cpu/x86.h"
 #include "engine/pool.h"
+#include "engine/resources.h"
 #include "tests/support.h"
 
 /* So that asking for too much memory fails, as it does without the sanitizer. */
@@ -20,6 +24,12 @@ static int exit_status_of(pid_t child) {
     int status;
     EXPECT(waitpid(child, &status, 0) == child && WIFEXITED(status));
     return WEXITSTATUS(status);
+}
+
+/* Writes a file of a made-up /proc or /sys, whose root is the working directory. */
+static void write_system_file(const char *path, const char *content) {
+    EXPECT(run("mkdir -p $(dirname %s)", path).status == 0);
+    write_text(path, content);
 }
 
 /* ---- Lifetime ---- */
@@ -140,6 +150,107 @@ TEST(the_cache_does_not_hoard) {
     EXPECT(allocator_stats(DEVICE_CPU).cached_bytes == 0);
 }
 
+static size_t limit_of_64_mib(Device device) {
+    (void)device;
+    return 64 << 20;
+}
+
+TEST(the_cache_never_takes_memory_past_the_limit) {
+    cpu_backend.cache_limit = limit_of_64_mib;
+    const size_t mebibytes[] = {48, 40, 10, 56, 96, 20, 80}, most[] = {64, 64, 64, 64, 96, 96, 96};
+    for (int i = 0; i < TAPER_LENGTH(mebibytes); i++) {
+        TENSOR_SCOPE;
+        EXPECT(tensor_empty(SHAPE(mebibytes[i] << 20), .dtype = DTYPE_U8));
+        AllocatorStats stats = allocator_stats(DEVICE_CPU);
+        EXPECT(stats.live_bytes + stats.cached_bytes <= most[i] << 20);
+        if (i == 2) EXPECT(stats.cached_bytes == 40 << 20); /* What fits is kept. */
+    }
+}
+
+static long resident_mebibytes(void) {
+    return strtol(run("awk '/^RssAnon/ { print $2 }' /proc/%d/status", getpid()).out, NULL, 10) >>
+           10;
+}
+
+/* Once malloc has freed a block of 16 MiB, it takes smaller ones from a heap that it keeps. */
+TEST(memory_that_leaves_the_cache_goes_back_to_the_system) {
+    for (int64_t size = 16 << 20; size >= 4 << 20; size /= 4) {
+        long filled;
+        {
+            TENSOR_SCOPE;
+            for (int i = 0; i < (64 << 20) / size; i++)
+                EXPECT(tensor_ones(SHAPE(size), .dtype = DTYPE_U8));
+            EXPECT(tensor_escape(tensor_ones(SHAPE(100000))));
+            filled = resident_mebibytes();
+        }
+        taper_empty_cache();
+        EXPECT(filled - resident_mebibytes() >= 48);
+    }
+}
+
+TEST(usable_memory_follows_cgroups_of_version_2) {
+    EXPECT(cgroup_memory_limit(".") == INT64_MAX);
+    write_system_file("proc/self/cgroup", "0::/job/step/task\n");
+    write_system_file("sys/fs/cgroup/job/step/task/memory.max", "max\n");
+    EXPECT(cgroup_memory_limit(".") == INT64_MAX);
+    write_system_file("sys/fs/cgroup/job/step/memory.max", "9000000\n");
+    write_system_file("sys/fs/cgroup/job/memory.max", "8000000\n");
+    write_system_file("sys/fs/cgroup/other/memory.max", "1000\n");
+    EXPECT(usable_memory(".") == 8000000);
+    write_system_file("sys/fs/cgroup/memory.high", "7000000\n");
+    EXPECT(usable_memory(".") == 7000000);
+    write_system_file("proc/self/cgroup", "0::/\n");
+    EXPECT(usable_memory(".") == 7000000);
+}
+
+TEST(usable_memory_follows_cgroups_of_version_1) {
+    write_system_file("proc/self/cgroup", "5:cpu:/other\n4:memory:/docker/hidden/inner\n0::/\n");
+    write_system_file("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+    write_system_file("sys/fs/cgroup/memory/other/memory.limit_in_bytes", "1000\n");
+    EXPECT(usable_memory(".") == usable_memory("nowhere"));
+    write_system_file("sys/fs/cgroup/memory/inner/memory.limit_in_bytes", "9000000\n");
+    EXPECT(usable_memory(".") == 9000000);
+    write_system_file("sys/fs/cgroup/memory/memory.stat",
+                      "rss 5\nhierarchical_memory_limit 8000000\n");
+    EXPECT(usable_memory(".") == 8000000);
+}
+
+TEST(the_cache_has_half_of_a_ranks_share_of_usable_memory) {
+    resources_share(1, 4);
+    EXPECT(cpu_backend.cache_limit(DEVICE_CPU) == (size_t)usable_memory("") / 8);
+}
+
+/* The limit is lifted at once, since a sanitizer's own memory is far past it. */
+TEST(usable_memory_follows_ulimit) {
+    struct rlimit before;
+    EXPECT(getrlimit(RLIMIT_AS, &before) == 0);
+    int64_t half = usable_memory("nowhere") / 2;
+    EXPECT(setrlimit(RLIMIT_AS, &(struct rlimit){half, before.rlim_max}) == 0);
+    int64_t limited = usable_memory("nowhere");
+    EXPECT(setrlimit(RLIMIT_AS, &before) == 0 && limited == half);
+}
+
+/* ---- Instruction sets ---- */
+
+#ifdef __x86_64__
+/* The bits are numbered as in Intel's manual. */
+TEST(kernels_need_each_feature_that_they_are_built_with) {
+    const unsigned sse3_to_avx = 1 << 0 | 1 << 9 | 1 << 19 | 1 << 20 | 1 << 23 | 1 << 28;
+    const unsigned fma_and_f16c = 1 << 12 | 1 << 29;
+    const X86Features avx2 = {sse3_to_avx | fma_and_f16c, 1 << 5, 0x06};
+    const X86Features avx512 = {avx2.basic, 1 << 5 | 1 << 16 | 1 << 17 | 1 << 30 | 1U << 31, 0xe6};
+    for (int i = 0; i < 3 * 32; i++) {
+        unsigned bit = 1U << i % 32, lacks[3] = {0};
+        lacks[i / 32] = bit;
+        X86Features cpu = {~lacks[0], ~lacks[1], ~lacks[2]};
+        EXPECT(x86_runs_avx2(cpu) == !(lacks[0] & avx2.basic || lacks[1] & avx2.extended ||
+                                       lacks[2] & avx2.saved_registers));
+        EXPECT(x86_runs_avx512(cpu) == !(lacks[0] & avx512.basic || lacks[1] & avx512.extended ||
+                                         lacks[2] & avx512.saved_registers));
+    }
+}
+#endif
+
 /* ---- Threads ---- */
 
 static int threads_in_process(void) {
@@ -180,19 +291,54 @@ TEST(the_thread_count_follows_affinity_and_environment) {
 }
 
 TEST(the_thread_count_follows_a_cgroup_quota) {
-    EXPECT(run("mkdir -p v2/job/step v1/cpu").status == 0);
-    write_text("member2", "0::/job/step\n");
-    write_text("v2/job/step/cpu.max", "max 100000\n");
-    EXPECT(cgroup_cpu_quota("member2", "v2") == INT64_MAX);
-    write_text("v2/job/cpu.max", "150000 100000\n");
-    EXPECT(cgroup_cpu_quota("member2", "v2") == 2);
+    write_system_file("proc/self/cgroup", "0::/job/step\n");
+    write_system_file("sys/fs/cgroup/job/step/cpu.max", "max 100000\n");
+    EXPECT(cgroup_cpu_quota(".") == INT64_MAX);
+    write_system_file("sys/fs/cgroup/job/cpu.max", "150000 100000\n");
+    EXPECT(cgroup_cpu_quota(".") == 2);
 
-    write_text("member1", "5:cpuset:/other\n4:cpu,cpuacct:/docker/hidden\n");
-    write_text("v1/cpu/cpu.cfs_period_us", "50000\n");
-    write_text("v1/cpu/cpu.cfs_quota_us", "-1\n");
-    EXPECT(cgroup_cpu_quota("member1", "v1") == INT64_MAX);
-    write_text("v1/cpu/cpu.cfs_quota_us", "100000\n");
-    EXPECT(cgroup_cpu_quota("member1", "v1") == 2);
+    write_system_file("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/hidden\n");
+    write_system_file("sys/fs/cgroup/cpu/cpu.cfs_period_us", "50000\n");
+    write_system_file("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+    EXPECT(cgroup_cpu_quota(".") == INT64_MAX);
+    write_system_file("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "150000\n");
+    EXPECT(cgroup_cpu_quota(".") == 3);
+}
+
+static int cores_among(unsigned mask) {
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    for (int cpu = 0; cpu < 8; cpu++)
+        if (mask >> cpu & 1) CPU_SET(cpu, &cpus);
+    cpu_set_t cores = cores_of(".", &cpus);
+    return CPU_COUNT(&cores);
+}
+
+TEST(hyper_threads_are_not_cores) {
+    EXPECT(cores_among(0x7f) == 7); /* With no topology to read. */
+    const char *siblings[] = {"0,2\n", "1,3\n", "0,2\n", "1,3\n", "4-5\n", "4-5\n", "6\n"};
+    for (int cpu = 0; cpu < TAPER_LENGTH(siblings); cpu++)
+        write_system_file(text("sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu),
+                          siblings[cpu]);
+    EXPECT(cores_among(0x7f) == 4 && cores_among(0x05) == 1 && cores_among(0x2c) == 3);
+}
+
+static void *note_stack_size(void *size) {
+    pthread_attr_t attributes;
+    EXPECT(pthread_getattr_np(pthread_self(), &attributes) == 0);
+    pthread_attr_getstacksize(&attributes, size);
+    pthread_attr_destroy(&attributes);
+    return NULL;
+}
+
+TEST(a_worker_has_a_large_stack_whatever_the_default) {
+    pthread_attr_t small;
+    EXPECT(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 1 << 20) == 0 &&
+           pthread_setattr_default_np(&small) == 0);
+    pthread_t thread;
+    size_t size = 0;
+    EXPECT(thread_start(&thread, note_stack_size, &size) && pthread_join(thread, NULL) == 0);
+    EXPECT(size >= 8 << 20);
 }
 
 static bool multiplies_right(int64_t side) {

@@ -1,6 +1,7 @@
 #include "train/ranks.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include "train/config_write.h"
@@ -10,17 +11,32 @@
 enum { SECONDS_FOR_THE_FIRST = 3 };
 
 static int rank, count = 1;
-static FILE *real_stderr;
+static FILE *aside; /* What is not the standard error now: /dev/null, or else the real one. */
 
-/* Only the stream is replaced, so that NCCL's logs and the report of a crash still get out. */
+#ifdef __GLIBC__
+/* Only the stream is swapped, so that NCCL's logs and the report of a crash still get out. */
+static void swap_stderr(void) {
+    FILE *other = aside;
+    aside = stderr;
+    stderr = other;
+}
+#else
+/* Elsewhere stderr is a constant, so the descriptors are swapped. */
+static void swap_stderr(void) {
+    int other = dup(fileno(aside));
+    dup2(STDERR_FILENO, fileno(aside));
+    dup2(other, STDERR_FILENO);
+    close(other);
+}
+#endif
+
 bool ranks_join(void) {
     if (!distributed_init()) return false;
     rank = distributed_get_rank(), count = distributed_get_world_size();
     if (rank == 0) return true;
-    FILE *nowhere = fopen("/dev/null", "we");
-    if (!nowhere) return FAIL("cannot open /dev/null: %s", strerror(errno));
-    real_stderr = stderr;
-    stderr = nowhere;
+    aside = fopen("/dev/null", "we");
+    if (!aside) return FAIL("cannot open /dev/null: %s", strerror(errno));
+    swap_stderr();
     return true;
 }
 
@@ -35,11 +51,16 @@ bool ranks_check_config(const Config *config, bool resumes) {
         "their configs", keys ? taper_format("%s%s--resume\n", keys, resumes ? "" : "no ") : NULL);
 }
 
-/* Open MPI gives each of two ranks one core, unless it is told otherwise. */
+static long cpus_of(pid_t process) {
+    cpu_set_t allowed;
+    return sched_getaffinity(process, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 0;
+}
+
+/* Whether mpirun has bound this machine's ranks to half of its own CPUs, or fewer. Open MPI 5 sets
+ * no variable that says so. */
 static bool leaves_cores_idle(void) {
     const char *beside = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
-    return getenv("OMPI_MCA_orte_bound_at_launch") && beside &&
-           2 * strtol(beside, NULL, 10) * taper_get_num_threads() <= sysconf(_SC_NPROCESSORS_ONLN);
+    return beside && 2 * strtol(beside, NULL, 10) * cpus_of(0) <= cpus_of(getppid());
 }
 
 void ranks_describe(const Config *config, Device device, FILE *file) {
@@ -54,8 +75,8 @@ void ranks_describe(const Config *config, Device device, FILE *file) {
 
 /* As a rule the first rank has the same to report. When it has, the launcher ends this one. */
 void ranks_prepare_failure(void) {
-    if (!real_stderr) return;
+    if (!aside) return;
     sleep(SECONDS_FOR_THE_FIRST);
-    stderr = real_stderr;
+    swap_stderr();
     if (taper_error()) taper_set_error("rank %d: %s", rank, taper_error());
 }

@@ -147,13 +147,12 @@ static void leave(bool has_failed) {
 }
 
 static int count_cores(MPI_Comm machine) {
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) CPU_ZERO(&allowed);
+    cpu_set_t allowed = world.allowed_cores();
     int users[CPU_SETSIZE];
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) users[cpu] = CPU_ISSET(cpu, &allowed) != 0;
+    for (int core = 0; core < CPU_SETSIZE; core++) users[core] = CPU_ISSET(core, &allowed) != 0;
     int status = MPI_Allreduce(MPI_IN_PLACE, users, CPU_SETSIZE, MPI_INT, MPI_SUM, machine);
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &allowed)) world.cores += 1.0 / users[cpu];
+    for (int core = 0; core < CPU_SETSIZE; core++)
+        if (CPU_ISSET(core, &allowed)) world.cores += 1.0 / users[core];
     return status;
 }
 
@@ -162,7 +161,8 @@ static int count_cores(MPI_Comm machine) {
  * machines and forbidden in many containers. mpirun's --mca still wins. */
 static void tune(void) {
     setenv("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "rabenseifner", false);
-    setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", false);
+    setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", false); /* Open MPI 4 */
+    setenv("OMPI_MCA_smsc", "^cma,knem", false);                       /* Open MPI 5 */
 }
 
 static int join(void) {

@@ -1,8 +1,11 @@
 /* The CPU's table, and its memory. */
+#include <malloc.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "engine/cpu/cpu.h"
+#include "engine/resources.h"
 
 static void *allocate(Device device, size_t size) {
     (void)device;
@@ -10,17 +13,24 @@ static void *allocate(Device device, size_t size) {
     return posix_memalign(&data, size >= HUGE_PAGE ? HUGE_PAGE : CACHE_LINE, size) ? NULL : data;
 }
 
+/* malloc keeps the pages of freed blocks of up to 32 MiB, where they would count against the limit
+ * that the cache has just made room under. So those of large blocks go back to the system. */
 static void release(Device device, void *data) {
     (void)device;
+    enum { LARGE = 64 << 10 };
+    size_t size = malloc_usable_size(data);
+    if (size >= LARGE) {
+        size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)data % page;
+        madvise((char *)data + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+    }
     free(data);
 }
 
 static size_t cache_limit(Device device) {
     (void)device;
     static _Atomic size_t half_of_memory;
-    if (!half_of_memory)
-        half_of_memory = (size_t)sysconf(_SC_PHYS_PAGES) / 2 * (size_t)sysconf(_SC_PAGESIZE);
-    return half_of_memory;
+    if (!half_of_memory) half_of_memory = (size_t)usable_memory("") / 2;
+    return half_of_memory / (size_t)resources_sharers();
 }
 
 Backend cpu_backend = {

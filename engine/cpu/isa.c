@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "engine/cpu/kernels.h"
+#include "engine/cpu/x86.h"
 
 typedef struct {
     const char *name;
@@ -20,15 +21,9 @@ extern const Kernels kernels_portable_f32, kernels_portable_f64, kernels_portabl
 #if defined(__x86_64__) && !defined(PORTABLE_ONLY)
 extern const Kernels kernels_avx512_f32, kernels_avx512_f64, kernels_avx2_f32, kernels_avx2_f64;
 
-static bool has_avx2(void) {
-    __builtin_cpu_init();
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-}
+static bool has_avx2(void) { return x86_runs_avx2(x86_features()); }
 
-static bool has_avx512(void) {
-    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-}
+static bool has_avx512(void) { return x86_runs_avx512(x86_features()); }
 #elif defined(__aarch64__) && !defined(PORTABLE_ONLY)
 extern const Kernels kernels_neon_f32, kernels_neon_f64;
 #endif

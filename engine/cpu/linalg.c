@@ -101,7 +101,7 @@ bool cpu_linalg(const char *caller, const Linalg *problem) {
     const Lapack *lapack = &lapack_for[problem->a->dtype];
     if (!lapack->getrf || !lapack->potrf || !lapack->getrs || !lapack->trsm)
         return FAIL_IN(caller, "this needs LAPACK, but no libopenblas.so.0 that has it was found; "
-                               "install OpenBLAS (on Debian, libopenblas-openmp-dev)");
+                               "install OpenBLAS (on Debian, libopenblas0-openmp)");
 
     const Shape *shape = &problem->a->shape;
     int last = shape->ndim - 1;

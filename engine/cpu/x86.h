@@ -1,0 +1,22 @@
+/* Which of our builds of the kernels an x86-64 CPU and its operating system can run. */
+#ifndef TAPER_ENGINE_CPU_X86_H
+#define TAPER_ENGINE_CPU_X86_H
+
+#ifdef __x86_64__
+#include <stdbool.h>
+
+typedef struct {
+    unsigned basic;           /* ECX of CPUID's leaf 1. */
+    unsigned extended;        /* EBX of its leaf 7. */
+    unsigned saved_registers; /* XCR0: those that the operating system keeps for each thread. */
+} X86Features;
+
+/* Asks this CPU. */
+X86Features x86_features(void);
+/* Whether there is all that the Makefile's FLAGS_avx2 let the compiler use. */
+bool x86_runs_avx2(X86Features features);
+/* The same for FLAGS_avx512. */
+bool x86_runs_avx512(X86Features features);
+#endif
+
+#endif
