@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "data/digest.h"
 #include "data/published.h"
 #include "tests/support.h"
 
@@ -101,6 +102,27 @@ TEST(a_download_must_have_the_published_checksum) {
     EXPECT_REFUSED(dataset_mnist(), "MD5 should be f68b3c2dcbeaaa9fbdd348bbdeb94873");
     EXPECT_REFUSED(dataset_cifar10(), "MD5 should be c32a1d4ab5d03f1284b67883e8d87530");
     EXPECT_TEXT(run("find cache -type f").out, "");
+}
+
+/* As in FIPS mode, no provider that the system's settings allow has MD5. */
+TEST(checksums_work_where_openssl_withholds_md5) {
+    write_text("openssl.cnf",
+               "openssl_conf = all\n[all]\nproviders = providers\nalg_section = algorithms\n"
+               "[providers]\nbase = base\n[base]\nactivate = 1\n[algorithms]\ndefault_properties = "
+               "fips=yes\n");
+    setenv("OPENSSL_CONF", "openssl.cnf", true);
+    write_text("file", "abc");
+    EXPECT_TEXT(file_digest("test", "file", "MD5"), "900150983cd24fb0d6963f7d28e17f72");
+    EXPECT_MENTIONS(file_digest("test", "file", "SHA256"), "ba7816bf8f01cfea414140de5dae2223");
+}
+
+TEST(openssl_4_is_looked_for) {
+    start_mirror();
+    write_small_mnist("mirror/mnist", ".gz");
+    EXPECT_MENTIONS(
+        run("LD_DEBUG=libs taper train fashion-mlp data.name=mnist 2>&1 | grep 'libcrypto\\|MD5'")
+            .out,
+        "library=libcrypto.so.4", "MD5 should be");
 }
 
 TEST(cifar10_is_read_packed_or_not) {
