@@ -10,6 +10,7 @@
 # make parity      compares results with PyTorch's (parity-ops), and pretrained models with those of
 #                  transformers and timm (parity-models); PYTHON= names an interpreter that has them
 # make bench       times taper beside PyTorch, likewise
+# make clean       removes what the build made, and nothing else
 # make api         build/api.md, the reference of the C API, from the headers
 # make install     into PREFIX; packaging/packaging.mk has this, uninstall, dist and deb
 # make gpu-bundle  packs the checks and benchmarks of the CUDA back end, for a bare GPU machine
@@ -30,6 +31,14 @@ ifneq ($(word 2,$(MAKECMDGOALS)),)
 endif
 endif
 
+ifneq ($(words $(BUILD)),1)
+$(error BUILD must name one folder, and have no spaces)
+endif
+ifneq ($(filter-out clean uninstall format,$(or $(MAKECMDGOALS),all)),)
+BUILD_REFUSAL := $(shell scripts/build-folder.sh claim $(BUILD))
+$(if $(BUILD_REFUSAL),$(error $(BUILD_REFUSAL)))
+endif
+
 # `make V=1` shows whole commands.
 show = $(if $(V),,@echo '  $(1) $@';) mkdir -p $(@D);
 
@@ -47,7 +56,8 @@ MULTIARCH := $(shell $(CC) -print-multiarch 2>/dev/null)
 OPENMP_BLAS := /usr/lib/$(MULTIARCH)/openblas-openmp/libopenblas.so.0
 BASE_FLAGS := -std=c11 -D_GNU_SOURCE -I. -Iinclude -I$(BUILD) -Wall -Wextra -fopenmp-simd \
     -DOPENMP_BLAS_PATH='"$(OPENMP_BLAS)"'
-COMPILE = $(CC) $(BASE_FLAGS) -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt -pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
+# -O2 holds unless CFLAGS has a level of its own, which those of an environment often lack.
+COMPILE = $(CC) $(BASE_FLAGS) -O2 -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt -pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -Wl,-Bsymbolic-functions
 LIBRARY_LIBS := -ljansson -lpcre2-8 -lutf8proc -lz -lm -ldl -pthread
 
@@ -55,6 +65,7 @@ LIBRARY_LIBS := -ljansson -lpcre2-8 -lutf8proc -lz -lm -ldl -pthread
 ISAS := portable $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)
 KERNEL_BUILDS := $(foreach isa,$(ISAS),$(isa)_f32 $(isa)_f64) \
     portable_i64 portable_u64 portable_c64 portable_c128
+# engine/cpu/x86.c asks the CPU for all that these allow.
 FLAGS_avx2 := -mavx2 -mfma -mf16c
 FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512
 # These let loops with selects and square roots vectorise. None changes what an operation gives.
@@ -75,11 +86,11 @@ EXAMPLES := $(EXAMPLE_SOURCES:%.c=$(BUILD)/%)
 all: $(BUILD)/taper $(BUILD)/libtaper.so $(BUILD)/libtaper.a
 
 # Changes when the compiler, its flags or this folder's place do, and so rebuilds everything.
-$(BUILD)/settings: export SETTINGS = $(COMPILE) $(LDFLAGS) $(CURDIR)
+$(BUILD)/settings: export SETTINGS = $(COMPILE) $(LOOP_FLAGS) $(LDFLAGS) $(CURDIR)
 $(BUILD)/settings: FORCE
 	@mkdir -p $(@D)
 	@printf '%s\n' "$$SETTINGS" | cmp -s - $@ || \
-	    { CC='$(CC) $(CPPFLAGS)' scripts/packages.sh check && printf '%s\n' "$$SETTINGS" > $@; }
+	    { CC='$(CC) $(CPPFLAGS)' scripts/packages.sh check && printf '%s\n' "$$SETTINGS" > $@ && touch $(@D)/.taper-build; }
 
 $(BUILD)/objects/%.o: %.c $(BUILD)/settings Makefile
 	$(call show,CC) $(COMPILE) $(if $(filter engine/cpu/%,$<),$(LOOP_FLAGS)) -c $< -o $@
@@ -122,7 +133,7 @@ api:
 	scripts/api-reference.sh > $(BUILD)/api.md
 
 clean:
-	rm -rf $(BUILD)
+	@scripts/build-folder.sh clean $(BUILD) $(EXAMPLE_SOURCES:.c=)
 
 # ---- Tests ----
 
@@ -162,7 +173,9 @@ test-install: export PLACE = $(abspath $(BUILD))/a prefix
 test-install: all
 	@rm -rf "$$PLACE" && $(MAKE) install PREFIX="$$PLACE" LIBDIR="$$PLACE/lib" DESTDIR=
 	scripts/check-installed.sh "$$PLACE"
-	@$(MAKE) uninstall PREFIX="$$PLACE" LIBDIR="$$PLACE/lib" DESTDIR= && ! find "$$PLACE" ! -type d | grep .
+	@touch "$$PLACE/include/taper/mine.h" "$$PLACE/share/doc/taper/examples/train.c"
+	@$(MAKE) uninstall PREFIX="$$PLACE" LIBDIR="$$PLACE/lib" DESTDIR= >/dev/null
+	@cd "$$PLACE" && test "$$(find . ! -type d | sort | xargs)" = './include/taper/mine.h ./share/doc/taper/examples/train.c'
 
 SANITIZE_FLAGS := -O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 sanitize:
@@ -187,11 +200,11 @@ PYTHON_FILES = $(wildcard bench/*.py python/*.py parity/*.py parity/models/*.py 
 TIDY := $(addprefix tidy/,$(PRODUCT_SOURCES) $(CARRIER_SOURCES) $(TEST_SOURCES) $(if $(CUDA_INCLUDES),$(PLUGIN_SOURCES) $(wildcard tests/*/*.c)))
 TIDY_CPP := $(addprefix tidy-cpp/,$(if $(CUDA_INCLUDES),$(PLUGIN_KERNELS) $(wildcard tests/*/*.cpp tests/*/*.cu)))
 TIDY_KERNELS := $(addprefix tidy-kernels/,$(filter %_f32 portable_%,$(KERNEL_BUILDS)))
-.PHONY: lint-nvcc lint-text lint-python lint-headers lint-gcc lint-clang $(TIDY) $(TIDY_CPP) $(TIDY_KERNELS)
+.PHONY: lint-nvcc lint-text lint-python lint-headers lint-musl lint-gcc lint-clang $(TIDY) $(TIDY_CPP) $(TIDY_KERNELS)
 
 lint:
 	@scripts/packages.sh install build test lint python
-	@$(MAKE) lint-text lint-python lint-headers $(LINT_COMPILERS:%=lint-%) $(TIDY) $(TIDY_CPP) $(TIDY_KERNELS)
+	@$(MAKE) lint-text lint-python lint-headers lint-musl $(LINT_COMPILERS:%=lint-%) $(TIDY) $(TIDY_CPP) $(TIDY_KERNELS)
 
 lint-text:
 	@clang-format --dry-run --Werror $(filter-out $(BUILD)/%,$(C_FILES))
@@ -199,7 +212,7 @@ lint-text:
 	shellcheck scripts/*.sh packaging/*.sh tests/*.sh tests/stored/make.sh .ci/run
 
 $(LINT_ENV)/bin/mypy:
-	python3 -m venv --clear $(LINT_ENV) && $(LINT_ENV)/bin/pip install -q ruff==0.17.8 mypy==2.5.0
+	python3 -m venv $(LINT_ENV) && $(LINT_ENV)/bin/pip install -q ruff==0.17.8 mypy==2.5.0
 
 lint-python: $(LINT_ENV)/bin/mypy
 	$(LINT_ENV)/bin/ruff check $(PYTHON_FILES) && $(LINT_ENV)/bin/ruff format --check $(PYTHON_FILES)
@@ -209,6 +222,9 @@ lint-python: $(LINT_ENV)/bin/mypy
 lint-headers:
 	@for header in include/taper/*.h; do for compiler in 'gcc -x c -std=c11' 'clang -x c -std=c11' 'g++ -x c++'; do \
 	    echo "#include \"$$header\"" | $$compiler -Wall -Wextra -Werror -fsyntax-only - || exit 1; done; done
+
+lint-musl: $(BUILD)/recipes.inc
+	@scripts/check-musl.sh $(BASE_FLAGS) $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(call kernel_flags,portable_f32) $(KERNEL_SOURCE)
 
 # Whole builds, since some of gcc's warnings come only from its optimiser.
 lint-gcc lint-clang: lint-%:

@@ -2,6 +2,7 @@
 # Packs what `make deb` has installed into $1/deb/root.
 set -euo pipefail
 
+loaded=$(scripts/packages.sh depends loaded)
 cd "$1/deb"
 architecture=$(dpkg --print-architecture)
 strip --strip-unneeded root/usr/bin/taper
@@ -9,9 +10,10 @@ find root/usr/lib -type f -name '*.so*' -exec strip --strip-unneeded {} +
 strip --strip-debug root/usr/lib/*/libtaper.a
 gzip -9n root/usr/share/man/man1/taper.1
 mv root/usr/share/doc/taper/{LICENSE,copyright}
+rm root/usr/lib/*/taper-*/installed-files
 
 # The plug-ins are left out of this, since taper runs without what they need. So are the libraries
-# that it loads on first use, which are named below.
+# that it loads on first use, which packages.sh names.
 mkdir debian root/DEBIAN && touch debian/control
 linked=$(dpkg-shlibdeps -O root/usr/bin/taper "$(find root/usr/lib -type f -name 'libtaper.so.*')")
 
@@ -24,7 +26,7 @@ Maintainer: The taper authors
 Section: science
 Priority: optional
 Installed-Size: $(du -sk root/usr | cut -f1)
-Depends: ${linked#*=}, libopenblas0-openmp, libturbojpeg0, libcurl4 | libcurl4t64
+Depends: ${linked#*=}, $loaded
 Recommends: dataset-fashion-mnist, ca-certificates
 Suggests: openmpi-bin, libjansson-dev, libpcre2-dev, libutf8proc-dev, zlib1g-dev
 Description: deep-learning training engine in C

@@ -8,6 +8,7 @@ prefix=${TAPER_PREFIX%/} libdir=${TAPER_LIBDIR%/} version=$TAPER_VERSION
 # Options are passed as structs, which a minor version may extend. A program is then built again.
 soname=libtaper.so.${version%.*} plugins=$libdir/taper-$version
 root=$TAPER_DESTDIR$prefix lib=$TAPER_DESTDIR$libdir
+record=$TAPER_DESTDIR$plugins/installed-files
 
 for folder in "$prefix/" "$libdir"; do
     [[ $folder == /* && $folder != *[\"\'\\\$\;\#\&\|,:$'\n']* ]] && continue
@@ -15,10 +16,19 @@ for folder in "$prefix/" "$libdir"; do
     exit 2
 done
 
+# Removes what the record lists, but for files that have changed since, and then its empty folders.
 uninstall() {
-    rm -rf "$root/include/taper" "$root/share/doc/taper" "$lib/cmake/taper" "$TAPER_DESTDIR$plugins"
-    rm -f "$root/bin/taper" "$root/share/man/man1/taper.1" "$root/share/bash-completion/completions/taper" \
-        "$lib"/{libtaper.a,libtaper.so,"$soname","libtaper.so.$version"} "$lib"/pkgconfig/taper{,-static}.pc
+    [ -e "$record" ] || { echo "taper $version is not installed in ${root:-/}" && return; }
+    mapfile -t files <"$record"
+    for file in "${files[@]}"; do
+        file=$TAPER_DESTDIR$file
+        if [ "$file" -nt "$record" ]; then echo "$file has changed, and so stays."; else rm -f "$file"; fi
+    done
+    rm "$record"
+    for folder in "$root"/{include/taper,share/doc/taper{/examples/tutorials,/examples,/docs,}} \
+        "$lib/cmake/taper" "$TAPER_DESTDIR$plugins"; do
+        [ ! -d "$folder" ] || rmdir --ignore-fail-on-non-empty "$folder"
+    done
 }
 
 link_parts() {
@@ -39,7 +49,18 @@ fill_in() {
         -e "s|@VERSION@|$version|; s|@SONAME@|$soname|; s|@LIBS@|$TAPER_LIBS|" "$1" >"$work/$(basename "$1" .in)"
 }
 
-put() { install -D -m "$1" -t "$2" "${@:3}"; }
+note() { echo "${1#"$TAPER_DESTDIR"}" >>"$record"; }
+
+# put MODE FOLDER FILE...
+put() {
+    install -D -m "$1" -t "$2" "${@:3}"
+    for file in "${@:3}"; do note "$2/${file##*/}"; done
+}
+
+put_link() {
+    ln -sf "$1" "$2"
+    note "$2"
+}
 
 install_from() {
     work=$(mktemp -d)
@@ -51,11 +72,12 @@ install_from() {
     "$1/taper" --manual >"$work/taper.1"
     "$1/taper" --completion >"$work/bash/taper"
 
+    [ -e "$record" ] || install -D -m 644 /dev/null "$record"
     put 755 "$root/bin" "$work/taper"
     put 644 "$root/include/taper" include/taper/*.h
     put 644 "$lib" "$work/libtaper.a" "$work/libtaper.so.$version"
-    ln -sf "libtaper.so.$version" "$lib/$soname"
-    ln -sf "$soname" "$lib/libtaper.so"
+    put_link "libtaper.so.$version" "$lib/$soname"
+    put_link "$soname" "$lib/libtaper.so"
     for plugin in "$1"/libtaper_*.so; do [ ! -e "$plugin" ] || put 644 "$TAPER_DESTDIR$plugins" "$plugin"; done
     put 644 "$lib/pkgconfig" "$work"/*.pc
     put 644 "$lib/cmake/taper" "$work"/*.cmake
@@ -65,6 +87,7 @@ install_from() {
     put 644 "$root/share/doc/taper/docs" docs/*.md "$work/api.md"
     put 644 "$root/share/doc/taper/examples" examples/*.c
     put 644 "$root/share/doc/taper/examples/tutorials" examples/tutorials/*.{c,py}
+    sort -u -o "$record" "$record"
     echo "taper $version is installed in ${root:-/}"
 }
 

@@ -1,5 +1,5 @@
 # make install     into PREFIX, /usr/local by default; LIBDIR and DESTDIR are as usual
-# make uninstall   with the same settings
+# make uninstall   with the same settings; it removes only what that put there
 # make dist        build/taper-VERSION.tar.gz, of the last commit
 # make deb         build/taper_VERSION_ARCHITECTURE.deb
 

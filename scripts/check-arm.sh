@@ -5,14 +5,16 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 readonly ARCH=aarch64-linux-gnu
-build=$(realpath -m "${1:?usage: check-arm.sh FOLDER [CASE...]}") root=$build/root
+build=$(realpath -m "${1:?usage: check-arm.sh FOLDER [CASE...]}")
+packages="$(scripts/packages.sh list libraries) check"
+# Other packages get another root.
+root=$build/root-$(cksum <<<"$packages" | cut -d' ' -f1)
 shift
 [ $# -gt 0 ] || set -- ops reference basics attention norms recurrent
 
 scripts/packages.sh install arm
 mkdir -p "$build"
-[ -d "$root" ] || mmdebstrap --quiet --variant=extract --arch=arm64 \
-    --include="$(scripts/packages.sh list libraries) check" bookworm "$root"
+[ -d "$root" ] || mmdebstrap --quiet --variant=extract --arch=arm64 --include="$packages" bookworm "$root"
 find "$root" -lname '/*' ! -lname "$root/*" | while read -r link; do ln -sfn "$root$(readlink "$link")" "$link"; done
 
 libraries=$root/usr/lib/$ARCH

@@ -40,7 +40,9 @@ carry "$build/relocatable/libtaper.so" lib/libtaper.so
 carry "$build/relocatable/to_device" build/examples/tutorials/to_device
 # The CPU's factorisations, with which the GPU's are compared, need it.
 cp -L "$blas" "$bundle/lib/libopenblas.so.0"
-carry_libraries_of "$bundle"/build/{taper,tests,emulated/libtaper_cuda.so} "$blas"
+# These are loaded on first use, so ldd does not name them. Downloads need a network, and stay behind.
+for name in libturbojpeg.so.0 libuchardet.so.0; do cp -L "$(${CC:-cc} -print-file-name=$name)" "$bundle/lib/$name"; done
+carry_libraries_of "$bundle"/build/{taper,tests,emulated/libtaper_cuda.so} "$blas" "$bundle"/lib/lib{turbojpeg,uchardet}.so.0
 
 for split in train:$TRAIN_IMAGES t10k:$TEST_IMAGES; do
     slice "${split%:*}-images-idx3-ubyte" "${split#*:}" 16 $((28 * 28))

@@ -181,7 +181,13 @@ for root in nvidia.__path__: print(*sorted(glob.glob(root + "/*/lib")), sep="\n"
     } | grep . | paste -sd:
 }
 
-mkdir -p "$logs" || exit 2
+# The logs of an earlier check are replaced, but nobody else's files.
+if [ ! -e "$logs/.gpu-check" ]; then
+    for file in "$logs"/{*.log,run-*,times-*.txt,summary.txt}; do
+        [ ! -e "$file" ] || { echo "$file is not from this check; choose another folder with --logs" >&2 && exit 2; }
+    done
+fi
+{ mkdir -p "$logs" && touch "$logs/.gpu-check"; } || exit 2
 BUNDLE_LOGS=$(cd "$logs" && pwd) BUNDLE_DEVICE=$device BUNDLE_LIBRARIES=$(library_path)
 TAPER_PLUGIN_PATH=$bundle/build
 [ $device = real ] || TAPER_PLUGIN_PATH+=/emulated
