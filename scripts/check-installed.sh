@@ -42,8 +42,8 @@ done
 
 if [ -n "$(find "$prefix"/lib -name libtaper_mpi.so)" ]; then
     for program in ./c_shared ./c_static; do
-        expect "$(mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader \
-            --mca oob_tcp_if_include lo -n 2 $program | uniq -c | xargs)" '2 tensor([2., 4., 6.])'
+        expect "$(OMPI_MCA_oob_tcp_if_include=lo mpirun --allow-run-as-root --oversubscribe --bind-to none \
+            --mca pml ob1 --mca btl self,vader -n 2 $program | uniq -c | xargs)" '2 tensor([2., 4., 6.])'
     done
 fi
 echo "The taper in $prefix works."

@@ -102,8 +102,8 @@ group_training() {
 group_ranks() {
     { command -v mpirun >/dev/null && [ -e "$bundle/build/libtaper_mpi.so" ]; } || skip "there is no Open MPI"
     taper info | grep 'cuda:1' >/dev/null || skip "there is only one GPU"
-    group_training ranks f32 mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 \
-        --mca btl self,vader --mca oob_tcp_if_include lo -n 2
+    OMPI_MCA_oob_tcp_if_include=lo group_training ranks f32 mpirun --allow-run-as-root --oversubscribe \
+        --bind-to none --mca pml ob1 --mca btl self,vader -n 2
 }
 
 times_of() { sed -n 's/.*"workload": "\([^"]*\)", "ms": \([^,}]*\).*/\1 \2/p'; }

@@ -6,10 +6,11 @@
 
 #include "tests/command.h"
 
-/* It keeps to this machine. Open MPI leaks, so the ranks count their live tensors instead. */
+/* It keeps to this machine. Open MPI 5 refuses lo as an option, but ignores it in the environment.
+ * Open MPI leaks, so the ranks count their live tensors instead. */
 #define MPIRUN                                                                                     \
-    "ASAN_OPTIONS=detect_leaks=0 mpirun --allow-run-as-root --oversubscribe --bind-to none "       \
-    "--mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo "
+    "ASAN_OPTIONS=detect_leaks=0 OMPI_MCA_oob_tcp_if_include=lo mpirun --allow-run-as-root "       \
+    "--oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader "
 
 /* Runs a test again on that many ranks, which start in this folder. */
 static inline Result run_on_ranks(const char *test, int ranks) {
