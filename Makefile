@@ -59,7 +59,8 @@ BASE_FLAGS := -std=c11 -D_GNU_SOURCE -I. -Iinclude -I$(BUILD) -Wall -Wextra -fop
 # -O2 holds unless CFLAGS has a level of its own, which those of an environment often lack.
 COMPILE = $(CC) $(BASE_FLAGS) -O2 -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt -pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -Wl,-Bsymbolic-functions
-LIBRARY_LIBS := -ljansson -lpcre2-8 -lutf8proc -lz -lm -ldl -pthread
+# musl gives a program's threads the stack that the linker notes, or else too little for the kernels.
+LIBRARY_LIBS := -ljansson -lpcre2-8 -lutf8proc -lz -lm -ldl -pthread -Wl,-z,stack-size=8388608
 
 # The kernels are built once for each instruction set and compute dtype, and chosen at run time.
 ISAS := portable $(if $(filter x86_64-%,$(MACHINE)),avx2 avx512) $(if $(filter aarch64-%,$(MACHINE)),neon)

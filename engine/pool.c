@@ -13,7 +13,8 @@
 /* Longer than the gaps between the ops of a step, since waking a thread takes as long as an op. */
 #define SPIN_NANOSECONDS 300000
 #define SPINS_PER_YIELD 64
-/* What glibc usually gives a thread. musl gives 128 KiB, which the kernels' buffers overflow. */
+/* What glibc usually gives a thread. In a library that dlopen has loaded, musl gives 128 KiB, which
+ * the kernels' buffers overflow. */
 #define STACK_BYTES (8 << 20)
 
 typedef struct {

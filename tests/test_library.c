@@ -77,6 +77,11 @@ TEST(the_exports_are_what_the_headers_declare) {
                 "");
 }
 
+TEST(the_library_asks_musl_for_large_stacks) {
+    EXPECT_MENTIONS(run("readelf -lW \"$TAPER_BUILD/libtaper.so\" | grep GNU_STACK").out,
+                    "0x800000");
+}
+
 TEST(blas_and_yaml_are_not_loaded_at_start) {
     char *needed = run("readelf -d \"$TAPER_BUILD/libtaper.so\" | grep NEEDED").out;
     EXPECT(strstr(needed, "libc.so") && !strstr(needed, "blas") && !strstr(needed, "yaml") &&
