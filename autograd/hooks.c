@@ -4,25 +4,27 @@
 #include "autograd/hooks.h"
 
 #include <pthread.h>
-#include <sys/queue.h>
+#include <search.h>
 
 #include "autograd/callback.h"
 #include "autograd/tape.h"
 #include "engine/memory.h"
 
 typedef struct Hook {
+    struct Hook *next_of_all, *previous_of_all; /* First, where insque and remque expect them. */
+    struct Hook *next_of_owner;
     References references; /* One for being registered, and one for each call in progress. */
     HookHandle handle;
     GradHook call;
     CallbackOptions options;
     Hooks *owner;
-    TAILQ_ENTRY(Hook) of_owner;
-    LIST_ENTRY(Hook) of_all;
 } Hook;
 
-TAILQ_HEAD(Hooks, Hook); /* Oldest first. */
+struct Hooks {
+    Hook *oldest;
+};
 
-static LIST_HEAD(, Hook) all_hooks;
+static Hook all_hooks; /* Only the head of their list. */
 static _Atomic HookHandle latest_handle;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -38,8 +40,15 @@ static Hooks *hooks_of(const char *caller, Tensor *x) {
     if (!PRESENT_IN(caller, x) || !refresh_node(x)) return NULL;
     if (!requires_grad(x)) return FAIL_IN(caller, "the tensor does not require gradients");
     Node *node = node_of(x);
-    if (!node->hooks && (node->hooks = memory_allocate(sizeof(Hooks)))) TAILQ_INIT(node->hooks);
+    if (!node->hooks) node->hooks = memory_zeroed(1, sizeof(Hooks));
     return node->hooks;
+}
+
+/* The pointer to a hook in its owner's list. For NULL, that is the end of the list. */
+static Hook **link_to(Hooks *hooks, const Hook *hook) {
+    Hook **link = &hooks->oldest;
+    while (*link != hook) link = &(*link)->next_of_owner;
+    return link;
 }
 
 HookHandle(tensor_register_hook)(Tensor *x, GradHook call, CallbackOptions options) {
@@ -49,8 +58,8 @@ HookHandle(tensor_register_hook)(Tensor *x, GradHook call, CallbackOptions optio
     *hook = (Hook){.references = 1, .call = call, .options = options, .owner = hooks};
     pthread_mutex_lock(&lock);
     HookHandle handle = hook->handle = ++latest_handle;
-    TAILQ_INSERT_TAIL(hooks, hook, of_owner);
-    LIST_INSERT_HEAD(&all_hooks, hook, of_all);
+    *link_to(hooks, NULL) = hook;
+    insque(hook, &all_hooks);
     pthread_mutex_unlock(&lock);
     return handle;
 }
@@ -59,23 +68,23 @@ HookHandle(tensor_register_hook)(Tensor *x, GradHook call, CallbackOptions optio
 
 void autograd_remove_hook(HookHandle handle) {
     pthread_mutex_lock(&lock);
-    Hook *hook = LIST_FIRST(&all_hooks);
-    while (hook && hook->handle != handle) hook = LIST_NEXT(hook, of_all);
+    Hook *hook = all_hooks.next_of_all;
+    while (hook && hook->handle != handle) hook = hook->next_of_all;
     if (hook) {
-        TAILQ_REMOVE(hook->owner, hook, of_owner);
-        LIST_REMOVE(hook, of_all);
+        *link_to(hook->owner, hook) = hook->next_of_owner;
+        remque(hook);
     }
     pthread_mutex_unlock(&lock);
     if (hook) hook_release(hook);
 }
 
 void hooks_free(Hooks *hooks) {
-    Hook *hook;
     pthread_mutex_lock(&lock);
-    TAILQ_FOREACH(hook, hooks, of_owner) { LIST_REMOVE(hook, of_all); }
+    for (Hook *hook = hooks->oldest; hook; hook = hook->next_of_owner) remque(hook);
     pthread_mutex_unlock(&lock);
-    for (Hook *next = TAILQ_FIRST(hooks); (hook = next);) {
-        next = TAILQ_NEXT(hook, of_owner);
+    while (hooks->oldest) {
+        Hook *hook = hooks->oldest;
+        hooks->oldest = hook->next_of_owner;
         hook_release(hook);
     }
     free(hooks);
@@ -86,8 +95,8 @@ void hooks_free(Hooks *hooks) {
 /* The oldest hook whose handle is above `after` and at most `limit`, kept; or NULL. */
 static Hook *next_hook(const Hooks *hooks, HookHandle after, HookHandle limit) {
     pthread_mutex_lock(&lock);
-    Hook *hook = TAILQ_FIRST(hooks);
-    while (hook && hook->handle <= after) hook = TAILQ_NEXT(hook, of_owner);
+    Hook *hook = hooks->oldest;
+    while (hook && hook->handle <= after) hook = hook->next_of_owner;
     if (hook && hook->handle > limit) hook = NULL;
     if (hook) references_add(&hook->references);
     pthread_mutex_unlock(&lock);

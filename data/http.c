@@ -24,6 +24,7 @@ static struct {
 static void load(void) {
     void *library = dlopen("libcurl.so.4", RTLD_LAZY);
     if (!library) library = dlopen("libcurl-gnutls.so.4", RTLD_LAZY);
+    if (!library) library = dlopen("libcurl-nss.so.4", RTLD_LAZY);
 #define AND_FIND(name) &&(curl.name = dlsym(library, "curl_" #name))
     curl.is_loaded = library CURL_FUNCTIONS(AND_FIND) && !curl.global_init(CURL_GLOBAL_DEFAULT);
 }

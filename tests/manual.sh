@@ -28,6 +28,7 @@ mpirun() {
     "$@"
 }
 srun() { mpirun "$@"; }
+exec() { "$@"; }
 export SLURM_CPUS_PER_TASK=1 HOME=$PWD
 
 # The others are not run. Their goals, settings and options must be in their sources.

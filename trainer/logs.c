@@ -2,7 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
+#include <regex.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -40,13 +40,16 @@ static bool open_log(Logs *logs, int log) {
 
 /* What taper_replace_file was writing when its process was killed. */
 static void remove_temporaries(const char *folder) {
-    static const char pattern[] = "*.@(safetensors|yaml|json|html).+([0-9])-+([0-9]).tmp";
+    static const char pattern[] = "\\.(safetensors|yaml|json|html)\\.[0-9]+-[0-9]+\\.tmp$";
+    regex_t temporary;
+    if (regcomp(&temporary, pattern, REG_EXTENDED | REG_NOSUB) != 0) return;
     DIR *listing = opendir(folder);
-    if (!listing) return;
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        if (fnmatch(pattern, entry->d_name, FNM_EXTMATCH) == 0)
+    for (const struct dirent *entry = listing ? readdir(listing) : NULL; entry;
+         entry = readdir(listing))
+        if (regexec(&temporary, entry->d_name, 0, NULL, 0) == 0)
             unlinkat(dirfd(listing), entry->d_name, 0);
-    closedir(listing);
+    if (listing) closedir(listing);
+    regfree(&temporary);
 }
 
 /* The lock is on a file that is open for writing, as NFS wants, and dies with its process. A file

@@ -45,7 +45,8 @@ void generator_free(Generator *generator);
 /* ---- The machine ---- */
 
 /* Sets how many threads share an op's work. 0 restores the default: TAPER_NUM_THREADS, else
- * OMP_NUM_THREADS, else what the affinity mask and the cgroup's CPU quota allow. */
+ * OMP_NUM_THREADS, else one for each core that the affinity mask and the cgroup's CPU quota allow.
+ */
 void taper_set_num_threads(int count);
 /* How many threads share an op's work. */
 int taper_get_num_threads(void);
