@@ -1,7 +1,8 @@
 /* Reading the small text files that describe a model. */
-#include <errno.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
+
+#include <taper/json.h>
 
 #include "models/architecture.h"
 
@@ -19,17 +20,9 @@ const char *read_text(const char *path) {
 }
 
 json_t *parse_object(const char *origin, const char *text) {
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    if (!text) return NULL;
-    if (!strncmp(text, byte_order_mark, strlen(byte_order_mark))) text += strlen(byte_order_mark);
-    json_error_t problem;
-    errno = 0; /* jansson blames the text for an allocation that fails. */
-    json_t *json = json_loads(text, 0, &problem);
-    if (!json && errno == ENOMEM) return FAIL("%s: out of memory", origin);
-    if (!json)
-        return FAIL("%s, line %d: it is not valid JSON: %s", origin, problem.line, problem.text);
-    return json_is_object(json) ? json
-                                : (json_decref(json), FAIL("%s: it is not a JSON object", origin));
+    json_auto_t *json = text ? taper_parse_json(origin, text) : NULL;
+    if (!json) return NULL;
+    return json_is_object(json) ? json_incref(json) : FAIL("%s: it is not a JSON object", origin);
 }
 
 json_t *read_object(const char *path) {

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include <taper/convert.h>
+#include <taper/json.h>
 
 #include "engine/compute.h"
 #include "engine/error.h"
@@ -159,11 +160,11 @@ static bool read_header(Safetensors *file) {
         return REFUSE(file, "it should have at least %" PRId64 " bytes, but has %" PRId64,
                       file->data_start, file->size);
 
-    json_error_t problem;
-    errno = 0; /* jansson blames the text for an allocation that fails. */
-    file->header = json_loadb(file->map + sizeof length, length, JSON_REJECT_DUPLICATES, &problem);
-    if (!file->header && errno == ENOMEM) return REFUSE(file, "out of memory");
-    if (!file->header) return REFUSE(file, "its header is not valid JSON: %s", problem.text);
+    TENSOR_SCOPE;
+    file->header = taper_parse_json(taper_format("cannot read the header of %s", file->path),
+                                    file->map + sizeof length, .length = (int64_t)length,
+                                    .reject_duplicates = true);
+    if (!file->header) return false;
     return json_is_object(file->header) || REFUSE(file, "its header is not a JSON object");
 }
 

@@ -178,7 +178,7 @@ TEST(wrong_configs_are_named) {
         model_from_config(
             "{\"architecture\": \"resnet18\", \"model_args\": {\"stem_type\": \"deep\"}}"),
         "stem_type");
-    EXPECT_REFUSED(model_from_config("{\n\"a\" 1}"), "line 2", "JSON");
+    EXPECT_REFUSED(model_from_config("{\n\"a\" 1}"), ":2:", "JSON");
     EXPECT_REFUSED(model_from_config("{\"architecture\": \"resnet18\", \"num_classes\": \"3\"}"),
                    "num_classes", "whole number");
     EXPECT_REFUSED(model_from_config("{}"), "no architecture");

@@ -160,7 +160,7 @@ TEST(invalid_utf8_is_refused_with_its_offset) {
 TEST(what_is_unsupported_or_damaged_is_named) {
     static const char *const cases[][2] = {
         {"", "\"model\" is missing"},
-        {"`model`: {\n`vocab`", "line 2 is not valid JSON"},
+        {"`model`: {\n`vocab`", ":2: this is not valid JSON"},
         {"`model`: {`type`: `Unigram`, `vocab`: []}", "model \"Unigram\" is not supported"},
         {"`model`: {`merges`: [], `vocab`: {`a`: 4000000}}", "limit of 4 million"},
         {"`model`: {`merges`: [], `vocab`: {`a`: 0, `b`: 0}}", "both \"a\" and \"b\""},

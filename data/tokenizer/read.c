@@ -1,6 +1,7 @@
 /* Reading tokenizer.json. The first failure is reported and sticks, so most steps check nothing. */
-#include <errno.h>
 #include <jansson.h>
+
+#include <taper/json.h>
 
 #include "data/tokenizer/pipeline.h"
 #include "engine/error.h"
@@ -351,14 +352,8 @@ static int64_t pad_id_of(Reader *r, const json_t *padding) {
 
 bool read_pipeline(Tokenizer *t, const char *path) {
     Reader *r = &(Reader){path, t, error_count(), "the file"};
-    json_error_t error;
-    errno = 0; /* jansson blames the text for an allocation that fails. */
-    json_t *root = json_loadb(t->json.items, t->json.count, 0, &error);
-    if (!root && errno == ENOMEM) return REFUSE(r, "out of memory");
-    if (!root && (json_error_code(&error) == json_error_null_byte_in_key ||
-                  json_error_code(&error) == json_error_null_character))
-        return REFUSE(r, "line %d has \\u0000, which is not supported in a token", error.line);
-    if (!root) return REFUSE(r, "line %d is not valid JSON: %s", error.line, error.text);
+    json_t *root = taper_parse_json(path, t->json.items, .length = (int64_t)t->json.count);
+    if (!root) return false;
     const json_t *model = required(r, root, "model", JSON_OBJECT),
                  *added = optional(r, root, "added_tokens", JSON_ARRAY),
                  *padding = optional(r, root, "padding", JSON_OBJECT);
