@@ -1,11 +1,15 @@
-/* The bytes gather in PATH.incomplete, which is also the lock. */
+/* The bytes gather in PATH.HOST.incomplete, which is also the lock. Each machine has its own, since
+ * the locks of some network file systems do not reach from one machine to another. */
 #include "data/download.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "data/digest.h"
@@ -128,21 +132,56 @@ static bool fetch_checked(Transfer *t) {
     }
 }
 
+static const char *host_name(void) {
+    struct utsname system = {0};
+    uname(&system);
+    return taper_format("%.*s", (int)strcspn(system.nodename, "/"), system.nodename);
+}
+
+const char *private_name(const char *path) {
+    const char *host = host_name();
+    return host ? taper_format("%s.%s.%d.incomplete", path, host, (int)gettid()) : NULL;
+}
+
+/* Whether the lock that we hold on a file keeps others out. Some file systems have no locks, and
+ * some grant them to everybody. */
+static bool is_lock_honoured(const char *path) {
+    int other = open(path, O_RDWR | O_CLOEXEC);
+    bool is_kept_out = other >= 0 && flock(other, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    if (other >= 0) close(other);
+    return is_kept_out;
+}
+
+/* Opens a partial file that nobody else writes to, and says whether a later run would find it. */
+static bool open_partial(Transfer *t, bool *is_resumable) {
+    const char *host = host_name();
+    t->partial = host ? taper_format("%s.%s.incomplete", t->d->path, host) : NULL;
+    t->file = t->partial ? open_locked(t->d->subject, t->partial) : -1;
+    if (t->file < 0) return false;
+    *is_resumable = is_lock_honoured(t->partial);
+    if (*is_resumable) return true;
+    unlink(t->partial);
+    t->partial = private_name(t->d->path);
+    t->file = t->partial ? open_locked(t->d->subject, t->partial) : -1;
+    return t->file >= 0;
+}
+
 bool download_file(const Download *d) {
     TENSOR_SCOPE;
     const char *problem =
         path_is_file(d->path) && !d->replaces ? mismatch(d, d->path) : "it is wanted";
     if (!problem || !*problem) return problem != NULL;
 
-    Transfer t = {d, taper_format("%s.incomplete", d->path), .meter.label = d->label};
-    if (!t.partial || (t.file = open_locked(d->subject, t.partial)) < 0) return false;
+    Transfer t = {d, .meter.label = d->label};
+    bool is_resumable;
+    if (!open_partial(&t, &is_resumable)) return false;
     /* Another process may have fetched it while we waited. */
     if (path_is_file(d->path) && !d->replaces) problem = mismatch(d, d->path);
     if (!problem || !*problem) return unlink(t.partial), problem != NULL;
     if (fetch_checked(&t) &&
         (rename(t.partial, d->path) == 0 || cannot_write_to(d->subject, d->path)))
         return true;
-    if (t.held == 0 || !d->is_constant) unlink(t.partial);
+    if (t.held == 0 || !d->is_constant || !is_resumable) unlink(t.partial);
     return false;
 }
 

@@ -15,5 +15,7 @@ typedef struct {
 } Download;
 
 bool download_file(const Download *download);
+/* A name beside `path` that no other thread or machine uses. It lives with the scope. */
+const char *private_name(const char *path);
 
 #endif

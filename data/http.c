@@ -10,7 +10,8 @@
 
 #include "data/paths.h"
 
-enum { MOST_REDIRECTS = 10, MOST_RETRIES = 5, LONGEST_PAUSE = 60, DAY = 86400 };
+/* The hub's rate limits start anew every 300 seconds. */
+enum { MOST_REDIRECTS = 10, MOST_RETRIES = 5, LONGEST_PAUSE = 300, DAY = 86400 };
 
 #define CURL_FUNCTIONS(X)                                                                          \
     X(global_init)                                                                                 \
@@ -45,10 +46,17 @@ static int64_t count_in(const char *text) {
     return *text >= '0' && *text <= '9' ? strtoll(text, NULL, 10) : -1;
 }
 
+/* Reads `"resolvers";r=0;t=55`, in which r requests remain for t seconds. -1 unless none remain. */
+static int64_t reset_in(const char *rate_limit) {
+    char remaining[10], seconds[10];
+    bool is_read = sscanf(rate_limit, "%*[^;]; r = %9[0-9] ; t = %9[0-9]", remaining, seconds) == 2;
+    return is_read && count_in(remaining) == 0 ? count_in(seconds) : -1;
+}
+
 static void begin_reply(Reply *reply, int status) {
     reply->status = status;
-    reply->length = reply->range_start = reply->retry_after = -1;
-    *reply->content_type = *reply->etag = *reply->error_code = '\0';
+    reply->length = reply->range_start = reply->retry_after = reply->rate_limit_reset = -1;
+    *reply->content_type = *reply->etag = *reply->error_code = *reply->error_message = '\0';
 }
 
 static size_t take_header(char *data, size_t size, size_t count, void *user) {
@@ -70,6 +78,9 @@ static size_t take_header(char *data, size_t size, size_t count, void *user) {
     TAKE_TEXT("X-Repo-Commit", commit);
     TAKE_TEXT("X-Linked-ETag", linked_etag);
     TAKE_TEXT("X-Error-Code", error_code);
+    TAKE_TEXT("X-Error-Message", error_message);
+    if (!strcasecmp(line, "RateLimit") && reply->status == 429)
+        reply->rate_limit_reset = reset_in(value);
     if (!strcasecmp(line, "X-Linked-Size")) reply->linked_size = count_in(value);
     if (!strcasecmp(line, "Content-Length")) reply->length = count_in(value);
     if (!strcasecmp(line, "Retry-After")) reply->retry_after = count_in(value);
@@ -180,15 +191,26 @@ bool http_succeeded(const Reply *reply) {
     return !*reply->problem && (reply->status == 200 || reply->status == 206);
 }
 
+bool http_is_outage(const Reply *reply) {
+    return *reply->problem || reply->status == 408 || reply->status == 429 ||
+           reply->status / 100 == 5;
+}
+
+/* The seconds that the server asks us to wait, or -1. A limit's reset is rounded down. */
+static int64_t pause_asked_for(const Reply *reply) {
+    return reply->rate_limit_reset >= 0 ? reply->rate_limit_reset + 1 : reply->retry_after;
+}
+
 bool http_retry(const Reply *reply, int *retries) {
-    int status = reply->status;
     /* A host that is out of reach from the start is not waited for. */
     bool may_pass = *reply->problem ? reply->may_pass || (reply->is_unreached && *retries > 0)
-                                    : status == 408 || status == 429 || status / 100 == 5;
-    if (!may_pass || *retries >= MOST_RETRIES) return false;
-    int64_t milliseconds = reply->retry_after >= 0
-                               ? min_i64(reply->retry_after, LONGEST_PAUSE) * 1000
-                               : (int64_t)250 << *retries;
+                                    : http_is_outage(reply);
+    int64_t seconds = pause_asked_for(reply);
+    if (!may_pass || *retries >= MOST_RETRIES || seconds > LONGEST_PAUSE + 1) return false;
+    if (seconds > 0)
+        fprintf(stderr, "taper: waiting %" PRId64 " s, as the server asks (HTTP %d)\n", seconds,
+                reply->status);
+    int64_t milliseconds = seconds >= 0 ? seconds * 1000 : (int64_t)250 << *retries;
     nanosleep(&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000}, NULL);
     ++*retries;
     return true;
@@ -197,10 +219,15 @@ bool http_retry(const Reply *reply, int *retries) {
 bool http_report(const char *subject, const Reply *reply) {
     if (*reply->problem) return GIVE_UP(subject, "%s", reply->problem);
     int status = reply->status;
-    return GIVE_UP(subject, "the server answered with HTTP %d (%s)", status,
-                   status == 401 || status == 403   ? "access denied"
+    char advice[48] = "";
+    if (pause_asked_for(reply) > 0)
+        snprintf(advice, sizeof advice, "; try again in %" PRId64 " s", pause_asked_for(reply));
+    return GIVE_UP(subject, "the server answered with HTTP %d (%s)%s", status,
+                   *reply->error_message            ? reply->error_message
+                   : status == 401 || status == 403 ? "access denied"
                    : status == 404 || status == 410 ? "not found"
                    : status == 429                  ? "too many requests"
                    : status / 100 == 5              ? "a fault of its own"
-                                                    : "unexpected");
+                                                    : "unexpected",
+                   advice);
 }

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <taper/io.h>
@@ -27,6 +28,7 @@ typedef struct {
     const char *subject, *model, *name;
     HubFileOptions options;
     const char *endpoint, *token; /* The token is "" if there is none. */
+    const char *token_origin;     /* The variable or the file that has it. */
     const char *folder, *locks, *ref;
     const char *commit; /* NULL until it is known. */
 } Lookup;
@@ -73,10 +75,18 @@ static const char *place_of(const char *setting, const char *name) {
                      name);
 }
 
-static const char *find_token(void) {
+static const char *find_token(Lookup *l) {
     if (variable_is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "";
-    const char *token = variable(variable("HF_TOKEN") ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN");
-    return token ? first_word(token) : word_in_file(place_of("HF_TOKEN_PATH", "token"));
+    l->token_origin = variable("HF_TOKEN") ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN";
+    if (variable(l->token_origin)) return first_word(variable(l->token_origin));
+    l->token_origin = place_of("HF_TOKEN_PATH", "token");
+    return word_in_file(l->token_origin);
+}
+
+/* The variable that forbids asking the hub, or NULL. */
+static const char *offline_setting(void) {
+    const char *name = variable("HF_HUB_OFFLINE") ? "HF_HUB_OFFLINE" : "TRANSFORMERS_OFFLINE";
+    return variable_is_on(name) ? name : NULL;
 }
 
 static bool parse_source(Lookup *l, const char *source) {
@@ -132,8 +142,10 @@ static const char *absence_path(const Lookup *l, bool is_certain) {
                   : NULL;
 }
 
-static const char *absent(const Lookup *l) {
-    return l->options.optional ? "" : GIVE_UP(l->subject, "the model has no such file");
+/* Without the hub, a model that is cached goes without the optional files that are not. */
+static bool may_go_without(const Lookup *l) {
+    return l->options.optional && !l->options.recheck && !l->options.force_download && l->commit &&
+           access(l->folder, F_OK) == 0;
 }
 
 static bool write_commit(FILE *file, void *lookup) {
@@ -154,7 +166,7 @@ static const char *save_absence(Lookup *l, bool is_certain) {
     if (!path) return NULL;
     int file = make_parents(path) ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666) : -1;
     if (file >= 0) close(file);
-    return file < 0 || save_ref(l) ? absent(l) : NULL;
+    return file < 0 || save_ref(l) ? "" : NULL;
 }
 
 /* Replaces the link in one step. Where there are no links, the blob itself moves. */
@@ -162,7 +174,7 @@ static bool link_blob(const Lookup *l, const char *blob, const char *etag, const
     Text text = {0};
     for (const char *c = l->name; *c; c++) text_append(&text, "%s", *c == '/' ? "../" : "");
     text_append(&text, "../../blobs/%s", etag);
-    const char *target = scope_adopt(text_take(&text), free), *link = taper_format("%s.link", blob);
+    const char *target = scope_adopt(text_take(&text), free), *link = private_name(blob);
     if (!target || !link) return false;
     unlink(link);
     bool has_links = symlink(target, link) == 0;
@@ -197,13 +209,18 @@ static const char *explain(Lookup *l, const Reply *reply) {
                        l->commit, l->ref);
     if (!strcmp(code, "RevisionNotFound"))
         return GIVE_UP(l->subject, "the model has no revision \"%s\"", l->options.revision);
+    if (reply->status == 401 && *l->token && !*code)
+        return GIVE_UP(l->subject,
+                       "the hub refuses the token in %s, which may have expired (%s); replace it, "
+                       "or remove it for a public model",
+                       l->token_origin, *reply->error_message ? reply->error_message : "HTTP 401");
     if (!strcmp(code, "RepoNotFound") || reply->status == 401)
         return GIVE_UP(l->subject, "there is no such model; if it is private, %s", cure);
     if (reply->status != 404) return http_report(l->subject, reply), NULL;
     bool is_certain = !strcmp(code, "EntryNotFound");
     if (l->commit) return save_absence(l, is_certain);
     return is_certain || l->options.optional
-               ? absent(l)
+               ? ""
                : GIVE_UP(l->subject, "%s has no such model, revision or file", l->endpoint);
 }
 
@@ -244,43 +261,86 @@ static const char *fetch_blob(Lookup *l, const Reply *reply) {
     return save_ref(l) ? path : NULL;
 }
 
-static const char *fetch(Lookup *l) {
-    Request request = {.url = url_of(l)};
-    if (!request.url || !(l->token = find_token())) return NULL;
-    if (*l->token) request.token = l->token;
-    Reply reply;
-    int retries = 0;
-    do reply = http_request(&request);
-    while (http_retry(&reply, &retries));
-    if (!l->commit && is_hash(reply.commit, COMMIT_DIGITS) &&
-        !(l->commit = taper_format("%s", reply.commit)))
-        return NULL;
-    bool is_linked = !*reply.problem && reply.status / 100 == 3 && reply.linked_size >= 0;
-    return http_succeeded(&reply) || is_linked ? fetch_blob(l, &reply) : explain(l, &reply);
+/* The endpoint that this thread last found down. A model has many optional files, and each would
+ * wait for it anew. */
+static _Thread_local struct {
+    char endpoint[256];
+    time_t until;
+} outage;
+
+static bool is_known_to_be_down(const Lookup *l) {
+    return time(NULL) < outage.until && !strcmp(outage.endpoint, l->endpoint);
 }
 
-/* ---- Sources ---- */
+/* Asks the hub about the file, and takes the commit from its reply unless that is known. */
+static bool ask(Lookup *l, Reply *reply) {
+    enum { OUTAGE_SECONDS = 60 };
+    Request request = {.url = url_of(l)};
+    l->token = request.url ? find_token(l) : NULL;
+    if (!l->token) return false;
+    if (*l->token) request.token = l->token;
+    int retries = 0;
+    do *reply = http_request(&request);
+    while (http_retry(reply, &retries));
+    snprintf(outage.endpoint, sizeof outage.endpoint, "%s", l->endpoint);
+    outage.until = http_is_outage(reply) ? time(NULL) + OUTAGE_SECONDS : 0;
+    if (l->commit || !is_hash(reply->commit, COMMIT_DIGITS)) return true;
+    l->commit = taper_format("%s", reply->commit);
+    return l->commit;
+}
 
-static const char *from_hub(Lookup *l, const char *source) {
-    if (!parse_source(l, source) || !find_places(l)) return NULL;
-    bool forces = l->options.force_download;
-    const char *commit = is_hash(l->options.revision, COMMIT_DIGITS) ? l->options.revision
-                         : forces                                    ? ""
-                                                                     : word_in_file(l->ref);
-    if (!commit) return NULL;
-    if (is_hash(commit, COMMIT_DIGITS)) l->commit = commit;
-    if (l->commit && !forces) {
+static bool offers_file(const Reply *reply) {
+    bool is_linked = !*reply->problem && reply->status / 100 == 3 && reply->linked_size >= 0;
+    return http_succeeded(reply) || is_linked;
+}
+
+static const char *fetch(Lookup *l) {
+    bool is_dispensable = may_go_without(l);
+    if (is_dispensable && is_known_to_be_down(l)) return "";
+    Reply reply;
+    if (!ask(l, &reply)) return NULL;
+    if (offers_file(&reply)) return fetch_blob(l, &reply);
+    return is_dispensable && http_is_outage(&reply) ? "" : explain(l, &reply);
+}
+
+/* For a file that the cached commit lacks. The revision moves on only if the file is there now. */
+static const char *fetch_latest(Lookup *l) {
+    if (offline_setting() || is_known_to_be_down(l)) return "";
+    l->commit = NULL;
+    Reply reply;
+    if (!ask(l, &reply)) return NULL;
+    if (offers_file(&reply)) return fetch_blob(l, &reply);
+    return reply.status == 404 || http_is_outage(&reply) ? "" : explain(l, &reply);
+}
+
+/* ---- Sources. Each gives "" for a file that the model lacks. ---- */
+
+static const char *from_cache_or_hub(Lookup *l) {
+    if (l->commit && !l->options.force_download) {
         const char *path = snapshot_path(l), *certain = absence_path(l, true),
                    *likely = absence_path(l, false);
         if (!path || !certain || !likely) return NULL;
         if (path_is_file(path)) return path;
-        if (path_is_file(certain) || path_is_file(likely)) return absent(l);
+        if (path_is_file(certain) || path_is_file(likely)) return "";
     }
-    const char *offline = variable("HF_HUB_OFFLINE") ? "HF_HUB_OFFLINE" : "TRANSFORMERS_OFFLINE";
-    if (!variable_is_on(offline)) return fetch(l);
-    if (forces) return GIVE_UP(l->subject, "a download is forced, but %s is set", offline);
-    if (l->options.optional && l->commit && access(l->folder, F_OK) == 0) return "";
+    const char *offline = offline_setting();
+    if (!offline) return fetch(l);
+    if (l->options.force_download)
+        return GIVE_UP(l->subject, "a download is forced, but %s is set", offline);
+    if (may_go_without(l)) return "";
     return GIVE_UP(l->subject, "it is not in the cache, %s, and %s is set", l->folder, offline);
+}
+
+static const char *from_hub(Lookup *l, const char *source) {
+    if (!parse_source(l, source) || !find_places(l)) return NULL;
+    const char *commit = is_hash(l->options.revision, COMMIT_DIGITS) ? l->options.revision
+                         : l->options.force_download                 ? ""
+                                                                     : word_in_file(l->ref);
+    if (!commit) return NULL;
+    bool is_cached = is_hash(commit, COMMIT_DIGITS);
+    if (is_cached) l->commit = commit;
+    const char *path = from_cache_or_hub(l);
+    return path && !*path && is_cached && l->options.recheck ? fetch_latest(l) : path;
 }
 
 static const char *from_folder(const Lookup *l, const char *folder) {
@@ -293,8 +353,7 @@ static const char *from_folder(const Lookup *l, const char *folder) {
     if (!path || path_is_file(path)) return path;
     if (lstat(path, &status) == 0)
         return GIVE_UP(l->subject, "it is not a regular file, or is a broken link");
-    return errno == ENOENT || errno == ENOTDIR ? absent(l)
-                                               : GIVE_UP(l->subject, "%s", strerror(errno));
+    return errno == ENOENT || errno == ENOTDIR ? "" : GIVE_UP(l->subject, "%s", strerror(errno));
 }
 
 /* In a scope of its own, which ends the locks. The caller frees the result. */
@@ -307,6 +366,8 @@ static char *locate(const char *source, const char *name, HubFileOptions options
         return GIVE_UP(l.subject, "a file's name must be a relative path without \".\" or \"..\"");
     const char *path =
         strncmp(source, "hf:", 3) == 0 ? from_hub(&l, source + 3) : from_folder(&l, source);
+    if (path && !*path && !options.optional)
+        return GIVE_UP(l.subject, "the model has no such file");
     return path ? memory_copy_text(path) : NULL;
 }
 

@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -97,6 +100,12 @@ static void offer(const char *commit, const char *etag, const char *body) {
 }
 
 static const char *last_request(const Server *s) { return s->requests[s->request_count - 1]; }
+
+static const char *partial_of(const char *path) {
+    struct utsname system;
+    EXPECT(uname(&system) == 0);
+    return text("%s.%s.incomplete", path, system.nodename);
+}
 
 #define EXPECT_HOLDS(path, content)                                                                \
     do {                                                                                           \
@@ -253,6 +262,60 @@ TEST(a_failure_names_its_cause) {
     EXPECT_REFUSED(hub_file("hf:o/m", "f"), "f of hf:o/m", "out of reach");
 }
 
+TEST(a_refused_token_is_named) {
+    set_up();
+    setenv("HF_TOKEN", "secret", true);
+    answer(&hub, 401, "X-Error-Message: Invalid credentials in Authorization header\r\n", "");
+    EXPECT(!hub_file("hf:o/m", "f") && !strstr(taper_error(), "secret"));
+    EXPECT_MENTIONS(taper_error(), "token in HF_TOKEN", "expired", "Invalid credentials");
+    answer(&hub, 401, CODE("RepoNotFound"), "");
+    EXPECT_REFUSED(hub_file("hf:o/m", "f"), "no such model");
+    answer(&hub, 403, "X-Error-Message: Access to this resource is disabled.\r\n", "");
+    EXPECT_REFUSED(hub_file("hf:o/m", "f"), "resource is disabled");
+}
+
+TEST(a_rate_limit_is_waited_for) {
+    set_up();
+    answer(&hub, 429, "RateLimit: \"resolvers\";r=7;t=200\r\n", ""); /* Requests remain. */
+    answer(&hub, 429, "ratelimit: \"resolvers\"; r=0; t=0\r\n", "");
+    offer(OLD, "e", "abc");
+    EXPECT_HOLDS(hub_file("hf:o/m", "f"), "abc");
+    EXPECT(occurrences(read_file("progress", NULL), "waiting") == 1);
+    EXPECT_MENTIONS(read_file("progress", NULL), "waiting 1 s");
+    answer(&hub, 429, "RateLimit: \"resolvers\";r=0;t=3599\r\n", "");
+    EXPECT_REFUSED(hub_file("hf:o/m", "g"), "too many requests", "try again in 3600 s");
+}
+
+TEST(a_cached_model_goes_without_optional_files_while_the_hub_is_down) {
+    set_up();
+    offer(OLD, "e", "abc");
+    EXPECT_HOLDS(hub_file("hf:o/m", "f"), "abc");
+    for (int i = 0; i < 6; i++) answer(&hub, 503, "", "");
+    EXPECT_TEXT(hub_file("hf:o/m", "g", .optional = true), "");
+    EXPECT_TEXT(hub_file("hf:o/m", "h", .optional = true), "");
+    EXPECT(hub.request_count == 8 && !file_exists(MODEL "/.no_exist"));
+
+    reserve(&other);
+    setenv("HF_ENDPOINT", other.url, true);
+    EXPECT_TEXT(hub_file("hf:o/m", "g", .optional = true), "");
+    EXPECT_REFUSED(hub_file("hf:o/m", "g", .optional = true, .recheck = true), "out of reach");
+    EXPECT_REFUSED(hub_file("hf:o/n", "g", .optional = true), "out of reach");
+}
+
+TEST(a_file_that_the_cached_commit_lacks_is_looked_for_in_the_latest) {
+    set_up();
+    offer(OLD, "a", "old");
+    EXPECT_HOLDS(hub_file("hf:o/m", "f"), "old");
+    answer(&hub, 404, AT(OLD) CODE("EntryNotFound"), "");
+    answer(&hub, 404, AT(NEW) CODE("EntryNotFound"), "");
+    EXPECT_REFUSED(hub_file("hf:o/m", "g", .recheck = true), "no such file");
+    EXPECT_HOLDS(MODEL "/refs/main", OLD);
+    offer(NEW, "b", "new");
+    EXPECT_HOLDS(hub_file("hf:o/m", "g", .recheck = true), "new");
+    EXPECT_MENTIONS(hub.requests[4], "/resolve/main/g ");
+    EXPECT_HOLDS(MODEL "/refs/main", NEW);
+}
+
 /* ---- Transfers ---- */
 
 TEST(what_is_not_the_file_is_never_cached) {
@@ -278,7 +341,7 @@ TEST(a_broken_download_goes_on_where_it_stopped) {
     for (int i = 0; i < 5; i++) answer(&hub, 503, "", "busy");
     EXPECT_REFUSED(hub_file("hf:o/m", "f"), "HTTP 503");
     EXPECT(hub.request_count == 8 && !file_exists(MODEL "/blobs/" SHA256));
-    EXPECT_HOLDS(MODEL "/blobs/" SHA256 ".incomplete", "ab");
+    EXPECT_HOLDS(partial_of(MODEL "/blobs/" SHA256), "ab");
     describe(OLD, SHA256);
     answer(&hub, 206, REST, "c");
     EXPECT_HOLDS(hub_file("hf:o/m", "f"), "abc");
@@ -294,13 +357,13 @@ TEST(a_bad_remainder_is_thrown_away) {
     set_up();
     for (int i = 0; i < 2; i++) {
         const char *path = text("f%d", i);
-        write_text(text("%s.incomplete", path), i ? "too long" : "xx");
+        write_text(partial_of(path), i ? "too long" : "xx");
         answer(&hub, i ? 416 : 206, i ? "" : REST, "c");
         answer(&hub, 200, THREE, "abc");
         EXPECT(taper_download(hub.url, path, .md5 = MD5));
         EXPECT_HOLDS(path, "abc");
     }
-    write_text("g.incomplete", "a");
+    write_text(partial_of("g"), "a");
     answer(&hub, 206, REST, "c");
     EXPECT_REFUSED(taper_download(hub.url, "g", .md5 = MD5), "another part");
 }
@@ -341,8 +404,48 @@ TEST(processes_that_fetch_at_once_download_once) {
     pthread_t thread;
     EXPECT(pthread_create(&thread, NULL, play_back, &other) == 0 && pthread_detach(thread) == 0);
     for (int i = 0, status; i < CHILDREN; i++) EXPECT(wait(&status) > 0 && status == 0);
-    EXPECT(other.request_count == 1 && !file_exists("f.incomplete"));
+    EXPECT(other.request_count == 1 && !file_exists(partial_of("f")));
     EXPECT_HOLDS("f", "abc");
+}
+
+static void *fetch_f(void *unused) {
+    (void)unused;
+    TENSOR_SCOPE;
+    return hub_file("hf:o/m", "f") ? &hub : NULL;
+}
+
+TEST(the_lock_of_huggingface_hub_is_waited_for) {
+    set_up();
+    EXPECT(taper_make_folders("home/.cache/huggingface/hub/.locks/models--o--m"));
+    int lock =
+        open("home/.cache/huggingface/hub/.locks/models--o--m/e.lock", O_RDWR | O_CREAT, 0666);
+    EXPECT(lock >= 0 && flock(lock, LOCK_EX) == 0);
+    offer(OLD, "e", "abc");
+    pthread_t thread;
+    EXPECT(pthread_create(&thread, NULL, fetch_f, NULL) == 0);
+    while (hub.request_count == 0) usleep(1000);
+    usleep(100000);
+    EXPECT(hub.request_count == 1 && close(lock) == 0);
+    void *result;
+    EXPECT(pthread_join(thread, &result) == 0 && result && hub.request_count == 2);
+}
+
+/* This takes the C library's place, to play a file system that grants a lock to everybody. */
+static bool are_locks_ignored;
+int flock(int file, int operation) {
+    return are_locks_ignored ? 0 : (int)syscall(SYS_flock, file, operation);
+}
+
+TEST(a_partial_file_is_not_shared_where_locks_are_ignored) {
+    set_up();
+    are_locks_ignored = true;
+    write_text(partial_of("f"), "x");
+    EXPECT(link(partial_of("f"), "theirs") == 0);
+    answer(&hub, 200, THREE, "abc");
+    EXPECT(taper_download(hub.url, "f", .md5 = MD5));
+    EXPECT_HOLDS("f", "abc");
+    EXPECT_HOLDS("theirs", "x");
+    EXPECT_TEXT(run("find . -name '*.incomplete'").out, "");
 }
 
 TEST(a_download_is_checked_and_kept) {
@@ -374,7 +477,7 @@ TEST(redirects_have_limits) {
     write_text("local", "abc");
     answer(&hub, 302, "Location: file:///proc/self/cwd/local\r\n", "");
     EXPECT_REFUSED(taper_download(hub.url, "f"), "not an http or https URL");
-    EXPECT(!file_exists("f") && !file_exists("f.incomplete"));
+    EXPECT(!file_exists("f") && !file_exists(partial_of("f")));
 }
 
 TEST(a_proxy_is_used) {

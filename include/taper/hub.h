@@ -15,11 +15,14 @@
 TAPER_BEGIN_API
 
 /* `.revision` is a branch, a tag or a commit. With `.optional`, a file that the model lacks gives
- * "" and no error; offline, so does one that the cache of the model lacks. `.force_download` looks
- * the revision up anew, for later calls too, and fetches the file even if it is cached. */
+ * "" and no error; offline or with the hub out of reach, so does one that the cache of the model
+ * lacks. `.recheck` is for a file that is needed in the end: the cache's gaps are never taken for
+ * its absence, and if the cached commit lacks it but the latest has it, the revision moves on to
+ * that. `.force_download` looks the revision up anew, for later calls too, and fetches the file
+ * even if it is cached. */
 typedef struct {
     const char *revision;
-    bool optional, force_download;
+    bool optional, force_download, recheck;
     char end;
 } HubFileOptions;
 #define HubFileOptions_DEFAULTS .revision = "main", .optional = false, .force_download = false
