@@ -11,7 +11,8 @@ DEFINE_DEFAULTS(FromTextsOptions, taper_from_texts_options)
 DEFINE_DEFAULTS(TextCsvOptions, taper_text_csv_options)
 
 typedef struct {
-    ARRAY_OF(int32_t) ids;
+    ARRAY_OF(int32_t) ids, types; /* There are types only `with_mask`. */
+    bool with_mask;
     int64_t pad_id;
     Tensor *targets;
     int64_t starts[]; /* Of each text in `ids`, and then their end. */
@@ -21,15 +22,24 @@ static int64_t length_of(const Texts *t, int64_t row) {
     return t->starts[row + 1] - t->starts[row];
 }
 
+/* [count, length] of ids, or [count, 3, length] with their mask and types. */
 static Tensor *padded(const Texts *t, const int64_t *rows, int64_t count) {
-    int64_t width = 1;
+    int64_t width = 1, planes = t->with_mask ? 3 : 1;
     for (int64_t i = 0; i < count; i++) width = max_i64(width, length_of(t, rows[i]));
-    Tensor *batch = tensor_new(NULL, SHAPE(count, width), DTYPE_I64, DEVICE_CPU);
+    Tensor *batch =
+        tensor_new(NULL, t->with_mask ? SHAPE(count, planes, width) : SHAPE(count, width),
+                   DTYPE_I64, DEVICE_CPU);
     if (!batch) return NULL;
-    int64_t *id = data_of(batch);
-    for (int64_t i = 0; i < count; i++)
-        for (int64_t j = 0; j < width; j++)
-            *id++ = j < length_of(t, rows[i]) ? t->ids.items[t->starts[rows[i]] + j] : t->pad_id;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t *out = (int64_t *)data_of(batch) + i * planes * width, start = t->starts[rows[i]];
+        for (int64_t j = 0; j < width; j++) {
+            bool is_token = j < length_of(t, rows[i]);
+            out[j] = is_token ? t->ids.items[start + j] : t->pad_id;
+            if (!t->with_mask) continue;
+            out[width + j] = is_token;
+            out[2 * width + j] = is_token ? t->types.items[start + j] : 0;
+        }
+    }
     return batch;
 }
 
@@ -49,16 +59,26 @@ static void free_texts(void *user) {
     Texts *t = user;
     tensor_release(t->targets);
     free(t->ids.items);
+    free(t->types.items);
     free(t);
 }
 
 static bool add_text(Texts *t, int64_t row, const char *text, const Tokenizer *tokenizer,
                      const FromTextsOptions *options) {
     TENSOR_SCOPE;
-    Tensor *ids = tokenizer_encode(tokenizer, text, .max_length = options->max_length);
+    Tensor *types,
+        *ids =
+            encode_with_types(tokenizer, text,
+                              (EncodeOptions){.length = -1,
+                                              .pair = options->pairs ? options->pairs[row] : NULL,
+                                              .add_special_tokens = true,
+                                              .max_length = options->max_length},
+                              &types);
     if (!ids) return false;
     for (int64_t i = 0; i < numel_of(ids); i++)
-        if (!APPEND(t->ids, (int32_t)((const int64_t *)data_of(ids))[i])) return false;
+        if (!APPEND(t->ids, (int32_t)((const int64_t *)data_of(ids))[i]) ||
+            (t->with_mask && !APPEND(t->types, (int32_t)((const int64_t *)data_of(types))[i])))
+            return false;
     t->starts[row + 1] = (int64_t)t->ids.count;
     return true;
 }
@@ -75,6 +95,7 @@ Dataset *(dataset_from_texts)(const char *const *texts, int64_t count, const Tok
     Texts *t = memory_zeroed(1, sizeof *t + (count + 1) * sizeof *t->starts);
     if (!t) return NULL;
     t->pad_id = options.pad_id < 0 ? tokenizer->pad_id : options.pad_id;
+    t->with_mask = options.with_mask || options.pairs;
     t->targets = tensor_keep(targets);
     for (int64_t row = 0; row < count; row++)
         if (!add_text(t, row, texts[row], tokenizer, &options)) return free_texts(t), NULL;

@@ -7,11 +7,16 @@
 
 static void free_tokenizer(void *tokenizer) { tokenizer_free(tokenizer); }
 
-/* The members of a file, with ` for each quote. The tokenizer lives with the scope. */
-static Tokenizer *load(const char *members) {
+/* The members of a file, with ` for each quote. */
+static void write_members(const char *path, const char *members) {
     char *json = text("{%s}", members);
     for (char *quote; (quote = strchr(json, '`'));) *quote = '"';
-    write_text("tokenizer.json", json);
+    write_text(path, json);
+}
+
+/* The tokenizer lives with the scope. */
+static Tokenizer *load(const char *members) {
+    write_members("tokenizer.json", members);
     return scope_adopt(tokenizer_load("tokenizer.json"), free_tokenizer);
 }
 
@@ -228,4 +233,123 @@ TEST(threads_share_a_tokenizer) {
 TEST_ON_GPU(ids_on_a_gpu_are_decoded) {
     Tensor *ids = T("[8, 9, 10]", .dtype = DTYPE_I64, .device = device_parse("cuda"));
     EXPECT_TEXT(tokenizer_decode(load(GPT), ids), "abc€");
+}
+
+/* ---- Folders. parity/models/test_folders.py compares them with transformers. ---- */
+
+static Tokenizer *from_folder(const char *folder) {
+    return scope_adopt(tokenizer_from_pretrained(folder), free_tokenizer);
+}
+
+static Tokenizer *load_with(const char *members, const char *settings) {
+    write_members("tokenizer.json", members);
+    write_members("tokenizer_config.json", settings);
+    return from_folder(".");
+}
+
+#define AS_BERT "`tokenizer_class`: `BertTokenizerFast`, "
+#define AS_GPT2 "`tokenizer_class`: `GPT2Tokenizer`, "
+#define AS_IT_IS "`tokenizer_class`: `PreTrainedTokenizerFast`, "
+
+TEST(the_settings_change_the_ids_also_once_they_are_saved) {
+    static const char *const cases[][4] = {
+        {BERT, AS_BERT "`do_lower_case`: false", "Cafe cafe", "[1, 0, 4, 2]"},
+        {BERT, AS_IT_IS "`do_lower_case`: false", "Cafe cafe", "[1, 4, 4, 2]"},
+        {BERT, AS_BERT "`strip_accents`: false", "Café Cafe", "[1, 0, 4, 2]"},
+        {BERT, AS_BERT "`tokenize_chinese_chars`: false", "ca茶", "[1, 0, 2]"},
+        {BERT, AS_BERT "`cls_token`: `!`", "[MASK]", "[7, 9, 2]"},
+        {GPT, AS_GPT2 "`add_prefix_space`: true", "a", "[7]"},
+        {GPT, AS_IT_IS "`add_prefix_space`: true", "a", "[0]"},
+        {GPT, AS_IT_IS "`split_special_tokens`: true, `eos_token`: `cc`", "cc", "[2, 2]"},
+        {GPT, AS_IT_IS "`additional_special_tokens`: [`cc`], `eos_token`: `ca`", "ccca",
+         "[17, 16]"},
+        {GPT, AS_GPT2 "`added_tokens_decoder`: {`20`: {`content`: `cc`, `lstrip`: true}}",
+         "a cc<|endoftext|>", "[0, 15, 16]"},
+    };
+    for (int i = 0; i < TAPER_LENGTH(cases); i++) {
+        Tokenizer *t = load_with(cases[i][0], cases[i][1]);
+        EXPECT_VALUES(tokenizer_encode(t, cases[i][2]), cases[i][3]);
+        EXPECT(tokenizer_save_pretrained(t, "copy"));
+        EXPECT_VALUES(tokenizer_encode(from_folder("copy"), cases[i][2]), cases[i][3]);
+    }
+}
+
+TEST(older_files_add_tokens_and_the_models_type_gives_the_class) {
+    write_members("config.json", "`model_type`: `gpt2`");
+    write_members("added_tokens.json", "`cc`: 16");
+    write_members("special_tokens_map.json", "`pad_token`: {`content`: `ca`}");
+    write_text("chat_template.jinja", "{{ messages }}");
+    Tokenizer *t = load_with(GPT, "`add_prefix_space`: true, `model_max_length`: 7");
+    const char *texts[] = {"a", "ccca"};
+    BatchEncoding batch = tokenizer_encode_batch(t, texts, 2);
+    EXPECT_VALUES(batch.input_ids, "[[7, 18], [16, 18]]");
+    EXPECT(tokenizer_max_length(t) == 7 && tokenizer_save_pretrained(t, "copy"));
+    EXPECT_MENTIONS(read_file("copy/tokenizer_config.json", NULL), "\"pad_token\": \"ca\"",
+                    "\"eos_token\": \"<|endoftext|>\"", "\"chat_template\": \"{{ messages }}\"");
+    EXPECT(tokenizer_max_length(load_with(GPT, "`model_max_length`: Infinity")) == -1);
+}
+
+TEST(the_settings_say_how_pairs_are_cut_and_told_apart) {
+    const char *texts[] = {"ca cafe !"}, *pairs[] = {"! 茶"};
+    Tokenizer *t = load_with(BERT, AS_BERT "`truncation_side`: `left`");
+    BatchEncoding batch = tokenizer_encode_batch(t, texts, 1, .pairs = pairs, .max_length = 6);
+    EXPECT_VALUES(batch.input_ids, "[[1, 4, 7, 2, 8, 2]]");
+    EXPECT_VALUES(batch.token_type_ids, "[[0, 0, 0, 0, 1, 1]]");
+    t = load_with(BERT, "`tokenizer_class`: `DistilBertTokenizer`");
+    batch = tokenizer_encode_batch(t, texts, 1, .pairs = pairs, .max_length = 6);
+    EXPECT_VALUES(batch.token_type_ids, "[[0, 0, 0, 0, 0, 0]]");
+    /* Of two texts that both reach the limit, the second gets the odd token. */
+    EXPECT_VALUES(tokenizer_encode(t, "!!!!!!!!", .pair = "茶茶茶茶茶茶", .max_length = 6),
+                  "[1, 7, 2, 8, 8, 2]");
+}
+
+TEST(spaces_are_cleaned_up_across_tokens) {
+    Tokenizer *t = load_with("`model`: {`unk_token`: `a`, `vocab`: {`a`: 0, `'`: 1, `!`: 2}}",
+                             AS_IT_IS "`clean_up_tokenization_spaces`: true");
+    static const int64_t ids[] = {0, 1, 0, 2, 0};
+    EXPECT_TEXT(tokenizer_decode(t, tensor_from_data(ids, DTYPE_I64, SHAPE(5))), "a'a! a");
+    TokenizerStream *stream = tokenizer_stream_new(t);
+    const char *all = "";
+    for (int i = 0; i < 5; i++) all = text("%s%s", all, tokenizer_stream_step(stream, ids[i]));
+    EXPECT_TEXT(text("%s%s", all, tokenizer_stream_finish(stream)), "a'a! a");
+    tokenizer_stream_free(stream);
+}
+
+TEST(a_setting_that_is_not_supported_is_named) {
+    static const char *const cases[][2] = {
+        {"`tokenizer_class`: `LlamaTokenizer`", "LlamaTokenizer"},
+        {"`tokenizer_class`: `BertTokenizer`", "BertTokenizer"},
+        {"`auto_map`: {`AutoTokenizer`: [`own.Own`, null]}", "auto_map"},
+        {"`fix_mistral_regex`: true", "fix_mistral_regex"},
+        {"`add_prefix_space`: `yes`", "add_prefix_space"},
+        {"`truncation_side`: `both`", "truncation_side"},
+        {"`eos_token`: 3", "eos_token"},
+    };
+    for (int i = 0; i < TAPER_LENGTH(cases); i++)
+        EXPECT_REFUSED(load_with(GPT, cases[i][0]), "tokenizer_config.json", cases[i][1]);
+}
+
+TEST(saved_characters_do_not_turn_the_text_of_a_pad_token_into_one) {
+    Tokenizer *t =
+        scope_adopt(tokenizer_characters("[]PAD", .special_tokens = true), free_tokenizer);
+    EXPECT(tokenizer_save_pretrained(t, "copy", .max_length = 9));
+    EXPECT(
+        tensor_equal(tokenizer_encode(from_folder("copy"), "[PAD]"), tokenizer_encode(t, "[PAD]")));
+    EXPECT(tokenizer_max_length(from_folder("copy")) == 9);
+}
+
+TEST(a_dataset_of_pairs_has_masks_from_the_lengths_and_token_types) {
+    const char *texts[] = {"[PAD]", "ca"}, *pairs[] = {"!", ""};
+    Tokenizer *t = load_with(BERT, AS_BERT "`do_lower_case`: true");
+    Dataset *dataset = dataset_from_texts(texts, 2, t, .pairs = pairs);
+    DataLoader *loader = dataloader_new(dataset, .batch_size = 2);
+    Batch batch;
+    EXPECT(dataloader_next(loader, &batch));
+    EXPECT_VALUES(batch.inputs, "[[[1, 3, 2, 7, 2], [1, 1, 1, 1, 1], [0, 0, 0, 1, 1]], "
+                                "[[1, 5, 2, 2, 3], [1, 1, 1, 1, 0], [0, 0, 0, 1, 0]]]");
+    dataloader_free(loader);
+    dataset_free(dataset);
+    dataset = dataset_from_texts(texts, 2, t, .with_mask = true);
+    EXPECT_VALUES(tensor_list_at(dataset_get(dataset, 1), 0), "[[1, 5, 2], [1, 1, 1], [0, 0, 0]]");
+    dataset_free(dataset);
 }

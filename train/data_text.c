@@ -3,50 +3,6 @@
 #include "train/passages.h"
 #include "train/split.h"
 
-#define TOKENIZER_FILE "tokenizer.json"
-
-/* ---- The tokenizer ---- */
-
-/* A model that is to be fine-tuned may get its tokenizer from elsewhere. */
-bool load_tokenizer(Data *data, const char *model) {
-    const char *path = hub_file(model, TOKENIZER_FILE, .optional = !data->problem.outputs);
-    return path && (!*path || (data->tokenizer = tokenizer_load(path)));
-}
-
-/* Unless it is told, transformers takes the model's usual kind of tokenizer, and gives other ids.
- */
-bool save_tokenizer(const Data *data, const char *folder) {
-    const char *settings = taper_format(
-        "{\"tokenizer_class\": \"PreTrainedTokenizerFast\"%s}\n",
-        tokenizer_token_to_id(data->tokenizer, "[PAD]") < 0 ? "" : ", \"pad_token\": \"[PAD]\"");
-    return tokenizer_save(data->tokenizer, taper_format("%s/" TOKENIZER_FILE, folder)) &&
-           save_text(taper_format("%s/tokenizer_config.json", folder), settings);
-}
-
-bool choose_tokenizer(Data *data, const Config *config) {
-    const Value *given = &config->data_tokenizer, *from = &config->model_from;
-    if (data->problem.outputs) return true;
-    if (given->is_set && strcmp(given->text, "char") != 0) {
-        tokenizer_free(data->tokenizer);
-        bool is_model = !strncmp(given->text, "hf:", 3) || folder_has(given->text, ".");
-        data->tokenizer = (is_model ? tokenizer_from_pretrained : tokenizer_load)(given->text);
-        return data->tokenizer || FAIL("%s: data.tokenizer: %s", given->where, taper_error());
-    }
-    if (given->is_set && data->tokenizer)
-        fprintf(stderr, "taper: %s keeps its own tokenizer, in place of a new one of characters\n",
-                from->text);
-    return data->tokenizer || !from->is_set ||
-           FAIL("%s: %s has no " TOKENIZER_FILE "; give the one that it was trained with as "
-                "data.tokenizer",
-                from->where, from->text);
-}
-
-void set_longest(Data *data, const Config *config, int64_t length) {
-    Problem *p = &data->problem;
-    bool is_of_run = config->model_from.is_set && folder_has(config->model_from.text, PROBLEM_FILE);
-    if (!is_of_run || p->sample.size[0] < length) p->sample = SHAPE(length);
-}
-
 /* ---- The datasets ---- */
 
 static Tokenizer *characters_of(const Config *config) {

@@ -25,20 +25,30 @@ static bool append_spelled_bytes(Bytes *out, Span token) {
 }
 
 /* Takes back the spaces that English does not write, from `start` on. No replacement is longer than
- * what it replaces. */
-static void clean_up(Bytes *text, size_t start) {
+ * what it replaces. Only the WordPiece decoder `contracts` "do not". */
+static void clean_up(Bytes *text, size_t start, bool contracts) {
     static const char *const replacements[][2] = {
         {" .", "."},   {" ?", "?"},     {" !", "!"},    {" ,", ","},
         {" ' ", "'"},  {" n't", "n't"}, {" 'm", "'m"},  {" do not", " don't"},
         {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"}};
     for (int i = 0; i < TAPER_LENGTH(replacements); i++) {
         Span old = span_of(replacements[i][0]), new = span_of(replacements[i][1]);
-        for (char *at = text->items + start; (at = strstr(at, old.data)); at += new.length) {
-            memmove(mempcpy(at, new.data, new.length), at + old.length,
-                    strlen(at + old.length) + 1);
+        if (!contracts && !strcmp(old.data, " do not")) continue;
+        for (size_t at = start; at + old.length <= text->count; at++) {
+            char *place = text->items + at;
+            if (memcmp(place, old.data, old.length) != 0) continue;
+            memmove(mempcpy(place, new.data, new.length), place + old.length,
+                    text->count - at - old.length);
             text->count -= old.length - new.length;
+            at += new.length - 1;
         }
     }
+}
+
+/* Whether later text could have clean_up take back one of this text's spaces. */
+static bool ends_near_a_space(Span text) {
+    size_t reach = text.length < 3 ? text.length : 3;
+    return memchr(text.data + text.length - reach, ' ', reach);
 }
 
 static bool append_token(TokenizerStream *s, const char *token) {
@@ -52,7 +62,7 @@ static bool append_token(TokenizerStream *s, const char *token) {
     if (!bytes_append(&s->pending, (Span){" ", needs_space}) ||
         !bytes_append(&s->pending, span_of(token)))
         return false;
-    if (decoder->cleanup) clean_up(&s->pending, start);
+    if (decoder->cleanup) clean_up(&s->pending, start, true);
     s->has_started = true;
     return true;
 }
@@ -66,6 +76,13 @@ static bool add_id(TokenizerStream *s, int64_t id) {
 
 /* The pending bytes as valid text. Until the end, those that more could complete stay pending. */
 static const char *take_finished(TokenizerStream *s, bool is_end) {
+    if (s->tokenizer->cleans_up_spaces) {
+        if (!is_end && ends_near_a_space(span_of_bytes(&s->pending))) {
+            if (s->options.length) *s->options.length = 0;
+            return "";
+        }
+        clean_up(&s->pending, 0, false);
+    }
     Span rest = span_of_bytes(&s->pending);
     s->finished.count = 0;
     for (bool is_whole;;) {

@@ -31,6 +31,7 @@ static bool cut_at_tokens(Encoder *e, const Dictionary *tokens, Span text, Stage
         if (id == ABSENT) continue;
         const Token *token = &e->tokenizer->tokens.items[id];
         size_t start = at, end = at + length;
+        if (token->special && e->tokenizer->splits_special_tokens) continue;
         if (token->single_word && touches_a_word(text, start, end)) continue;
         if (token->rstrip && end < done) end = done;
         for (size_t i = start;
@@ -63,6 +64,7 @@ static void encoder_free(void *object) {
     for (int i = 0; i < MAX_STEPS; i++) free(e->rewritten[i].items);
     free(e->normalized.items);
     free(e->ids.items);
+    free(e->words.items);
     free(e->symbols.items);
     free(e->merges.items);
     pcre2_match_data_free(e->match);
@@ -105,6 +107,19 @@ typedef struct {
     int64_t start[2], count[2], length;
 } Row;
 
+/* How many tokens the `tokenizers` library takes the latest text to have. It stops at the word with
+ * which a text reaches the limit, and that decides which text of a pair is the longer. */
+static int64_t counted_length(const Encoder *e, int64_t start, int64_t limit) {
+    int64_t end = (int64_t)e->ids.count;
+    for (size_t i = 0; i < e->words.count; i++) {
+        int64_t length = e->tokenizer->truncates_left
+                             ? end - e->words.items[e->words.count - 1 - i].start
+                             : e->words.items[i].end - start;
+        if (length >= limit) return length;
+    }
+    return end - start;
+}
+
 /* The shorter text keeps all its tokens, or half of the room. */
 static void truncate_longest_first(int64_t count[2], int64_t room) {
     int longer = count[0] <= count[1];
@@ -125,16 +140,22 @@ static bool encode_row(Encoder *e, const char *text, EncodeOptions options, int6
                     ", the number of special tokens",
                     options.max_length, row->length);
 
+    int64_t ends[2] = {0};
+    e->notes_words = options.pair && options.max_length >= 0;
     for (int i = 0; i < (options.pair ? 2 : 1); i++) {
         char name[32];
         if (index >= 0) snprintf(name, sizeof name, "%s %" PRId64, i ? "pair" : "text", index);
         else snprintf(name, sizeof name, "the %s", i ? "pair" : "text");
         row->start[i] = (int64_t)e->ids.count;
+        e->words.count = 0;
         if (!encode_text(e, name, i ? options.pair : text, i ? -1 : options.length)) return false;
-        row->count[i] = (int64_t)e->ids.count - row->start[i];
+        row->count[i] = counted_length(e, row->start[i], options.max_length);
+        ends[i] = (int64_t)e->ids.count;
     }
     if (options.max_length >= 0)
         truncate_longest_first(row->count, options.max_length - row->length);
+    for (int i = 0; e->tokenizer->truncates_left && i < 2; i++)
+        row->start[i] = ends[i] - row->count[i];
     row->length += row->count[0] + row->count[1];
     return true;
 }
@@ -147,21 +168,28 @@ static void write_row(const Encoder *e, const Row *row, int64_t *ids, int64_t *t
         int64_t count = piece.id >= 0 ? row->has_special_tokens : row->count[text];
         for (int64_t j = 0; j < count; j++) {
             *ids++ = piece.id >= 0 ? piece.id : e->ids.items[row->start[text] + j];
-            if (types) *types++ = piece.type;
+            if (types) *types++ = e->tokenizer->omits_types ? 0 : piece.type;
         }
     }
+}
+
+Tensor *encode_with_types(const Tokenizer *tokenizer, const char *text, EncodeOptions options,
+                          Tensor **types) {
+    Encoder *e = encoder_new(tokenizer);
+    Row row;
+    if (!e || !encode_row(e, text, options, -1, &row)) return NULL;
+    Tensor *ids = tensor_new(__func__, SHAPE(row.length), DTYPE_I64, DEVICE_CPU);
+    if (ids && types) *types = tensor_new(__func__, SHAPE(row.length), DTYPE_I64, DEVICE_CPU);
+    if (!ids || (types && !*types)) return NULL;
+    write_row(e, &row, data_of(ids), types ? data_of(*types) : NULL);
+    return ids;
 }
 
 Tensor *(tokenizer_encode)(const Tokenizer *tokenizer, const char *text, EncodeOptions options) {
     if (!PRESENT(tokenizer, text)) return NULL;
     TAKE_BLAME;
     TENSOR_SCOPE;
-    Encoder *e = encoder_new(tokenizer);
-    Row row;
-    if (!e || !encode_row(e, text, options, -1, &row)) return NULL;
-    Tensor *ids = tensor_new(__func__, SHAPE(row.length), DTYPE_I64, DEVICE_CPU);
-    if (ids) write_row(e, &row, data_of(ids), NULL);
-    return tensor_escape(ids);
+    return tensor_escape(encode_with_types(tokenizer, text, options, NULL));
 }
 
 /* ---- Batches ---- */

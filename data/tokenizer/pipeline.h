@@ -5,6 +5,7 @@
 #define TAPER_DATA_TOKENIZER_PIPELINE_H
 
 #define PCRE2_CODE_UNIT_WIDTH 8
+#include <jansson.h>
 #include <pcre2.h>
 
 #include <taper/tokenizer.h>
@@ -77,6 +78,9 @@ struct Tokenizer {
     Template single, pair;
     Decoder decoder;
     int64_t pad_id;
+    /* From a folder's tokenizer_config.json. Without one they are NULL and false. */
+    json_t *settings;
+    bool truncates_left, splits_special_tokens, cleans_up_spaces, omits_types;
 };
 
 /* A token within a word, in a list that merges shorten. */
@@ -85,10 +89,17 @@ typedef struct {
     int32_t rank; /* Of its merge with the next. */
 } Symbol;
 
+/* Where a word's ids are among the encoder's. */
+typedef struct {
+    int64_t start, end;
+} Word;
+
 /* All that one call of encoding changes. */
 typedef struct {
     const Tokenizer *tokenizer;
     ARRAY_OF(int32_t) ids;
+    bool notes_words;     /* Whether to fill in the next. */
+    ARRAY_OF(Word) words; /* Those of the latest text, without its added tokens. */
     Bytes normalized, rewritten[MAX_STEPS];
     pcre2_match_data *match;
     pcre2_match_context *limits;
@@ -96,13 +107,24 @@ typedef struct {
     ARRAY_OF(uint64_t) merges; /* A heap of ranks, each with a position in its low half. */
 } Encoder;
 
-/* Fills a tokenizer from its `json`. `path` is for messages. */
-bool read_pipeline(Tokenizer *tokenizer, const char *path);
+/* The JSON in a file of limited size, to be released. */
+json_t *read_json_file(const char *path);
+/* Appends JSON as text, with jansson's flags. */
+bool dump_json(const json_t *json, size_t flags, Bytes *text);
+/* Replaces a file atomically. */
+bool save_bytes(const Bytes *bytes, const char *path);
+/* The tokenizer that the JSON of a tokenizer.json describes. `path` is for messages. */
+Tokenizer *tokenizer_from_json(const json_t *root, const char *path);
+/* Fills a tokenizer from that JSON. */
+bool read_pipeline(Tokenizer *tokenizer, const json_t *root, const char *path);
 /* A pattern of the `tokenizers` library, or a literal text. */
 pcre2_code *compile_pattern(const char *path, const char *pattern, bool is_literal);
 
 /* The text of a public function's `text` and `.length`, if it is valid. Messages call it `name`. */
 bool accept_text(const char *name, const char *data, int64_t length, Span *text);
+/* tokenizer_encode, which also gives the tokens' types unless `types` is NULL. */
+Tensor *encode_with_types(const Tokenizer *tokenizer, const char *text, EncodeOptions options,
+                          Tensor **types);
 /* Replaces what `out` holds. */
 bool normalize(const Tokenizer *tokenizer, Span text, Bytes *out);
 /* These append to the encoder's ids: for text that has passed the steps before `step`, and for a

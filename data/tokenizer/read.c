@@ -1,8 +1,4 @@
 /* Reading tokenizer.json. The first failure is reported and sticks, so most steps check nothing. */
-#include <jansson.h>
-
-#include <taper/json.h>
-
 #include "data/tokenizer/pipeline.h"
 #include "engine/error.h"
 
@@ -350,10 +346,8 @@ static int64_t pad_id_of(Reader *r, const json_t *padding) {
     return id != ABSENT ? id : max_i64(tokenizer_token_to_id(r->tokenizer, "<pad>"), 0);
 }
 
-bool read_pipeline(Tokenizer *t, const char *path) {
+bool read_pipeline(Tokenizer *t, const json_t *root, const char *path) {
     Reader *r = &(Reader){path, t, error_count(), "the file"};
-    json_t *root = taper_parse_json(path, t->json.items, .length = (int64_t)t->json.count);
-    if (!root) return false;
     const json_t *model = required(r, root, "model", JSON_OBJECT),
                  *added = optional(r, root, "added_tokens", JSON_ARRAY),
                  *padding = optional(r, root, "padding", JSON_OBJECT);
@@ -368,6 +362,5 @@ bool read_pipeline(Tokenizer *t, const char *path) {
         add_template(&t->single, "A0", ABSENT, ABSENT);
         add_template(&t->pair, "A0B1", ABSENT, ABSENT);
     }
-    json_decref(root);
     return !failed(r);
 }

@@ -113,9 +113,15 @@ static bool split(Splitter *s) {
     return (s->end == s->text.length || add_segment(s, s->text.length, false)) && pass_on(s);
 }
 
+static bool take_word(Encoder *e, Span word) {
+    int64_t start = (int64_t)e->ids.count;
+    return encode_word(e, word) &&
+           (!e->notes_words || APPEND(e->words, (Word){start, (int64_t)e->ids.count}));
+}
+
 bool pre_tokenize(Encoder *encoder, size_t step, Span text) {
     if (text.length == 0) return true;
-    if (step == encoder->tokenizer->pre_tokenizer.count) return encode_word(encoder, text);
+    if (step == encoder->tokenizer->pre_tokenizer.count) return take_word(encoder, text);
     Bytes *out = &encoder->rewritten[step];
     out->count = 0;
     switch (encoder->tokenizer->pre_tokenizer.items[step].kind) {

@@ -1,11 +1,10 @@
 /* Making, saving and freeing tokenizers. Each is read from JSON, also one made of characters. */
 #include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <sys/stat.h>
 
-#include <taper/hub.h>
 #include <taper/io.h>
+#include <taper/json.h>
 
 #include "data/tokenizer/pipeline.h"
 #include "engine/error.h"
@@ -14,13 +13,7 @@ DEFINE_DEFAULTS(CharactersOptions, taper_characters_options)
 
 enum { MAX_FILE_SIZE = 256 << 20, CODE_POINTS = 0x110000 };
 
-/* Takes over `json`, which is read only if it `is_whole`. */
-static Tokenizer *from_json(Bytes *json, bool is_whole, const char *path) {
-    Tokenizer *tokenizer = is_whole ? memory_allocate(sizeof *tokenizer) : NULL;
-    if (!tokenizer) return free(json->items), NULL;
-    *tokenizer = (Tokenizer){.references = 1, .json = *json};
-    return read_pipeline(tokenizer, path) ? tokenizer : (tokenizer_free(tokenizer), NULL);
-}
+/* ---- Files ---- */
 
 static bool read_all(FILE *file, const char *path, Bytes *json) {
     struct stat status = {0};
@@ -39,21 +32,75 @@ static bool read_all(FILE *file, const char *path, Bytes *json) {
     return FAIL_IN(NULL, "cannot read %s: it is larger than the limit of 256 MiB", path);
 }
 
-Tokenizer *tokenizer_load(const char *path) {
-    if (!PRESENT(path)) return NULL;
+/* The JSON in a file, to be released, and the text that it was parsed from. */
+static json_t *read_with_text(const char *path, Bytes *text) {
     FILE *file = fopen(path, "rbe");
     if (!file) return FAIL_IN(NULL, "cannot read %s: %s", path, strerror(errno));
-    Bytes json = {0};
-    bool is_whole = read_all(file, path, &json);
+    bool is_whole = read_all(file, path, text);
     fclose(file);
-    return from_json(&json, is_whole, path);
+    return is_whole ? taper_parse_json(path, text->items, .length = (int64_t)text->count) : NULL;
 }
 
-Tokenizer *tokenizer_from_pretrained(const char *source) {
-    if (!PRESENT(source)) return NULL;
-    TAKE_BLAME;
-    TENSOR_SCOPE;
-    return tokenizer_load(hub_file(source, "tokenizer.json"));
+json_t *read_json_file(const char *path) {
+    Bytes text = {0};
+    json_t *root = read_with_text(path, &text);
+    free(text.items);
+    return root;
+}
+
+typedef struct {
+    Bytes *text;
+    bool has_failed; /* jansson does not notice a failure within a key. */
+} Dump;
+
+static int dump_piece(const char *piece, size_t length, void *user) {
+    Dump *dump = user;
+    dump->has_failed = dump->has_failed || !bytes_append(dump->text, (Span){piece, length});
+    return dump->has_failed ? -1 : 0;
+}
+
+bool dump_json(const json_t *json, size_t flags, Bytes *text) {
+    Dump dump = {text, false};
+    bool is_whole = json_dump_callback(json, dump_piece, &dump, flags) == 0;
+    return !dump.has_failed && (is_whole || FAIL_IN(NULL, "out of memory"));
+}
+
+static bool write_bytes(FILE *file, void *user) {
+    const Bytes *bytes = user;
+    fwrite(bytes->items, 1, bytes->count, file);
+    return true;
+}
+
+bool save_bytes(const Bytes *bytes, const char *path) {
+    return taper_replace_file(path, write_bytes, (void *)bytes);
+}
+
+/* ---- Loading ---- */
+
+/* Takes ownership of the text, which is that of `root`. A `root` of NULL is a failure. */
+static Tokenizer *build(const json_t *root, Bytes text, const char *path) {
+    Tokenizer *tokenizer = root ? memory_allocate(sizeof *tokenizer) : NULL;
+    if (!tokenizer) {
+        free(text.items);
+        return NULL;
+    }
+    *tokenizer = (Tokenizer){.references = 1, .json = text};
+    if (read_pipeline(tokenizer, root, path)) return tokenizer;
+    tokenizer_free(tokenizer);
+    return NULL;
+}
+
+Tokenizer *tokenizer_from_json(const json_t *root, const char *path) {
+    Bytes text = {0};
+    bool is_whole = dump_json(root, JSON_INDENT(2), &text);
+    return build(is_whole ? root : NULL, text, path);
+}
+
+Tokenizer *tokenizer_load(const char *path) {
+    if (!PRESENT(path)) return NULL;
+    Bytes text = {0};
+    json_auto_t *root = read_with_text(path, &text);
+    return build(root, text, path);
 }
 
 /* ---- Characters ---- */
@@ -110,27 +157,16 @@ Tokenizer *(tokenizer_characters)(const char *text, CharactersOptions options) {
                                                "cls", "[CLS]", 2, "sep", "[SEP]", 3)) != 0)
         json_decref(root), root = NULL;
     free(normalized.items);
-    /* Measured first: with a buffer that cannot grow, jansson leaves out a key and goes on. */
-    size_t size = root ? json_dumpb(root, NULL, 0, JSON_INDENT(2)) : 0;
-    Bytes json = {malloc(size + 1), size, size + 1};
-    bool is_whole =
-        size && json.items && json_dumpb(root, json.items, size, JSON_INDENT(2)) == size;
+    Tokenizer *tokenizer =
+        root ? tokenizer_from_json(root, "the characters") : FAIL_IN(NULL, "out of memory");
     json_decref(root);
-    if (!is_whole) error_raise(NULL, "out of memory");
-    return from_json(&json, is_whole, "the characters");
+    return tokenizer;
 }
 
 /* ---- Saving and freeing ---- */
 
-static bool write_json(FILE *file, void *user) {
-    const Bytes *json = user;
-    fwrite(json->items, 1, json->count, file);
-    return true;
-}
-
 bool tokenizer_save(const Tokenizer *tokenizer, const char *path) {
-    return PRESENT(tokenizer, path) &&
-           taper_replace_file(path, write_json, (void *)&tokenizer->json);
+    return PRESENT(tokenizer, path) && save_bytes(&tokenizer->json, path);
 }
 
 void tokenizer_free(Tokenizer *t) {
@@ -146,6 +182,7 @@ void tokenizer_free(Tokenizer *t) {
     free(t->model.merged.items);
     free(t->model.continuation.items);
     free(t->json.items);
+    json_decref(t->settings);
     free(t->tokens.items);
     free(t->normalizer.items);
     free(t->pre_tokenizer.items);

@@ -51,10 +51,14 @@ Tensor *dataset_text_ids(const Dataset *dataset);
 /* ---- Whole texts, for classifiers ---- */
 
 /* `.targets` has a row for each text. `.max_length` counts the special tokens too, and -1 keeps
- * all. `.pad_id` is by default the tokenizer's. */
+ * all. `.pad_id` is by default the tokenizer's. With `.with_mask`, an input is [3, length]: the
+ * ids, the attention mask and the token types, as BERT takes them. `.pairs` has a second text for
+ * each, and implies that. */
 typedef struct {
     Tensor *targets;
     int64_t max_length, pad_id;
+    const char *const *pairs;
+    bool with_mask;
     char end;
 } FromTextsOptions;
 #define FromTextsOptions_DEFAULTS .targets = TENSOR_NONE, .max_length = 128, .pad_id = -1

@@ -21,7 +21,9 @@ typedef struct Tokenizer Tokenizer;
  * Any other is an error that names it. As in `transformers`, it is the options of a call that
  * truncate and pad, and not the settings in the file. */
 Tokenizer *tokenizer_load(const char *path);
-/* Reads the tokenizer.json of a folder, or of "hf:OWNER/NAME". */
+/* The tokenizer that transformers' AutoTokenizer makes of a folder, or of "hf:OWNER/NAME": its
+ * tokenizer.json, as changed by tokenizer_config.json, special_tokens_map.json and
+ * added_tokens.json. A class or a setting that is not supported is an error that names it. */
 Tokenizer *tokenizer_from_pretrained(const char *source);
 
 /* `.length` is the text's, in bytes; by default it ends at its first zero. With
@@ -40,6 +42,22 @@ CharactersOptions taper_characters_options(void);
 Tokenizer *tokenizer_characters(const char *text, CharactersOptions options);
 /* Writes a tokenizer.json, replacing it atomically. */
 bool tokenizer_save(const Tokenizer *tokenizer, const char *path);
+
+/* `.max_length` is where transformers is to truncate; by default that is the tokenizer's own.
+ * Without `.token_type_ids`, transformers gives the model none, as GPT-2 and Llama need. */
+typedef struct {
+    int64_t max_length;
+    bool token_type_ids;
+    char end;
+} SaveTokenizerOptions;
+#define SaveTokenizerOptions_DEFAULTS .max_length = -1, .token_type_ids = true
+SaveTokenizerOptions taper_save_tokenizer_options(void);
+
+/* Writes a tokenizer.json and a tokenizer_config.json from which transformers makes this same
+ * tokenizer, with the special tokens and chat templates that it came with. Makes the folder if need
+ * be, and replaces each file atomically. */
+bool tokenizer_save_pretrained(const Tokenizer *tokenizer, const char *folder,
+                               SaveTokenizerOptions options);
 /* Frees a tokenizer, once no stream uses it. */
 void tokenizer_free(Tokenizer *tokenizer);
 
@@ -55,9 +73,14 @@ const char *tokenizer_id_to_token(const Tokenizer *tokenizer, int64_t id);
 
 /* ---- Encoding ---- */
 
+/* The most tokens that a pretrained tokenizer's model takes, its "model_max_length"; -1 if it has
+ * no limit. */
+int64_t tokenizer_max_length(const Tokenizer *tokenizer);
+
 /* `.length` is the text's, in bytes; by default it ends at its first zero. `.pair` is a second
  * text. `.add_special_tokens` puts those such as [CLS] and [SEP] around them. With `.max_length`,
- * which counts these too, the longer text loses tokens from its end. */
+ * which counts these too, the longer text loses tokens from its end, or from its start if a
+ * pretrained tokenizer's "truncation_side" says so. */
 typedef struct {
     int64_t length;
     const char *pair;
@@ -72,7 +95,7 @@ EncodeOptions taper_encode_options(void);
 Tensor *tokenizer_encode(const Tokenizer *tokenizer, const char *text, EncodeOptions options);
 
 /* `.pairs` has a second text for each. Rows are padded to the longest, or with `.pad_to_max_length`
- * to `.max_length`. `.pad_id` is by default the file's, or that of [PAD] or <pad>, or else 0. */
+ * to `.max_length`. `.pad_id` is by default the files', or that of [PAD] or <pad>, or else 0. */
 typedef struct {
     const char *const *pairs;
     bool add_special_tokens;
@@ -84,7 +107,8 @@ typedef struct {
 EncodeBatchOptions taper_encode_batch_options(void);
 
 /* Each is int64 [texts, length], on the CPU; all are NULL on failure. The mask is 0 for padding and
- * 1 elsewhere, and the type ids tell the texts of a pair apart. */
+ * 1 elsewhere, and the type ids tell the texts of a pair apart. They are all 0 for a pretrained
+ * tokenizer that gives its model none. */
 typedef struct {
     Tensor *input_ids, *attention_mask, *token_type_ids;
 } BatchEncoding;
@@ -112,11 +136,11 @@ typedef struct TokenizerStream TokenizerStream;
 
 /* Decodes ids as they come. The texts that it gives, joined, are that of tokenizer_decode. */
 TokenizerStream *tokenizer_stream_new(Tokenizer *tokenizer, DecodeOptions options);
-/* The text that this id finishes: "" while a character waits for more of its bytes. It lives until
- * the stream's next call. */
+/* The text that this id finishes: "" while a character waits for more of its bytes, or a space may
+ * yet be taken back. It lives until the stream's next call. */
 const char *tokenizer_stream_step(TokenizerStream *stream, int64_t id);
-/* Ends the text, so that the next id starts another. Gives U+FFFD if a character is unfinished, and
- * else "". */
+/* Ends the text, so that the next id starts another. Gives what was held back, with U+FFFD for a
+ * character that is unfinished. */
 const char *tokenizer_stream_finish(TokenizerStream *stream);
 /* Frees a stream. */
 void tokenizer_stream_free(TokenizerStream *stream);
@@ -126,6 +150,9 @@ TAPER_END_API
 #ifndef __cplusplus
 #define tokenizer_characters(text, ...)                                                            \
     TAPER_CALL(tokenizer_characters(text, TAPER_OPTIONS(CharactersOptions, __VA_ARGS__)))
+#define tokenizer_save_pretrained(tokenizer, folder, ...)                                          \
+    TAPER_CALL(tokenizer_save_pretrained(tokenizer, folder,                                        \
+                                         TAPER_OPTIONS(SaveTokenizerOptions, __VA_ARGS__)))
 #define tokenizer_encode(tokenizer, text, ...)                                                     \
     TAPER_CALL(tokenizer_encode(tokenizer, text, TAPER_OPTIONS(EncodeOptions, __VA_ARGS__)))
 #define tokenizer_encode_batch(tokenizer, texts, count, ...)                                       \

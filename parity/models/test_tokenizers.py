@@ -173,7 +173,8 @@ class Tokenizers(unittest.TestCase):
         for name in PUBLISHED:
             with self.subTest(name):
                 theirs = reference(name)
-                ours = self.own(call("tokenizer_from_pretrained", f"hf:{name}"))
+                path = call("hub_file", f"hf:{name}", "tokenizer.json")
+                ours = self.own(call("tokenizer_load", path))
                 self.check(ours, theirs, [*SAMPLES, *random_texts(), every_character, large_text()])
                 size = theirs.get_vocab_size()
                 self.assertEqual(call("tokenizer_vocab_size", ours), size)
@@ -254,12 +255,10 @@ class Tokenizers(unittest.TestCase):
         self.check(self.load(theirs), theirs, texts)
 
     def test_pairs_truncation_and_padding(self):
-        """One text is always shorter than the limit. The library stops counting there, so of two
-        that reach it, it may give the odd token to the shorter."""
         theirs = reference(BERT)
         sep, cls = ("[SEP]", 102), ("[CLS]", 101)
         texts = ["one two " * a + "x" * (a % 2) for a in range(7) for _ in range(5)]
-        pairs = texts[:25:5] * 7
+        pairs = texts[::7] * 7
         arrays = c_strings(texts), c_strings(pairs)
         for processor in [
             theirs.post_processor,
