@@ -4,20 +4,17 @@
 #include "models/architecture.h"
 
 /* clang-format off */
-#define SETTING(field, ...)                                                                        \
-    {#field, offsetof(OPTIONS, field),                                                             \
-     _Generic((OPTIONS){0}.field, int64_t: SETTING_INTEGER, double: SETTING_REAL,                  \
-              bool: SETTING_FLAG, const char *: SETTING_TEXT), __VA_ARGS__}
 #define SIZE(field) SETTING(field, 1, 1 << 24, NAN)
 #define OPTIONAL_SIZE(field) SETTING(field, 1, 1 << 24, 0)
 #define LAYERS(field) SETTING(field, 1, MAX_LAYERS, NAN)
 #define FRACTION(field) SETTING(field, 0, 1, NAN)
 #define POSITIVE(field) SETTING(field, 1e-3, 1e12, NAN)
 #define ANY(field) SETTING(field, 0, 0, NAN)
-#define NAMES(...) (const char *const[]){__VA_ARGS__, NULL}
 /* clang-format on */
 
-#define TEXT_FILES NAMES("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
+#define TOKENIZER_FILES                                                                            \
+    NAMES("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",                    \
+          "added_tokens.json", "chat_template.jinja")
 
 static bool rename_key(json_t *from, const char *old, json_t *to, const char *new) {
     json_t *value = json_object_get(from, old);
@@ -45,8 +42,12 @@ static bool publish_classifier(json_t *config, const void *options) {
 /* ---- ResNet, as timm has it. Only taper reads "width" and "small_images". ---- */
 
 static bool flatten_resnet(const char *origin, json_t *config) {
+    json_t *cfg = member(config, "pretrained_cfg") ? member(config, "pretrained_cfg") : config;
+    json_t *channels = json_array_get(member(cfg, "input_size"), 0), *value;
+    if (!check_fixed(origin, "{\"label_offset\": 0}", cfg) ||
+        !put(config, "in_channels", channels ? json_incref(channels) : json_null()))
+        return false;
     const char *key;
-    json_t *value;
     json_object_foreach(json_object_get(config, "model_args"), key, value) {
         if (!is_listed(NAMES("in_chans", "width", "small_images"), key))
             return FAIL("%s: a ResNet with the argument \"%s\" is not supported", origin, key);
@@ -120,18 +121,27 @@ const Architecture vit_architecture = {
                                   FRACTION(initializer_range),
                                   ANY(qkv_bias),
                                   {0}},
-    .fixed = "{}",
+    .fixed = "{\"is_causal\": false}",
     .flatten = flatten_classifier,
     .publish = publish_classifier,
     .build = build_vit,
     .base = "vit.",
     .unused = NAMES("*pooler.*"),
     .head = NAMES("classifier.*"),
-    .companions = NAMES(IMAGE_SETTINGS_FILE),
+    .companions = NAMES(IMAGE_SETTINGS_FILE, PROCESSOR_FILE),
 };
 #undef OPTIONS
 
 /* ---- GPT-2 ---- */
+
+/* transformers takes the names that other families use too, and prefers them. */
+static bool flatten_gpt2(const char *origin, json_t *config) {
+    (void)origin;
+    return rename_key(config, "hidden_size", config, "n_embd") &&
+           rename_key(config, "max_position_embeddings", config, "n_positions") &&
+           rename_key(config, "num_attention_heads", config, "n_head") &&
+           rename_key(config, "num_hidden_layers", config, "n_layer");
+}
 
 static Module *build_gpt2(const char *origin, json_t *flat) {
     Gpt2Options options = taper_gpt2_options();
@@ -157,51 +167,77 @@ const Architecture gpt2_architecture = {
                                   ANY(tie_word_embeddings),
                                   {0}},
     .fixed = "{\"scale_attn_weights\": true, \"scale_attn_by_inverse_layer_idx\": false, "
-             "\"add_cross_attention\": false}",
+             "\"is_causal\": true}",
+    .flatten = flatten_gpt2,
     .build = build_gpt2,
     .base = "transformer.",
     .unused = NAMES("*.attn.bias", "*.attn.masked_bias"),
-    .companions = TEXT_FILES,
+    .companions = NAMES(GENERATION_FILE),
+    .tokenizer = TOKENIZER_FILES,
 };
 #undef OPTIONS
 
-/* ---- Llama. Version 5 of transformers renamed "rope_scaling", and still reads it. ---- */
+/* ---- Llama. Version 5 of transformers renamed "rope_scaling", and still prefers it. ---- */
 
 static const char *const rope_keys[][2] = {
     {"factor", "rope_factor"},
     {"low_freq_factor", "rope_low_freq_factor"},
     {"high_freq_factor", "rope_high_freq_factor"},
-    {"original_max_position_embeddings", "rope_original_max_position_embeddings"},
-    {"rope_theta", "rope_theta"}};
-enum { ROPE_SCALING_KEYS = 4 };
+    {"original_max_position_embeddings", "rope_original_max_position_embeddings"}};
+enum { ROPE_SCALING_KEYS = TAPER_LENGTH(rope_keys) };
+
+static bool flatten_scaling(const char *origin, json_t *config, json_t *rope, const char *type) {
+    if (!json_is_number(member(rope, "factor")))
+        return FAIL("%s: rotary positions of the type \"%s\" need a number as \"factor\"", origin,
+                    type);
+    const char *whole_heads = "{\"partial_rotary_factor\": 1}";
+    if (!check_fixed(origin, whole_heads, config) || !check_fixed(origin, whole_heads, rope))
+        return false;
+    /* The original context is the config's own, or else that in `rope`, or else the whole. */
+    const char *original = "original_max_position_embeddings";
+    json_t *context = member(config, original) ? member(config, original) : member(rope, original);
+    if (!context) context = member(config, "max_position_embeddings");
+    if (!put(rope, original,
+             context ? json_incref(context)
+                     : json_integer(taper_llama_options().max_position_embeddings)))
+        return false;
+    for (int i = 0; i < ROPE_SCALING_KEYS; i++)
+        if (!rename_key(rope, rope_keys[i][0], config, rope_keys[i][1])) return false;
+    return put(config, "rope_linear", json_boolean(!strcmp(type, "linear")));
+}
 
 static bool flatten_llama(const char *origin, json_t *config) {
-    json_t *given = json_object_get(config, "rope_parameters");
-    if (!given || json_is_null(given)) given = json_object_get(config, "rope_scaling");
-    if (!given || json_is_null(given)) return true;
+    for (int i = 0; i < ROPE_SCALING_KEYS; i++) json_object_del(config, rope_keys[i][1]);
+    json_t *given = member(config, "rope_scaling");
+    if (!given || (json_is_object(given) && json_object_size(given) == 0))
+        given = member(config, "rope_parameters");
+    if (!given) return true;
     if (!json_is_object(given))
         return FAIL("%s: rope_scaling and rope_parameters must be objects or null", origin);
     json_auto_t *rope = json_copy(given);
-    const char *type = json_string_value(
-        json_object_get(rope, json_object_get(rope, "rope_type") ? "rope_type" : "type"));
-    if (type && !is_listed(NAMES("default", "llama3"), type))
-        return FAIL("%s: rotary positions of the type \"%s\" are not supported", origin, type);
-    bool is_scaled = type && !strcmp(type, "llama3");
-    if (is_scaled && !json_is_number(json_object_get(given, "factor")))
-        return FAIL("%s: rotary positions of the type \"llama3\" need a number as \"factor\"",
-                    origin);
-    for (int i = is_scaled ? 0 : ROPE_SCALING_KEYS; i < TAPER_LENGTH(rope_keys); i++)
-        if (!rename_key(rope, rope_keys[i][0], config, rope_keys[i][1])) return false;
-    return true;
+    if (!rope) return OUT_OF_MEMORY;
+    if (!rename_key(rope, "rope_theta", config, "rope_theta")) return false;
+    const char *type =
+        json_string_value(member(rope, member(rope, "rope_type") ? "rope_type" : "type"));
+    if (!type || !strcmp(type, "default")) return true;
+    if (is_listed(NAMES("linear", "llama3"), type))
+        return flatten_scaling(origin, config, rope, type);
+    return FAIL("%s: the type \"%s\" in rope_scaling or rope_parameters is not supported", origin,
+                type);
 }
 
 static bool publish_llama(json_t *config, const void *options) {
+    const LlamaOptions *o = options;
     json_auto_t *rope = json_object();
+    json_object_del(config, "rope_linear");
     for (int i = 0; i < ROPE_SCALING_KEYS; i++)
         if (!rename_key(config, rope_keys[i][1], rope, rope_keys[i][0])) return false;
-    bool is_scaled = ((const LlamaOptions *)options)->rope_factor != 1;
+    if (o->rope_factor == 1) return put(config, "rope_scaling", json_null());
+    if (o->rope_linear)
+        return put(config, "rope_scaling",
+                   json_pack("{sf ss}", "factor", o->rope_factor, "rope_type", "linear"));
     return put(rope, "rope_type", json_string("llama3")) &&
-           put(config, "rope_scaling", is_scaled ? json_incref(rope) : json_null());
+           put(config, "rope_scaling", json_incref(rope));
 }
 
 static Module *build_llama(const char *origin, json_t *flat) {
@@ -232,17 +268,19 @@ const Architecture llama_architecture = {
                                   POSITIVE(rope_low_freq_factor),
                                   POSITIVE(rope_high_freq_factor),
                                   SIZE(rope_original_max_position_embeddings),
+                                  ANY(rope_linear),
                                   ANY(attention_bias),
                                   ANY(mlp_bias),
                                   ANY(tie_word_embeddings),
                                   {0}},
-    .fixed = "{\"rope_interleaved\": false, \"quantization_config\": null}",
+    .fixed = "{\"rope_interleaved\": false, \"is_causal\": true}",
     .flatten = flatten_llama,
     .publish = publish_llama,
     .build = build_llama,
     .base = "model.",
     .unused = NAMES("*.rotary_emb.inv_freq"),
-    .companions = TEXT_FILES,
+    .companions = NAMES(GENERATION_FILE),
+    .tokenizer = TOKENIZER_FILES,
 };
 #undef OPTIONS
 
@@ -292,14 +330,15 @@ const Architecture bert_architecture = {
                                   FRACTION(initializer_range),
                                   ANY(tie_word_embeddings),
                                   {0}},
-    .fixed = "{\"position_embedding_type\": \"absolute\", \"is_decoder\": false}",
+    .fixed =
+        "{\"position_embedding_type\": \"absolute\", \"is_decoder\": false, \"is_causal\": false}",
     .publish = publish_bert,
     .build = build_bert,
     .base = "bert.",
     .unused = NAMES("*embeddings.position_ids", "*pooler.*", "cls.*"),
     .head = NAMES("classifier.*"),
     .may_lack = NAMES("bert.pooler.*"),
-    .companions = TEXT_FILES,
+    .tokenizer = TOKENIZER_FILES,
 };
 #undef OPTIONS
 

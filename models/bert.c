@@ -55,10 +55,23 @@ static Tensor *optional(TensorList inputs, int position) {
     return position < inputs.count ? inputs.items[position] : TENSOR_NONE;
 }
 
+/* True from each row's first token that is not padding to its last. */
+static Tensor *within_text(Tensor *ids, int64_t pad_id) {
+    Tensor *is_token = tensor_long(tensor_ne(ids, pad_id));
+    Tensor *so_far = tensor_cumsum(is_token, 1); /* [B, T] */
+    Tensor *in_all = tensor_sum(is_token, .dim = 1, .keepdim = true);
+    return tensor_logical_and(tensor_gt(so_far, 0),
+                              tensor_lt(tensor_sub(so_far, is_token), in_all));
+}
+
 /* (ids, attention_mask, token_type_ids) to each token's state and, with a pooler, the whole text's.
  */
 static TensorList encoder_call(Module *self, TensorList inputs) {
     const Encoder *e = module_state(self);
+    Shape first = tensor_shape(tensor_list_at(inputs, 0));
+    if (first.ndim < 0) return (TensorList){0};
+    if (inputs.count == 1 && first.ndim == 3 && first.size[1] == 3)
+        inputs = tensor_unbind(inputs.items[0], 1);
     Tensor *ids = tensor_list_at(inputs, 0), *mask = optional(inputs, 1),
            *types = optional(inputs, 2);
     Shape shape = tensor_shape(ids);
@@ -72,7 +85,7 @@ static TensorList encoder_call(Module *self, TensorList inputs) {
     if (mask && mask != TENSOR_NONE && !shape_equal(tensor_shape(mask), shape))
         return FAIL_LIST("BERT's ids are %s, but its mask is %s", shape_repr(shape),
                          shape_repr(tensor_shape(mask)));
-    mask = mask == TENSOR_NONE ? tensor_ne(ids, e->pad_token_id) : tensor_bool(mask);
+    mask = mask == TENSOR_NONE ? within_text(ids, e->pad_token_id) : tensor_bool(mask);
     mask = tensor_reshape(mask, SHAPE(shape.size[0], 1, 1, shape.size[1]));
     if (types == TENSOR_NONE) types = tensor_new_zeros(ids, SHAPE(1));
 

@@ -6,15 +6,26 @@ const char *class_count_key(json_t *config) {
 }
 
 int64_t class_count(json_t *config) {
-    size_t named = json_object_size(json_object_get(config, "id2label"));
-    return named ? (int64_t)named
-                 : json_integer_value(json_object_get(config, class_count_key(config)));
+    json_t *count = member(config, class_count_key(config));
+    if (!count) count = member(member(config, "pretrained_cfg"), "num_classes");
+    return count ? json_integer_value(count)
+                 : (int64_t)json_object_size(member(config, "id2label"));
+}
+
+/* timm's list, in any of the places that it has had. */
+static json_t *label_names(json_t *config) {
+    json_t *names = member(config, "label_names");
+    if (!names) names = member(member(config, "pretrained_cfg"), "label_names");
+    return names ? names : member(config, "labels");
 }
 
 void forget_class_names(json_t *config) {
-    static const char *const keys[] = {"id2label",     "label2id",    "_num_labels",
-                                       "problem_type", "label_names", "label_descriptions"};
-    for (int i = 0; i < TAPER_LENGTH(keys); i++) json_object_del(config, keys[i]);
+    static const char *const keys[] = {"id2label", "label2id",    "_num_labels",
+                                       "labels",   "label_names", "label_descriptions"};
+    for (int i = 0; i < TAPER_LENGTH(keys); i++) {
+        json_object_del(config, keys[i]);
+        json_object_del(member(config, "pretrained_cfg"), keys[i]);
+    }
 }
 
 int64_t model_class_count(Module *model) {
@@ -32,7 +43,7 @@ const char *const *model_class_names(Module *model) {
         char number[24];
         snprintf(number, sizeof number, "%" PRId64, i);
         json_t *name = json_object_get(json_object_get(config, "id2label"), number);
-        if (!name) name = json_array_get(json_object_get(config, "label_names"), i);
+        if (!name) name = json_array_get(label_names(config), i);
         if (!(names[i] =
                   taper_format("%s", json_is_string(name) ? json_string_value(name) : number)))
             return NULL;

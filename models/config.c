@@ -12,8 +12,8 @@ static const char *text_at(const Setting *s, const void *options) {
     return *(const char *const *)((const char *)options + s->offset);
 }
 
-bool check_options(const char *caller, const Architecture *architecture, const void *options) {
-    for (const Setting *s = architecture->settings; s->key; s++) {
+static bool check_fields(const char *caller, const Setting *settings, const void *options) {
+    for (const Setting *s = settings; s->key; s++) {
         if (s->kind == SETTING_TEXT && !text_at(s, options))
             return FAIL("%s: %s is NULL", caller, s->key);
         if (s->kind == SETTING_TEXT || s->kind == SETTING_FLAG) continue;
@@ -25,13 +25,16 @@ bool check_options(const char *caller, const Architecture *architecture, const v
     return true;
 }
 
-bool read_settings(const char *origin, const Architecture *architecture, json_t *flat,
-                   void *options) {
+bool check_options(const char *caller, const Architecture *architecture, const void *options) {
+    return check_fields(caller, architecture->settings, options);
+}
+
+bool read_fields(const char *origin, const Setting *settings, json_t *json, void *options) {
     static const char *const wanted[] = {"a whole number", "a number", "true or false", "text"};
-    for (const Setting *s = architecture->settings; s->key; s++) {
-        json_t *value = json_object_get(flat, s->key);
+    for (const Setting *s = settings; s->key; s++) {
+        json_t *value = member(json, s->key);
         void *field = (char *)options + s->offset;
-        if (!value || json_is_null(value)) continue;
+        if (!value) continue;
         if (s->kind == SETTING_INTEGER && json_is_integer(value))
             *(int64_t *)field = json_integer_value(value);
         else if (s->kind == SETTING_REAL && json_is_number(value))
@@ -42,7 +45,12 @@ bool read_settings(const char *origin, const Architecture *architecture, json_t 
             *(const char **)field = json_string_value(value);
         else return FAIL("%s: %s must be %s", origin, s->key, wanted[s->kind]);
     }
-    return check_options(origin, architecture, options);
+    return check_fields(origin, settings, options);
+}
+
+bool read_settings(const char *origin, const Architecture *architecture, json_t *flat,
+                   void *options) {
+    return read_fields(origin, architecture->settings, flat, options);
 }
 
 static json_t *setting_as_json(const Setting *s, const void *options) {
@@ -97,19 +105,28 @@ Module *finish_model(Module *model, const Architecture *a, const void *options) 
 
 /* ---- Building from a config ---- */
 
-static bool check_fixed(const char *origin, const Architecture *a, json_t *config) {
-    json_auto_t *fixed = parse_object(origin, a->fixed);
+static bool have_one_value(const json_t *a, const json_t *b) {
+    return json_is_number(a) && json_is_number(b) ? json_number_value(a) == json_number_value(b)
+                                                  : json_equal(a, b);
+}
+
+bool check_fixed(const char *origin, const char *fixed, json_t *config) {
+    json_auto_t *all = parse_object(origin, fixed);
     const char *key;
     json_t *supported;
-    json_object_foreach(fixed, key, supported) {
-        json_t *value = json_object_get(config, key);
-        if (!value || json_is_null(value) || json_equal(value, supported)) continue;
-        AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY);
-        return FAIL("%s: %s with %s = %s is not supported", origin, a->model_type, key,
-                    text ? text : "this value");
+    json_object_foreach(all, key, supported) {
+        json_t *value = member(config, key);
+        if (!value || have_one_value(value, supported)) continue;
+        AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+        return FAIL("%s: %s = %.200s is not supported", origin, key, text ? text : "this value");
     }
-    return fixed;
+    return all;
 }
+
+/* Those that transformers heeds in any family. */
+static const char fixed_for_all[] =
+    "{\"quantization_config\": null, \"per_layer_config\": {}, \"configuration_files\": null, "
+    "\"is_encoder_decoder\": false, \"add_cross_attention\": false}";
 
 Module *build_published(const char *origin, const Architecture *a, json_t *config,
                         int64_t num_classes) {
@@ -118,11 +135,16 @@ Module *build_published(const char *origin, const Architecture *a, json_t *confi
     json_t *count = json_object_get(config, class_count_key(config));
     if (count && !json_is_null(count) && !json_is_integer(count))
         return FAIL("%s: %s must be a whole number", origin, class_count_key(config));
+    /* Where the two disagree, transformers takes the count. */
+    size_t named = json_object_size(json_object_get(config, "id2label"));
+    if (named && json_is_integer(count) && json_integer_value(count) != (json_int_t)named)
+        forget_class_names(config);
     json_auto_t *flat = json_copy(config);
     int64_t classes = num_classes ? num_classes : class_count(config);
     if (!put(flat, "num_classes", classes ? json_integer(classes) : json_null()) ||
-        !put(flat, "must_classify", json_boolean(num_classes)) || !check_fixed(origin, a, config) ||
-        (a->flatten && !a->flatten(origin, flat)))
+        !put(flat, "must_classify", json_boolean(num_classes)) ||
+        !check_fixed(origin, fixed_for_all, config) || !check_fixed(origin, a->fixed, config) ||
+        !check_problem_type(origin, config) || (a->flatten && !a->flatten(origin, flat)))
         return NULL;
     Module *model = a->build(origin, flat);
 
@@ -130,7 +152,11 @@ Module *build_published(const char *origin, const Architecture *a, json_t *confi
     json_auto_t *own = model ? config_of(origin, model) : NULL;
     json_object_del(config, "rope_parameters");
     /* transformers has written labels for models that do not classify. */
-    if (own && !class_count(own)) forget_class_names(config), json_object_del(config, "num_labels");
+    if (own && !class_count(own)) {
+        forget_class_names(config);
+        forget_problem_type(config);
+        json_object_del(config, "num_labels");
+    }
     bool done = own && (json_object_update_recursive(config, own) == 0 || OUT_OF_MEMORY) &&
                 set_config(model, config);
     return done ? model : (module_free(model), NULL);

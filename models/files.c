@@ -30,6 +30,11 @@ json_t *read_object(const char *path) {
     return parse_object(path, read_text(path));
 }
 
+json_t *member(const json_t *object, const char *key) {
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
 bool put(json_t *object, const char *key, json_t *value) {
     return json_object_set_new(object, key, value) == 0 || OUT_OF_MEMORY;
 }

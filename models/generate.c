@@ -2,7 +2,7 @@
  * ones. */
 #include <math.h>
 
-#include "models/architecture.h"
+#include "models/generation_rules.h"
 
 GenerateOptions taper_generate_options(void) { return (GenerateOptions){GenerateOptions_DEFAULTS}; }
 
@@ -24,13 +24,19 @@ static Tensor *keep_top_p(Tensor *logits, double p) {
                           tensor_masked_fill(sorted.values, is_late, -INFINITY));
 }
 
-static Tensor *choose(Tensor *logits, const GenerateOptions *o) {
+/* A token stays if it has at least that share of the likeliest's chance. The largest logit is 0. */
+static Tensor *keep_min_p(Tensor *logits, double share) {
+    return share == 0 ? logits
+                      : tensor_masked_fill(logits, tensor_lt(logits, log(share)), -INFINITY);
+}
+
+static Tensor *choose(Tensor *logits, const GenerateOptions *o, double min_p) {
     if (o->temperature == 0) return tensor_argmax(logits, .dim = -1);
     /* With the largest at 0, no temperature is too low. */
     logits = tensor_float(logits);
     logits = tensor_sub(logits, tensor_amax(logits, .dim = -1, .keepdim = true));
-    logits =
-        keep_top_p(keep_top_k(tensor_div(logits, fmax(o->temperature, 1e-30)), o->top_k), o->top_p);
+    logits = tensor_div(logits, fmax(o->temperature, 1e-30));
+    logits = keep_min_p(keep_top_p(keep_top_k(logits, o->top_k), o->top_p), min_p);
     return tensor_flatten(
         tensor_multinomial(tensor_softmax(logits, -1), 1, .generator = o->generator));
 }
@@ -41,7 +47,7 @@ typedef struct {
     Module *model;
     GenerateOptions options;
     Device device;
-    json_t *ends;        /* The config's id, or list of ids, that ends a text. */
+    Rules rules;
     Tensor *ids;         /* [batch, the most that there can be], on the CPU. */
     int64_t length;      /* How many there are. */
     int64_t first, seen; /* The state covers the ids from `first` up to `seen`. */
@@ -51,11 +57,7 @@ typedef struct {
 } Generation;
 
 static bool is_end(const Generation *g, int64_t id) {
-    if (g->options.ignore_eos) return false;
-    if (g->options.eos_token_id >= 0) return id == g->options.eos_token_id;
-    for (size_t i = 0; i < json_array_size(g->ends); i++)
-        if (json_integer_value(json_array_get(g->ends, i)) == id) return true;
-    return json_is_integer(g->ends) && json_integer_value(g->ends) == id;
+    return !g->options.ignore_eos && has_id(g->rules.ends, id);
 }
 
 /* Keeps all of a model's outputs but the first. */
@@ -92,7 +94,8 @@ static Tensor *next_logits(Generation *g) {
 /* Adds a token to each row, and says in `goes_on` whether more are wanted. */
 static bool step(Generation *g, bool *goes_on) {
     TENSOR_SCOPE;
-    const int64_t *chosen = tensor_data(tensor_cpu(choose(next_logits(g), &g->options)));
+    Tensor *logits = apply_rules(&g->rules, next_logits(g), g->ids, g->length);
+    const int64_t *chosen = tensor_data(tensor_cpu(choose(logits, &g->options, g->rules.min_p)));
     if (!chosen) return false;
     int64_t *next = (int64_t *)tensor_data(g->ids) + g->length++;
     bool is_stopped = false, all_ended = true;
@@ -118,7 +121,9 @@ static bool run(Generation *g) {
     return done;
 }
 
-static bool check(Tensor *prompt, const GenerateOptions *o) {
+/* ---- Starting ---- */
+
+static bool check_prompt(Tensor *prompt) {
     Shape shape = tensor_shape(prompt);
     if (shape.ndim < 0) return false;
     if (tensor_dtype(prompt) != DTYPE_I64 || shape.ndim < 1 || shape.ndim > 2 ||
@@ -126,6 +131,10 @@ static bool check(Tensor *prompt, const GenerateOptions *o) {
         return FAIL("model_generate: expected a prompt of int64 ids, [length] or [batch, length] "
                     "and not empty, but got %s %s",
                     dtype_name(tensor_dtype(prompt)), shape_repr(shape));
+    return true;
+}
+
+static bool check_ranges(const GenerateOptions *o) {
     const char *wrong = o->max_new_tokens < 0 || o->max_new_tokens > INT32_MAX
                             ? "max_new_tokens must be from 0 to 2147483647"
                         : !(o->temperature >= 0)         ? "temperature must not be negative"
@@ -135,28 +144,54 @@ static bool check(Tensor *prompt, const GenerateOptions *o) {
     return !wrong || FAIL("model_generate: %s", wrong);
 }
 
-Tensor *(model_generate)(Module *model, Tensor *prompt, GenerateOptions options) {
-    TENSOR_SCOPE;
+/* Takes the context from config.json, unless it was given. */
+static bool fit_to_model(Module *model, int64_t prompt_length, GenerateOptions *o) {
     const char *text = module_metadata(model, CONFIG_FILE);
-    if (!text || !check(prompt, &options)) return NULL;
-    json_auto_t *config = *text ? parse_object(__func__, text) : NULL;
-    if (*text && !config) return NULL;
-    const char *type = json_string_value(json_object_get(config, "model_type"));
+    json_auto_t *config = parse_object("model_generate", *text ? text : "{}");
+    if (!config) return false;
+    const char *type = json_string_value(member(config, "model_type"));
     if (type && !strcmp(type, "bert"))
         return FAIL("model_generate: BERT does not predict the next token");
-    if (!options.context)
-        options.context = json_integer_value(json_object_get(
-            config,
-            json_object_get(config, "n_positions") ? "n_positions" : "max_position_embeddings"));
+    if (!o->context)
+        o->context = json_integer_value(member(
+            config, member(config, "n_positions") ? "n_positions" : "max_position_embeddings"));
+    /* With either of these, transformers drops older tokens from its cache. */
+    for (const char *const *key = NAMES("sliding_window", "attention_chunk_size"); *key; key++) {
+        int64_t window = json_integer_value(member(config, *key));
+        if (window > 0 && window < o->context && window < prompt_length + o->max_new_tokens)
+            return FAIL("model_generate: a text longer than the model's %s of %" PRId64
+                        " is not supported",
+                        *key, window);
+    }
+    return true;
+}
+
+const char *model_generation_config(Module *model) {
+    const char *text = module_metadata(model, GENERATION_FILE);
+    if (text && !*text) text = module_metadata(model, CONFIG_FILE);
+    return !text || *text ? text : "{}";
+}
+
+Tensor *(model_generate)(Module *model, Tensor *prompt, GenerateOptions options) {
+    TENSOR_SCOPE;
+    json_auto_t *settings = parse_object(GENERATION_FILE, model_generation_config(model));
+    if (!settings || !check_prompt(prompt)) return NULL;
+    if (options.eos_token_id >= 0 &&
+        !put(settings, "eos_token_id", json_integer(options.eos_token_id)))
+        return NULL;
+    int64_t length = tensor_size(prompt, -1), batch = tensor_numel(prompt) / length;
+    Rules rules;
+    if (!read_rules(settings, length, &options, &rules) || !check_ranges(&options) ||
+        !fit_to_model(model, length, &options))
+        return NULL;
 
     TensorList parameters = module_parameters(model);
-    int64_t length = tensor_size(prompt, -1), batch = tensor_numel(prompt) / length;
     bool *has_ended = scope_array(batch, sizeof *has_ended);
     if (!has_ended) return NULL;
     Generation g = {model,
                     options,
                     tensor_device(parameters.count ? parameters.items[0] : prompt),
-                    json_object_get(config, "eos_token_id"),
+                    rules,
                     tensor_empty(SHAPE(batch, length + options.max_new_tokens), .dtype = DTYPE_I64),
                     length,
                     .has_ended = has_ended};

@@ -12,6 +12,7 @@ static Tensor *frequencies(const LlamaOptions *o, Device device) {
         tensor_arange(0, o->head_dim, 2, .dtype = DTYPE_F32, .device = device), o->head_dim);
     Tensor *plain = tensor_reciprocal(tensor_pow(o->rope_theta, exponents));
     if (o->rope_factor == 1) return plain;
+    if (o->rope_linear) return tensor_div(plain, o->rope_factor);
     Tensor *turns =
         tensor_mul(plain, (double)o->rope_original_max_position_embeddings / (2 * M_PI));
     Tensor *kept = tensor_div(tensor_sub(turns, o->rope_low_freq_factor),

@@ -1,6 +1,8 @@
 /* Giving a model the weights of a published checkpoint, whose names may be spelt in older ways. */
 #include "models/architecture.h"
 
+#define INDEX_ENDING ".index.json"
+
 enum { LONGEST_NAME = 256, MOST_LISTED = 8 };
 
 typedef struct {
@@ -9,7 +11,7 @@ typedef struct {
     const PretrainedOptions *options;
     NamedTensors own;
     json_t *positions; /* Of our names. */
-    Tensor **found;    /* For each of them, or NULL. Tied names use the first's. */
+    Tensor **found;    /* For each of them, or NULL. */
     bool has_noted_prefix;
 } Loading;
 
@@ -35,10 +37,11 @@ static const char *listed(Names names) {
 
 /* ---- Matching names ---- */
 
-static int first_of_tied(const Loading *l, int position) {
-    int first = 0;
-    while (l->own.tensors.items[first] != l->own.tensors.items[position]) first++;
-    return first;
+/* The first position that is tied to this one and has been found, or else this one. */
+static int found_tied(const Loading *l, int position) {
+    for (int i = 0; i < l->own.tensors.count; i++)
+        if (l->found[i] && l->own.tensors.items[i] == l->own.tensors.items[position]) return i;
+    return position;
 }
 
 /* A name without what DataParallel and torch.compile put before it. */
@@ -64,7 +67,7 @@ static int position_for(const Loading *l, const char *name) {
         snprintf(ours, sizeof ours, "%s%.*s%s", with_base ? base : "", (int)(last - name), name,
                  modern);
         json_t *position = json_object_get(l->positions, ours);
-        if (position) return first_of_tied(l, (int)json_integer_value(position));
+        if (position) return (int)json_integer_value(position);
     }
     return -1;
 }
@@ -87,15 +90,14 @@ static bool take(Loading *l, Safetensors *file, const char *name, int position) 
     if (x && tensor_is_floating_point(own) && !tensor_is_floating_point(x))
         return FAIL("%s: the weight %s is %s; quantised models are not supported", l->source, name,
                     dtype_name(tensor_dtype(x)));
-    if (!(x = converted(l, x, own))) return false;
-    if (!l->found[position]) return (l->found[position] = tensor_escape(x));
-    int other = l->own.tensors.count - 1;
-    while (l->own.tensors.items[other] != own) other--;
-    return tensor_equal(x, l->found[position]) ||
-           FAIL("%s: it has %s twice, with values that differ", l->source,
-                other == position ? name
-                                  : taper_format("the weight that ties %s to %s",
-                                                 l->own.names[other], l->own.names[position]));
+    x = converted(l, x, own);
+    if (!x) return false;
+    Tensor *twin = l->found[found_tied(l, position)];
+    bool is_copy = twin && tensor_equal(x, twin);
+    if (l->found[position] && !is_copy)
+        return FAIL("%s: it has %s twice, with values that differ", l->source, name);
+    l->found[position] = is_copy ? twin : tensor_escape(x);
+    return l->found[position];
 }
 
 static bool read_file(Loading *l, const char *path, Names *unknown) {
@@ -127,20 +129,41 @@ static bool read_shards(Loading *l, const char *index_path, Names *unknown) {
     return json_object_size(seen) > 0 || FAIL("%s: it has no \"weight_map\"", index_path);
 }
 
-static bool read_files(Loading *l) {
+const char *find_weights(const char *source, json_t *config) {
+    const char *named = json_string_value(member(config, "transformers_weights"));
+    if (named) return hub_file(source, named);
+    for (int recheck = 0; recheck <= 1; recheck++)
+        for (const char *const *name = NAMES(WEIGHTS_FILE, WEIGHTS_FILE INDEX_ENDING); *name;
+             name++) {
+            const char *path = hub_file(source, *name, .optional = true, .recheck = recheck);
+            if (!path || *path) return path;
+        }
+    return FAIL("%s has no " WEIGHTS_FILE ", whole or in shards; taper reads no pickled weights",
+                source);
+}
+
+static bool read_files(Loading *l, const char *path) {
     Names unknown = {0};
-    const char *whole = hub_file(l->source, WEIGHTS_FILE, .optional = true);
-    const char *index = whole && !*whole
-                            ? hub_file(l->source, WEIGHTS_FILE ".index.json", .optional = true)
-                            : whole;
-    if (!index) return false;
-    if (!*index)
-        return FAIL("%s has no " WEIGHTS_FILE
-                    ", whole or in shards; taper reads no pickled weights",
-                    l->source);
-    if (!(*whole ? read_file(l, whole, &unknown) : read_shards(l, index, &unknown))) return false;
+    bool is_index = is_listed(NAMES("*" INDEX_ENDING), path);
+    if (!(is_index ? read_shards(l, path, &unknown) : read_file(l, path, &unknown))) return false;
     return unknown.count == 0 || FAIL("%s has weights that its config.json has no place for: %s",
                                       l->source, listed(unknown));
+}
+
+/* ---- Tied names that hold different weights ---- */
+
+/* As in transformers, the files then count for more than the config. */
+static bool untie(const Loading *l, Module *model) {
+    for (int i = 0; i < l->own.tensors.count; i++) {
+        if (!l->found[i] || l->found[i] == l->found[found_tied(l, i)]) continue;
+        json_auto_t *config = config_of(l->source, model);
+        if (!config || !put(config, "tie_word_embeddings", json_false()) ||
+            !set_config(model, config) ||
+            !module_set_parameter(model, l->own.names[i],
+                                  tensor_empty_like(l->own.tensors.items[i])))
+            return false;
+    }
+    return true;
 }
 
 /* ---- What the files lack ---- */
@@ -159,9 +182,8 @@ static bool complete(Loading *l) {
     bool lacks_only_head = true;
     for (int i = 0; i < l->own.tensors.count; i++) {
         const char *name = l->own.names[i];
-        if (l->found[i] || (l->found[i] = l->found[first_of_tied(l, i)]) ||
-            first_of_tied(l, i) != i)
-            continue;
+        if (!l->found[i]) l->found[i] = l->found[found_tied(l, i)];
+        if (l->found[i]) continue;
         bool is_head = is_listed(a->head, name) || is_listed(a->may_lack, name);
         bool may_draw = is_head && (l->options->num_classes || l->options->new_head);
         lacks_only_head &= is_head;
@@ -177,8 +199,8 @@ static bool complete(Loading *l) {
     return true;
 }
 
-bool load_weights(Module *model, const char *source, const Architecture *architecture,
-                  const PretrainedOptions *options) {
+bool load_weights(Module *model, const char *source, const char *path,
+                  const Architecture *architecture, const PretrainedOptions *options) {
     TENSOR_SCOPE;
     NamedTensors own = module_state_dict(model);
     if (!own.tensors.items) return false;
@@ -188,7 +210,7 @@ bool load_weights(Module *model, const char *source, const Architecture *archite
     for (int i = 0; i < own.tensors.count; i++)
         if (!put(positions, own.names[i], json_integer(i))) return false;
     Loading l = {source, architecture, options, own, positions, found, false};
-    return read_files(&l) && complete(&l) &&
+    return read_files(&l, path) && complete(&l) && untie(&l, model) &&
            module_load_state_dict(model, ((NamedTensors){{own.tensors.count, found}, own.names}),
                                   .assign = true);
 }

@@ -316,6 +316,25 @@ TEST(a_file_that_the_cached_commit_lacks_is_looked_for_in_the_latest) {
     EXPECT_HOLDS(MODEL "/refs/main", NEW);
 }
 
+/* The new commit's files are in the cache already, so that the hub need only describe them. */
+TEST(a_model_that_has_safetensors_by_now_loads_from_its_latest_commit) {
+    set_up();
+    Module *model = model_gpt2(.vocab_size = 2, .n_embd = 2, .n_layer = 1, .n_head = 1);
+    EXPECT(model_save_pretrained(model, MODEL "/snapshots/" NEW));
+    module_free(model);
+    EXPECT(run("cd " MODEL " && mkdir refs snapshots/" OLD " && printf " OLD " >refs/main && sed "
+               "'s/\"n_layer\": 1/\"n_layer\": 2/' snapshots/" NEW "/config.json >snapshots/" OLD
+               "/config.json")
+               .status == 0);
+    enum { OPTIONAL_FILES = 7, WEIGHT_FILES = 2 };
+    for (int i = 0; i < OPTIONAL_FILES + WEIGHT_FILES; i++) answer(&hub, 404, "", "");
+    describe(NEW, "e");
+    for (int i = 0; i < OPTIONAL_FILES; i++) answer(&hub, 404, "", "");
+    model = model_from_pretrained("hf:o/m");
+    EXPECT_MENTIONS(model_config(model), "\"n_layer\": 1");
+    module_free(model);
+}
+
 /* ---- Transfers ---- */
 
 TEST(what_is_not_the_file_is_never_cached) {

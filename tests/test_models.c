@@ -101,6 +101,20 @@ TEST(bert_ignores_padding) {
     module_free(model);
 }
 
+TEST(bert_attends_to_a_pad_token_within_a_text) {
+    Module *model = tiny_model(TINY_BERT_CLASSIFIER);
+    module_eval(model);
+    Tensor *ids = T("[[3, 0, 5]]"), *ones = tensor_ones_like(ids), *types = T("[[0, 1, 1]]");
+    EXPECT_CLOSE(module_forward(model, T("[[3, 0, 5, 0]]")),
+                 tensor_list_at(module_call(model, TENSORS(ids, ones)), 0), 1e-5);
+    EXPECT_CLOSE(module_forward(model, T("[[0, 3, 5]]")),
+                 tensor_list_at(module_call(model, TENSORS(T("[[0, 3, 5]]"), T("[[0, 1, 1]]"))), 0),
+                 1e-5);
+    EXPECT_CLOSE(module_forward(model, T("[[[3, 0, 5, 9], [1, 1, 1, 0], [0, 1, 1, 0]]]")),
+                 tensor_list_at(module_call(model, TENSORS(ids, ones, types)), 0), 1e-5);
+    module_free(model);
+}
+
 TEST(padding_starts_as_zeros) {
     Module *bert = tiny_model(TINY_BERT), *llama = model_llama(TINY_TEXT, .pad_token_id = 2);
     Tensor *words = module_parameter(bert, "bert.embeddings.word_embeddings.weight");
@@ -235,6 +249,66 @@ TEST(generation_ends_at_its_token_or_when_told) {
     EXPECT_REPR(model_generate(model, T("[0]"), .temperature = 0), "tensor([0, 1])");
     EXPECT(tensor_numel(model_generate(model, T("[0]"), .temperature = 0, .ignore_eos = true)) ==
            21);
+    module_free(model);
+}
+
+static Module *with_settings(Module *model, const char *members) {
+    EXPECT(module_set_metadata(model, "generation_config.json", text("{%s}", members)));
+    return model;
+}
+
+TEST(generation_follows_the_rules_of_its_config) {
+    static const char *const cases[][2] = {
+        {"\"max_length\": 3", "[0, 1, 1]"},
+        {"\"max_length\": 9, \"max_new_tokens\": 1", "[0, 1]"},
+        {"\"eos_token_id\": [2, 1]", "[0, 1]"},
+        {"\"eos_token_id\": 1, \"min_new_tokens\": 2", "[0, 3, 3, 1]"},
+        {"\"eos_token_id\": 1, \"min_length\": 2", "[0, 3, 1]"},
+        {"\"max_length\": 4, \"repetition_penalty\": 2", "[0, 1, 3, 1]"},
+        {"\"max_length\": 6, \"no_repeat_ngram_size\": 2", "[0, 1, 1, 3, 1, 0]"},
+        {"\"max_length\": 3, \"suppress_tokens\": [1, 3, 99]", "[0, 0, 0]"},
+        {"\"max_length\": 3, \"begin_suppress_tokens\": [1]", "[0, 3, 1]"},
+        {"\"max_length\": 4, \"bad_words_ids\": [[1, 1], [3]]", "[0, 1, 0, 1]"},
+    };
+    Module *model = module_new("Fixed", fixed_chances, 0);
+    EXPECT(module_set_metadata(model, "config.json", "{\"eos_token_id\": 1}"));
+    for (int i = 0; i < TAPER_LENGTH(cases); i++) {
+        with_settings(model, text("\"do_sample\": false, %s", cases[i][0]));
+        EXPECT_REPR(model_generate(model, T("[0]")), text("tensor(%s)", cases[i][1]));
+    }
+    module_free(model);
+}
+
+TEST(sampling_follows_the_config_unless_the_caller_says) {
+    Module *model = module_new("Fixed", fixed_chances, 0);
+    Tensor *prompts = tensor_zeros(SHAPE(20000, 1), .dtype = DTYPE_I64);
+    with_settings(model, "\"do_sample\": true, \"temperature\": 0.5, \"top_k\": 2");
+    EXPECT_SHARES("[0, 0.735, 0, 0.265]", .context = 1);
+    EXPECT_SHARES("[0.15, 0.5, 0.05, 0.3]", .temperature = 1, .top_k = 0);
+    with_settings(model, "\"min_p\": 0.2");
+    EXPECT_SHARES("[0.158, 0.526, 0, 0.316]", .context = 1);
+    module_free(model);
+}
+
+TEST(a_setting_that_generation_lacks_is_refused) {
+    static const char *const cases[][2] = {
+        {"\"num_beams\": 4", "num_beams = 4"},
+        {"\"stop_strings\": [\"a\"]", "stop_strings"},
+        {"\"typical_p\": 0.9", "typical_p"},
+        {"\"max_length\": 1", "max_length"},
+        {"\"top_k\": 0.5", "top_k"},
+        {"\"eos_token_id\": \"end\"", "eos_token_id"},
+        {"\"bad_words_ids\": [[]]", "bad_words_ids"},
+    };
+    Module *model = module_new("Fixed", fixed_chances, 0);
+    for (int i = 0; i < TAPER_LENGTH(cases); i++)
+        EXPECT_REFUSED(model_generate(with_settings(model, cases[i][0]), T("[0]")),
+                       "generation_config.json", cases[i][1]);
+    with_settings(model, "\"num_beams\": 1, \"guidance_scale\": 1.0, \"typical_p\": 0.9");
+    EXPECT(model_generate(model, T("[0]"), .temperature = 0));
+    EXPECT(
+        module_set_metadata(model, "config.json", "{\"sliding_window\": 4, \"n_positions\": 9}"));
+    EXPECT_REFUSED(model_generate(model, T("[0]"), .temperature = 0), "sliding_window");
     module_free(model);
 }
 

@@ -139,10 +139,15 @@ TEST(a_tied_weight_loads_by_either_name_and_stays_tied) {
     EXPECT(module_parameter(model, "lm_head.weight") ==
            module_parameter(model, "transformer.wte.weight"));
     EXPECT(tensor_equal(run_and_free(model, x), y));
+}
 
-    save(TINY_LLAMA, x);
+TEST(tied_names_that_hold_different_weights_stay_apart) {
+    Tensor *x = tiny_input(TINY_LLAMA), *y = save(TINY_LLAMA, x);
     edit_config("s/\"tie_word_embeddings\": false/\"tie_word_embeddings\": true/");
-    EXPECT_REFUSED(model_from_pretrained("m"), "lm_head.weight", "differ");
+    Module *model = model_from_pretrained("m");
+    EXPECT_MENTIONS(model_config(model), "\"tie_word_embeddings\": false");
+    EXPECT(model_save_pretrained(model, "copy") && tensor_equal(run_and_free(model, x), y));
+    EXPECT(tensor_equal(run_and_free(model_from_pretrained("copy"), x), y));
 }
 
 TEST(wrong_weights_are_named) {
@@ -280,13 +285,170 @@ TEST(image_settings_are_read_and_applied) {
 
     write_text("m/config.json", "{\"model_type\": \"vit\", \"image_size\": 8}");
     EXPECT_REFUSED(transform_from_pretrained("m"), "preprocessor_config.json");
-    write_text("m/preprocessor_config.json",
-               "{\"size\": {\"height\": 9, \"width\": 10}, \"do_normalize\": false}");
-    settings = image_settings_from_pretrained("m");
-    EXPECT(shape_equal(settings.resize, SHAPE(9, 10)) && settings.mean[2] == 0 &&
-           settings.std[2] == 1);
-    write_text("m/preprocessor_config.json", "{\"resample\": 1}");
-    EXPECT_REFUSED(transform_from_pretrained("m"), "resample");
-    write_text("m/preprocessor_config.json", "{\"size\": {\"longest_edge\": 8}}");
-    EXPECT_REFUSED(transform_from_pretrained("m"), "setting size");
+}
+
+/* Each quote is written as `. */
+static char *json(const char *members) {
+    char *all = text("{%s}", members);
+    for (char *c = all; *c; c++)
+        if (*c == '`') *c = '"';
+    return all;
+}
+
+static ImageSettings processor_with(const char *members) {
+    EXPECT(taper_make_folders("m"));
+    write_text("m/config.json", json("`model_type`: `vit`, `image_size`: 2"));
+    write_text("m/preprocessor_config.json", json(members));
+    return image_settings_from_pretrained("m");
+}
+
+TEST(an_image_processor_has_the_defaults_of_its_class) {
+    ImageSettings s = processor_with("`size`: 2, `do_normalize`: false");
+    EXPECT(shape_equal(s.resize, SHAPE(2, 2)) && s.mean[2] == 0 && s.std[2] == 1);
+    EXPECT(s.interpolation == INTERPOLATION_BILINEAR);
+    s = processor_with("`feature_extractor_type`: `DeiTFeatureExtractor`, `crop_size`: 2");
+    EXPECT(shape_equal(s.resize, SHAPE(256, 256)) && s.interpolation == INTERPOLATION_BICUBIC);
+    s = processor_with("`image_processor_type`: `CLIPImageProcessor`, `size`: 3, `crop_size`: 2");
+    EXPECT(shape_equal(s.resize, SHAPE(3)) && s.mean[0] == 0.48145466);
+    EXPECT_VALUES(apply_and_free(transform_crop_from_settings(s), numbered(SHAPE(1, 2, 5))),
+                  "[[[1, 2], [6, 7]]]");
+    write_text("m/processor_config.json", json("`image_processor`: {`size`: 2, `image_mean`: 0}"));
+    EXPECT(image_settings_from_pretrained("m").mean[0] == 0);
+}
+
+TEST(an_image_processor_that_does_more_is_refused) {
+    static const char *const cases[][2] = {
+        {"`image_processor_type`: `ConvNextImageProcessor`", "ConvNextImageProcessor"},
+        {"`size`: 2, `resample`: 1", "resample"},
+        {"`size`: {`shortest_edge`: 2, `longest_edge`: 8}", "setting size"},
+        {"`size`: 3", "setting size"},
+        {"`do_center_crop`: true, `crop_size`: 3", "crop_size"},
+        {"`do_center_crop`: true, `crop_size`: 2, `do_resize`: false", "do_resize"},
+        {"`size`: 2, `do_pad`: true, `pad_size`: 4", "pad_size"},
+        {"`size`: 2, `auto_map`: {`AutoImageProcessor`: `own.Own`}", "auto_map"},
+    };
+    for (int i = 0; i < TAPER_LENGTH(cases); i++)
+        EXPECT_REFUSED(processor_with(cases[i][0]).channels, cases[i][1]);
+}
+
+/* ---- Keys and files that transformers follows ---- */
+
+TEST(rope_scaling_has_precedence_and_the_defaults_of_transformers) {
+    static const char *const cases[][2] = {
+        {"`rope_parameters`: {`rope_theta`: 77}, `rope_scaling`: {`type`: `linear`, `factor`: 4}",
+         "\"rope_theta\": 10000"},
+        {"`rope_scaling`: {`type`: `linear`, `factor`: 4}", "\"rope_type\": \"linear\""},
+        {"`rope_parameters`: {`rope_theta`: 77}, `rope_scaling`: {}", "\"rope_theta\": 77"},
+        {"`rope_scaling`: {`rope_type`: `llama3`, `factor`: 4}, `max_position_embeddings`: 33",
+         "\"original_max_position_embeddings\": 33"},
+    };
+    for (int i = 0; i < TAPER_LENGTH(cases); i++) {
+        char *members = json(cases[i][0]);
+        members[strlen(members) - 1] = '\0';
+        Module *model = small_with("llama", members + 1);
+        EXPECT_MENTIONS(model_config(model), cases[i][1]);
+        module_free(model);
+    }
+}
+
+TEST(gpt2_takes_the_names_of_other_families_and_a_config_may_hold_infinity) {
+    Module *model = small_with("gpt2", "\"n_head\": 2, \"max_position_embeddings\": 5, "
+                                       "\"limit\": Infinity");
+    EXPECT_MENTIONS(model_config(model), "\"n_embd\": 4", "\"n_layer\": 1", "\"n_head\": 1",
+                    "\"n_positions\": 5");
+    module_free(model);
+    EXPECT_REFUSED(small_with("llama", "\"rms_norm_eps\": NaN"), "rms_norm_eps");
+}
+
+TEST(timm_has_the_classes_and_channels_in_its_pretrained_cfg_too) {
+    Module *model = model_from_config(
+        json("`architecture`: `resnet18`, `model_args`: {`width`: 2}, `pretrained_cfg`: "
+             "{`num_classes`: 2, `label_names`: [`ant`, `bee`], `input_size`: [1, 8, 8]}"));
+    EXPECT_TEXT(model_class_names(model)[1], "bee");
+    EXPECT_SHAPE(tensor_shape(run_and_free(model, tensor_ones(SHAPE(2, 1, 8, 8)))), 2, 2);
+    EXPECT_REFUSED(model_from_config(json("`architecture`: `resnet18`, `label_offset`: 1")),
+                   "label_offset");
+}
+
+TEST(what_would_change_the_model_in_transformers_is_refused) {
+    static const char *const keys[] = {
+        "quantization_config\": {}",           "is_causal\": false",
+        "add_cross_attention\": true",         "per_layer_config\": {\"0\": {}}",
+        "configuration_files\": [\"a\"]",      "problem_type\": \"ranking\"",
+        "auto_map\": {\"AutoModel\": \"a.B\"}"};
+    for (int i = 0; i < TAPER_LENGTH(keys); i++) {
+        save(TINY_GPT2, tiny_input(TINY_GPT2));
+        edit_config(text("1a \"%s,", keys[i]));
+        EXPECT_REFUSED(model_from_pretrained("m"),
+                       text("%.*s", (int)strcspn(keys[i], "\""), keys[i]));
+    }
+    write_text("m/adapter_config.json", "{}");
+    EXPECT_REFUSED(model_from_pretrained("m"), "adapter_config.json");
+}
+
+TEST(a_config_may_name_the_file_of_its_weights) {
+    Tensor *x = tiny_input(TINY_GPT2), *y = save(TINY_GPT2, x);
+    EXPECT(rename("m/model.safetensors", "m/other.safetensors") == 0);
+    save(TINY_GPT2, x);
+    edit_config("1a \"transformers_weights\": \"other.safetensors\",");
+    Module *model = model_from_pretrained("m");
+    EXPECT(model_save_pretrained(model, "copy") && tensor_equal(run_and_free(model, x), y));
+    EXPECT(tensor_equal(run_and_free(model_from_pretrained("copy"), x), y));
+}
+
+static ProblemType problem_type_with(const char *members) {
+    Module *model =
+        model_from_config(json(text("`model_type`: `vit`, `image_size`: 16, `hidden_size`: 12, "
+                                    "`intermediate_size`: 1, `num_hidden_layers`: 1, %s",
+                                    members)));
+    ProblemType type = model_problem_type(model);
+    module_free(model);
+    return type;
+}
+
+TEST(a_config_says_what_the_outputs_mean) {
+    EXPECT(problem_type_with("`num_labels`: 3") == PROBLEM_TYPE_SINGLE_LABEL);
+    EXPECT(problem_type_with("`problem_type`: `regression`") == PROBLEM_TYPE_REGRESSION);
+    EXPECT(problem_type_with("`problem_type`: `multi_label_classification`") ==
+           PROBLEM_TYPE_MULTI_LABEL);
+    EXPECT(problem_type_with("`num_labels`: 1, `id2label`: {`0`: `a`, `1`: `b`}") ==
+           PROBLEM_TYPE_MULTI_LABEL);
+    EXPECT(problem_type_with("`num_labels`: 1, `sbert_ce_default_activation_function`: "
+                             "`torch.nn.modules.linear.Identity`") == PROBLEM_TYPE_REGRESSION);
+    EXPECT(problem_type_with("`num_labels`: 1, `sentence_transformers`: {`activation_fn`: "
+                             "`torch.nn.Identity`}") == PROBLEM_TYPE_REGRESSION);
+    EXPECT_REFUSED(
+        problem_type_with("`num_labels`: 1, `problem_type`: `single_label_classification`"),
+        "two classes");
+}
+
+TEST(a_problem_type_is_saved_and_goes_with_its_head) {
+    Module *model = tiny_model(TINY_BERT_CLASSIFIER);
+    EXPECT(model_set_problem_type(model, PROBLEM_TYPE_MULTI_LABEL) &&
+           model_set_class_names(model, (const char *[]){"a", "b", "c"}, 3) &&
+           model_save_pretrained(model, "m"));
+    module_free(model);
+    EXPECT_MENTIONS(read_file("m/config.json", NULL), "\"multi_label_classification\"");
+    for (int is_new = 0; is_new < 2; is_new++) {
+        model = model_from_pretrained("m", .new_head = is_new);
+        EXPECT(model_problem_type(model) ==
+               (is_new ? PROBLEM_TYPE_SINGLE_LABEL : PROBLEM_TYPE_MULTI_LABEL));
+        module_free(model);
+    }
+    model = tiny_model(TINY_GPT2);
+    EXPECT(model_problem_type(model) == PROBLEM_TYPE_NONE);
+    EXPECT_REFUSED(model_set_problem_type(model, PROBLEM_TYPE_REGRESSION), "no classifier");
+    module_free(model);
+}
+
+TEST(the_settings_for_generation_go_with_the_model) {
+    save(TINY_GPT2, tiny_input(TINY_GPT2));
+    write_text("m/generation_config.json", "{\"max_new_tokens\": 2}");
+    write_text("m/added_tokens.json", "{}");
+    Module *model = model_from_pretrained("m");
+    EXPECT(tensor_numel(model_generate(model, T("[1]"))) == 3);
+    EXPECT(model_save_config(model, "part") && model_save_pretrained(model, "whole"));
+    EXPECT_TEXT(run("ls part").out, "config.json\ngeneration_config.json\n");
+    EXPECT_TEXT(run("ls whole").out, run("ls m").out);
+    module_free(model);
 }

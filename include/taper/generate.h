@@ -11,7 +11,10 @@ TAPER_BEGIN_API
  * likeliest (0 for all) that are also among the fewest to reach the probability `.top_p`.
  *
  * A row ends with `.eos_token_id`, unless `.ignore_eos`. The model sees at most `.context` tokens:
- * beyond that it starts again from the last half. These two, left out, are the model's own.
+ * beyond that it starts again from the last half.
+ *
+ * Each of these that is left out is the model's own, from model_generation_config. A model that has
+ * none adds 20 tokens, drawn from all at a temperature of 1.
  *
  * `on_token` is told each new token, and returns false to stop early. */
 typedef struct {
@@ -28,13 +31,17 @@ typedef struct {
     char end;
 } GenerateOptions;
 #define GenerateOptions_DEFAULTS                                                                   \
-    .max_new_tokens = 20, .temperature = 1, .top_p = 1, .eos_token_id = -1
+    .max_new_tokens = -1, .temperature = -1, .top_k = -1, .top_p = -1, .eos_token_id = -1
 GenerateOptions taper_generate_options(void);
 
 /* The int64 ids of a prompt, [length] or [batch, length], and what the model adds to them, on the
  * CPU. A row that ends before the others repeats its last token. The model is any that is called as
  * models.h says of language models; it runs in evaluation mode, without gradients. */
 Tensor *model_generate(Module *model, Tensor *prompt, GenerateOptions options);
+/* The JSON of a model's settings for generation: its generation_config.json, or else its
+ * config.json, or else "{}". docs/models.md lists those that model_generate follows; any other that
+ * would change the text is an error. The text lives until the model changes or is freed. */
+const char *model_generation_config(Module *model);
 
 TAPER_END_API
 

@@ -105,7 +105,8 @@ Gpt2Options taper_gpt2_options(void);
 Module *model_gpt2(Gpt2Options options);
 
 /* `.num_key_value_heads` and `.head_dim` left out follow from `.num_attention_heads`. A
- * `.rope_factor` stretches the context as Llama 3 does. */
+ * `.rope_factor` stretches the context as Llama 3 does or, with `.rope_linear`, by dividing each
+ * position by it. */
 typedef struct {
     int64_t vocab_size, max_position_embeddings, hidden_size, intermediate_size, num_hidden_layers;
     int64_t num_attention_heads, num_key_value_heads, head_dim, pad_token_id;
@@ -113,7 +114,7 @@ typedef struct {
     double attention_dropout, rms_norm_eps, initializer_range;
     double rope_theta, rope_factor, rope_low_freq_factor, rope_high_freq_factor;
     int64_t rope_original_max_position_embeddings;
-    bool attention_bias, mlp_bias, tie_word_embeddings;
+    bool attention_bias, mlp_bias, tie_word_embeddings, rope_linear;
     char end;
 } LlamaOptions;
 #define LlamaOptions_DEFAULTS                                                                      \
@@ -157,7 +158,9 @@ typedef struct {
 BertOptions taper_bert_options(void);
 
 /* BERT. module_call takes (ids, attention_mask, token_type_ids), each [batch, length]; the last two
- * may be left out or TENSOR_NONE. Without a mask, it does not attend to `.pad_token_id`. */
+ * may be left out or TENSOR_NONE. module_forward takes the ids, or all three stacked as one tensor
+ * [batch, 3, length]. Without a mask, a row's padding is the run of `.pad_token_id` at either of
+ * its ends, and that token is attended to anywhere else. */
 Module *model_bert(BertOptions options);
 
 TAPER_END_API

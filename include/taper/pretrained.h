@@ -24,12 +24,15 @@ typedef struct {
 PretrainedOptions taper_pretrained_options(void);
 
 /* A ResNet, ViT, GPT-2, Llama or BERT with its weights, in evaluation mode. `source` is a folder or
- * "hf:OWNER/NAME". A weight that is missing, misshapen or unknown is an error. */
+ * "hf:OWNER/NAME". A weight that is missing, misshapen or unknown is an error, and so is a file or
+ * a key that transformers would follow and that is not supported. */
 Module *model_from_pretrained(const char *source, PretrainedOptions options);
-/* Writes one of those models as a folder that transformers or timm loads, with the tokenizer or
- * image settings that it came with. Makes the folder if need be, and replaces each file atomically.
- */
+/* Writes one of those models as a folder that transformers or timm loads, with the tokenizer and
+ * the settings for generation or images that it came with. Makes the folder if need be, and
+ * replaces each file atomically. */
 bool model_save_pretrained(Module *model, const char *folder);
+/* The same without the weights and the tokenizer: config.json and those settings. */
+bool model_save_config(Module *model, const char *folder);
 
 /* ---- Configurations ---- */
 
@@ -44,15 +47,32 @@ const char *const *model_class_names(Module *model);
 /* Names each of a classifier's classes. */
 bool model_set_class_names(Module *model, const char *const *names, int64_t count);
 
+/* What a classifier's outputs mean. */
+typedef enum {
+    PROBLEM_TYPE_NONE,         /* The model is no classifier, or the call failed. */
+    PROBLEM_TYPE_SINGLE_LABEL, /* Their softmax gives the classes' probabilities. */
+    PROBLEM_TYPE_MULTI_LABEL,  /* The sigmoid of each is its label's probability. */
+    PROBLEM_TYPE_REGRESSION,   /* They are the values. */
+} ProblemType;
+
+/* The config's "problem_type". Without one it is what transformers' pipelines take: single-label
+ * for several outputs, and multi-label for one, unless that is a cross-encoder's score whose
+ * activation is the identity. */
+ProblemType model_problem_type(Module *model);
+/* Puts it into a classifier's config. */
+bool model_set_problem_type(Module *model, ProblemType type);
+
 /* ---- Preparing images ---- */
 
 /* What a model expects: an image resized to `resize`, as transform_resize takes it, cropped around
- * its centre to `size`, scaled to [0, 1] and normalised. */
+ * its centre to `size`, scaled to [0, 1] and normalised. Where the crop would start at half a
+ * pixel, transformers rounds down and timm to even, and `crop_rounds_down` says which. */
 typedef struct {
     Shape resize, size;
     Interpolation interpolation;
     int channels;
     double mean[4], std[4];
+    bool crop_rounds_down;
 } ImageSettings;
 
 /* Reads the settings of a folder or "hf:OWNER/NAME". On failure `channels` is 0. */
@@ -61,6 +81,8 @@ ImageSettings image_settings_from_pretrained(const char *source);
 Transform *transform_from_settings(ImageSettings settings);
 /* The two above in one. */
 Transform *transform_from_pretrained(const char *source);
+/* The crop alone, for a pipeline of your own. */
+Transform *transform_crop_from_settings(ImageSettings settings);
 
 TAPER_END_API
 
