@@ -66,14 +66,10 @@ static void free_texts(void *user) {
 static bool add_text(Texts *t, int64_t row, const char *text, const Tokenizer *tokenizer,
                      const FromTextsOptions *options) {
     TENSOR_SCOPE;
-    Tensor *types,
-        *ids =
-            encode_with_types(tokenizer, text,
-                              (EncodeOptions){.length = -1,
-                                              .pair = options->pairs ? options->pairs[row] : NULL,
-                                              .add_special_tokens = true,
-                                              .max_length = options->max_length},
-                              &types);
+    EncodeOptions each = taper_encode_options();
+    each.pair = options->pairs ? options->pairs[row] : NULL;
+    each.max_length = options->max_length;
+    Tensor *types, *ids = encode_with_types(tokenizer, text, each, &types);
     if (!ids) return false;
     for (int64_t i = 0; i < numel_of(ids); i++)
         if (!APPEND(t->ids, (int32_t)((const int64_t *)data_of(ids))[i]) ||

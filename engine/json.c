@@ -65,7 +65,7 @@ static int32_t take_code_unit(Parser *p) {
 /* The character that an escape stands for, or -1. */
 static int32_t take_escape(Parser *p) {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-    const char *letter = memchr(letters, p->at[1], strlen(letters));
+    const char *letter = p->at[1] ? strchr(letters, p->at[1]) : NULL;
     if (letter) {
         p->at += 2;
         return meanings[letter - letters];

@@ -172,13 +172,22 @@ const char *model_generation_config(Module *model) {
     return !text || *text ? text : "{}";
 }
 
+/* The model's settings as this call changes them, to be released. */
+static json_t *settings_for(Module *model, const GenerateOptions *o) {
+    json_auto_t *settings = parse_object(GENERATION_FILE, model_generation_config(model));
+    if (!settings) return NULL;
+    json_t *own = member(settings, "eos_token_id");
+    json_t *ends = o->eos_token_id >= 0 ? json_integer(o->eos_token_id)
+                   : own                ? json_incref(own)
+                                        : json_null();
+    if (o->ignore_settings) json_object_clear(settings);
+    return put(settings, "eos_token_id", ends) ? json_incref(settings) : NULL;
+}
+
 Tensor *(model_generate)(Module *model, Tensor *prompt, GenerateOptions options) {
     TENSOR_SCOPE;
-    json_auto_t *settings = parse_object(GENERATION_FILE, model_generation_config(model));
+    json_auto_t *settings = settings_for(model, &options);
     if (!settings || !check_prompt(prompt)) return NULL;
-    if (options.eos_token_id >= 0 &&
-        !put(settings, "eos_token_id", json_integer(options.eos_token_id)))
-        return NULL;
     int64_t length = tensor_size(prompt, -1), batch = tensor_numel(prompt) / length;
     Rules rules;
     if (!read_rules(settings, length, &options, &rules) || !check_ranges(&options) ||

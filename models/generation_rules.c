@@ -166,6 +166,8 @@ static Tensor *banned_tokens(const Rules *r, Tensor *ids, int64_t length, int64_
         ban_repeated_ngrams(&row, r->no_repeat_ngram_size);
         for (size_t word = 0; word < json_array_size(r->bad_words); word++)
             ban_bad_word(&row, json_array_get(r->bad_words, word), r->ends);
+        /* Rules that leave no token give way. */
+        if (!memchr(row.is_banned, false, vocabulary)) memset(row.is_banned, false, vocabulary);
     }
     return banned;
 }

@@ -267,6 +267,7 @@ TEST(generation_follows_the_rules_of_its_config) {
         {"\"max_length\": 4, \"repetition_penalty\": 2", "[0, 1, 3, 1]"},
         {"\"max_length\": 6, \"no_repeat_ngram_size\": 2", "[0, 1, 1, 3, 1, 0]"},
         {"\"max_length\": 3, \"suppress_tokens\": [1, 3, 99]", "[0, 0, 0]"},
+        {"\"max_length\": 2, \"suppress_tokens\": [0, 1, 2, 3]", "[0, 1]"},
         {"\"max_length\": 3, \"begin_suppress_tokens\": [1]", "[0, 3, 1]"},
         {"\"max_length\": 4, \"bad_words_ids\": [[1, 1], [3]]", "[0, 1, 0, 1]"},
     };
@@ -304,6 +305,9 @@ TEST(a_setting_that_generation_lacks_is_refused) {
     for (int i = 0; i < TAPER_LENGTH(cases); i++)
         EXPECT_REFUSED(model_generate(with_settings(model, cases[i][0]), T("[0]")),
                        "generation_config.json", cases[i][1]);
+    with_settings(model, "\"num_beams\": 4, \"eos_token_id\": 1");
+    EXPECT_REPR(model_generate(model, T("[0]"), .temperature = 0, .ignore_settings = true),
+                "tensor([0, 1])");
     with_settings(model, "\"num_beams\": 1, \"guidance_scale\": 1.0, \"typical_p\": 0.9");
     EXPECT(model_generate(model, T("[0]"), .temperature = 0));
     EXPECT(

@@ -1,8 +1,10 @@
 /* Tokenizers. parity/models/test_tokenizers.py compares them with the `tokenizers` library. */
+#include <jansson.h>
 #include <pthread.h>
 #include <unistd.h>
 
 #include "engine/scope.h"
+#include "tests/faults.h"
 #include "tests/support.h"
 
 static void free_tokenizer(void *tokenizer) { tokenizer_free(tokenizer); }
@@ -352,4 +354,22 @@ TEST(a_dataset_of_pairs_has_masks_from_the_lengths_and_token_types) {
     dataset = dataset_from_texts(texts, 2, t, .with_mask = true);
     EXPECT_VALUES(tensor_list_at(dataset_get(dataset, 1), 0), "[[1, 5, 2], [1, 1, 1], [0, 0, 0]]");
     dataset_free(dataset);
+}
+
+TEST(each_allocation_of_loading_and_saving_a_folder_may_fail) {
+    write_members("special_tokens_map.json", "`additional_special_tokens`: [`<new>`]");
+    write_members("added_tokens.json", "`word`: 9");
+    write_text("chat_template.jinja", "{{ messages }}");
+    EXPECT(tokenizer_save_pretrained(load_with(BERT, AS_BERT "`do_lower_case`: false"), "whole"));
+    json_set_alloc_funcs(malloc, free); /* This program's malloc is that of faults.c. */
+    bool has_struck = true;
+    for (int64_t calls = 0; has_struck; calls++) {
+        TENSOR_SCOPE;
+        taper_clear_error();
+        fault_arm(OUT_OF_MEMORY, calls);
+        bool is_saved = tokenizer_save_pretrained(from_folder("."), "copy");
+        has_struck = fault_disarm();
+        if (is_saved) EXPECT(run("diff -r whole copy").status == 0);
+        else EXPECT_MENTIONS(taper_error(), "memory");
+    }
 }

@@ -14,7 +14,8 @@ TAPER_BEGIN_API
  * beyond that it starts again from the last half.
  *
  * Each of these that is left out is the model's own, from model_generation_config. A model that has
- * none adds 20 tokens, drawn from all at a temperature of 1.
+ * none adds 20 tokens, drawn from all at a temperature of 1. With `.ignore_settings`, only its
+ * tokens for the end count.
  *
  * `on_token` is told each new token, and returns false to stop early. */
 typedef struct {
@@ -23,7 +24,7 @@ typedef struct {
     int64_t top_k;
     double top_p;
     int64_t eos_token_id;
-    bool ignore_eos;
+    bool ignore_eos, ignore_settings;
     int64_t context;
     Generator *generator;
     bool (*on_token)(void *user, int64_t row, int64_t id);

@@ -22,14 +22,8 @@ from binding import call, taper, to_taper, to_torch  # noqa: E402
 hf.logging.set_verbosity_error()
 hf.logging.disable_progress_bar()
 
-SIZES = dict(
-    hidden_size=16,
-    intermediate_size=24,
-    num_hidden_layers=1,
-    num_attention_heads=2,
-    initializer_range=0.5,
-)
-WORDS = dict(SIZES, vocab_size=12, max_position_embeddings=64)
+SIZES = dict(hidden_size=16, intermediate_size=24, num_hidden_layers=1, num_attention_heads=2)
+WORDS = dict(SIZES, vocab_size=12, max_position_embeddings=64, initializer_range=0.5)
 
 
 def write(path, content):
@@ -286,7 +280,11 @@ class Configs(Case):
     def test_a_cross_encoder_scores_pairs(self):
         name = "cross-encoder/ms-marco-MiniLM-L6-v2"
         texts = ["How many people live in Berlin?"] * 3
-        pairs = ["Berlin has 3.5 million people.", "New York has museums.", "A [PAD] is no padding."]
+        pairs = [
+            "Berlin has 3.5 million people.",
+            "New York has museums.",
+            "A [PAD] is no padding.",
+        ]
         inputs = hf.AutoTokenizer.from_pretrained(name)(texts, pairs, padding=True)
         theirs = hf.AutoModelForSequenceClassification.from_pretrained(name)
         expected = theirs(**inputs.convert_to_tensors("pt")).logits
@@ -342,7 +340,11 @@ class Generation(Case):
 
     def test_sampling_has_the_same_chances(self):
         prompts = self.prompt.expand(20000, -1).contiguous()
-        for keys in dict(temperature=4.0, top_k=5), dict(top_p=0.7), dict(temperature=3.0, min_p=0.3):
+        for keys in (
+            dict(temperature=4.0, top_k=5),
+            dict(top_p=0.7),
+            dict(temperature=3.0, min_p=0.3),
+        ):
             write(self.path, dict(keys, do_sample=True, max_new_tokens=1))
             result = self.theirs(self.prompt, output_scores=True, return_dict_in_generate=True)
             shares = self.ours(prompts)[:, -1].bincount(minlength=12) / len(prompts)
