@@ -4,6 +4,8 @@
 #include <errno.h>
 
 #include <taper/io.h>
+#include <taper/json.h>
+#include <taper/texts.h>
 
 static bool is_list_of_texts(const json_t *list) {
     for (size_t i = 0; i < json_array_size(list); i++)
@@ -103,11 +105,11 @@ static const char *find_fault(const json_t *root) {
 
 TableEncoding *table_encoding_load(const char *path) {
     if (!PRESENT(path)) return NULL;
-    C_LOCALE;
-    json_error_t error;
-    errno = 0; /* jansson blames the text for an allocation that fails. */
-    json_t *root = json_load_file(path, 0, &error);
-    const char *fault = root ? find_fault(root) : error.text;
+    TENSOR_SCOPE;
+    json_t *root = taper_parse_json(path, text_load(path, .encoding = "UTF-8"));
+    if (!root) return NULL;
+    errno = 0; /* jansson does not tell a wrong shape from an allocation that fails. */
+    const char *fault = find_fault(root);
     if (fault && errno == ENOMEM) fault = "out of memory";
     TableEncoding *encoding = fault ? FAIL_IN(NULL, "cannot read %s: %s", path, fault)
                                     : memory_allocate(sizeof *encoding);

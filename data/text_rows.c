@@ -4,6 +4,7 @@
 #include <taper/texts.h>
 
 #include "data/dataset.h"
+#include "data/table_encoding.h"
 #include "data/tokenizer/pipeline.h"
 #include "engine/tensor.h"
 
@@ -102,6 +103,20 @@ Dataset *(dataset_from_texts)(const char *const *texts, int64_t count, const Tok
 
 /* ---- From a CSV file ---- */
 
+/* For each text, the first that is the same but for letter case. */
+static Tensor *first_copies(const char *const *texts, int64_t count) {
+    json_t *firsts = scoped_json(json_object());
+    Tensor *groups = firsts ? tensor_new(NULL, SHAPE(count), DTYPE_I64, DEVICE_CPU) : NULL;
+    for (int64_t i = 0; groups && i < count; i++) {
+        char *key = spelling_key(texts[i]);
+        if (key && (map_get(firsts, key) >= 0 || map_set(firsts, key, i)))
+            ((int64_t *)data_of(groups))[i] = map_get(firsts, key);
+        else groups = NULL;
+        free(key);
+    }
+    return groups;
+}
+
 static Dataset *encode_rows(const Table *table, int64_t column, const TableEncoding *labels,
                             Tensor *targets, const Tokenizer *tokenizer,
                             const TextCsvOptions *options) {
@@ -117,7 +132,8 @@ static Dataset *encode_rows(const Table *table, int64_t column, const TableEncod
     if (!options->val) return all;
 
     TensorList split = dataset_split_indices(rows, options->val_fraction, .seed = options->seed,
-                                             .labels = classes ? targets : TENSOR_NONE);
+                                             .labels = classes ? targets : TENSOR_NONE,
+                                             .groups = first_copies(texts, rows));
     Dataset *train = dataset_subset(all, tensor_list_at(split, 0));
     if (train && !(*options->val = dataset_subset(all, split.items[1])))
         dataset_free(train), train = NULL;

@@ -16,7 +16,7 @@ const char *read_text(const char *path) {
     struct stat status;
     if (path && stat(path, &status) == 0 && status.st_size > LARGEST_MIB << 20)
         return FAIL("%s: it is over the limit of %d MiB", path, LARGEST_MIB);
-    return text_load(path);
+    return text_load(path, .encoding = "UTF-8");
 }
 
 json_t *parse_object(const char *origin, const char *text) {

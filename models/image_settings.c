@@ -111,9 +111,12 @@ Transform *transform_from_settings(ImageSettings s) {
     TENSOR_SCOPE;
     Tensor *mean = tensor_float(tensor_from_data(s.mean, DTYPE_F64, SHAPE(s.channels)));
     Tensor *std = tensor_float(tensor_from_data(s.std, DTYPE_F64, SHAPE(s.channels)));
-    return transform_compose(transform_resize(s.resize, .interpolation = s.interpolation),
-                             transform_crop_from_settings(s), transform_lambda(to_unit_range, NULL),
-                             transform_normalize(mean, std));
+    int64_t longest_strip =
+        s.resize.ndim == 1 ? 16 : 0; /* The crop keeps only its middle anyway. */
+    return transform_compose(
+        transform_resize(s.resize, .interpolation = s.interpolation, .max_ratio = longest_strip),
+        transform_crop_from_settings(s), transform_lambda(to_unit_range, NULL),
+        transform_normalize(mean, std));
 }
 
 Transform *transform_from_pretrained(const char *source) {

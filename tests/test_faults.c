@@ -181,7 +181,6 @@ static double use_json(int kind, int64_t calls) {
 
 static int json_users(void) { return JSON_USERS; }
 
-/* The strings are short, since jansson aborts if the buffer for a longer one cannot grow. */
 TEST_EACH(each_allocation_of_jansson_may_fail, json_users) {
     write_text("tokenizer.json", "{\"model\": {\"unk_token\": \"a\", \"vocab\": {\"a\": 0}}}");
     write_text("encoding.json",

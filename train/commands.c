@@ -30,13 +30,14 @@ const Command commands[] = {
                 "  --top-k N     also list the N likeliest classes\n" DEVICE_HELP BEST_HELP,
      command_predict, 2, INT_MAX, false},
     {"generate", "MODEL --prompt TEXT [OPTION ...]", "write text with a language model",
-     MODEL_HELP "The prompt and what follows it stream to standard output.\n\n"
-                "  --prompt TEXT     what the text starts with\n"
-                "  --max-tokens N    the most tokens to add; by default 200\n"
-                "  --temperature T   0 takes the likeliest token; by default 0.8\n"
-                "  --top-k N         draw from the N likeliest tokens only\n"
-                "  --top-p P         draw from the fewest tokens that reach the probability P\n"
-                "  --seed N          give the same text each time\n\n" DEVICE_HELP BEST_HELP,
+     MODEL_HELP
+     "The prompt and what follows it stream to standard output.\n\n"
+     "  --prompt TEXT     what the text starts with\n"
+     "  --max-tokens N    the most tokens to add; by default the model's own, or 200\n"
+     "  --temperature T   0 takes the likeliest token; by default the model's own, or 0.8\n"
+     "  --top-k N         draw from the N likeliest tokens only\n"
+     "  --top-p P         draw from the fewest tokens that reach the probability P\n"
+     "  --seed N          give the same text each time\n\n" DEVICE_HELP BEST_HELP,
      command_generate, 1, INT_MAX, false},
     {"report", "RUN ... [--out FILE]", "write report.html; several runs are compared",
      "One run's page goes into its folder, and that of several into the working directory.\n\n"

@@ -73,10 +73,9 @@ static bool read_object(Reader *r, json_t *object, const char *section) {
 }
 
 bool read_json(const Document *d) {
-    json_error_t problem;
-    json_auto_t *root = json_loadb(d->text, d->size, JSON_REJECT_DUPLICATES, &problem);
-    if (!root)
-        return FAIL("%s:%d: this is not valid JSON: %s", d->name, problem.line, problem.text);
+    json_auto_t *root =
+        taper_parse_json(d->name, d->text, .length = (int64_t)d->size, .reject_duplicates = true);
+    if (!root) return false;
     if (!json_is_object(root))
         return FAIL("%s:1: expected an object, such as {\"train\": {\"epochs\": 3}}", d->name);
     return read_object(&(Reader){d, d->text}, root, NULL);

@@ -20,8 +20,9 @@ typedef struct {
     int64_t pad_id;
     int64_t outputs; /* Classes, values, or the vocabulary again. */
     double target_mean, target_std;
-    char **class_names; /* `outputs` of them, for GOAL_CLASS. See problem_set_classes. */
-    int version;        /* The format version of the run that it was read from, or else 0. */
+    bool is_multi_label; /* Each class has a sigmoid of its own. Only a published model's may. */
+    char **class_names;  /* `outputs` of them, for GOAL_CLASS. See problem_set_classes. */
+    int version;         /* The format version of the run that it was read from, or else 0. */
 } Problem;
 
 /* Copies the names, and sets the goal and the outputs. */

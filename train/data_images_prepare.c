@@ -48,7 +48,7 @@ static Transform *framing(const ImageSettings *s, const Value *augment) {
                                             .max_ratio = s->resize.ndim == 1 ? LONGEST_STRIP : 0);
     steps[count++] = wants(augment, "crop")
                          ? transform_random_crop(s->size, .padding = (side + 6) / 12)
-                         : transform_center_crop(s->size);
+                         : transform_crop_from_settings(*s);
     if (wants(augment, "flip")) steps[count++] = transform_random_horizontal_flip();
     if (wants(augment, "vflip")) steps[count++] = transform_random_vertical_flip();
     if (wants(augment, "color"))

@@ -1,9 +1,7 @@
 /* Running text, for language models. */
-#include "train/data_text.h"
 #include "train/passages.h"
 #include "train/split.h"
-
-/* ---- The datasets ---- */
+#include "train/tokenizer.h"
 
 static Tokenizer *characters_of(const Config *config) {
     const char *own = text_characters(config->data_path.text),

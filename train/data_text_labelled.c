@@ -2,7 +2,7 @@
 #include <utf8proc.h>
 
 #include "train/data_rows.h"
-#include "train/data_text.h"
+#include "train/tokenizer.h"
 
 #define SETTINGS_FILE "texts.json"
 #define LABELS_FILE "labels.json"
@@ -70,7 +70,7 @@ static bool load(Data *data, const char *model) {
         own->with_mask = is_among(data->trained_with->model_name.text, "bert");
     if (!folder_has(model, PROBLEM_FILE)) {
         int64_t *longest = &data->problem.sample.size[0];
-        int64_t limit = -1; /* LIMIT */
+        int64_t limit = data->tokenizer ? tokenizer_max_length(data->tokenizer) : -1;
         if (limit > 0 && limit < *longest) *longest = limit;
         return set_settings(own, data->trained_with, *longest);
     }
@@ -136,7 +136,7 @@ static Dataset *tokenize(Data *data, Tensor *targets) {
         cells[row] = text_of(texts, row), cells[count + row] = pair_of(texts, row);
     Dataset *dataset = dataset_from_texts(
         cells, count, data->tokenizer, .max_length = longest, .pad_id = data->problem.pad_id,
-        /* PAIRS */
+        .pairs = texts->pair_column < 0 ? NULL : cells + count, .with_mask = own->with_mask,
         .targets = targets == TENSOR_NONE ? targets : rows_scale_targets(&data->problem, targets));
     if (!dataset) return FAIL("%s: %s", texts->path, taper_error());
     texts->count += count;

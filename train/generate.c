@@ -39,7 +39,7 @@ static Tensor *encode_prompt(const Tokenizer *tokenizer, const json_t *settings,
 static bool add_settings_of_run(Module *model, const ModelSource *source) {
     return !source->is_run || !folder_has(source->place, GENERATION_FILE) ||
            module_set_metadata(model, GENERATION_FILE,
-                               text_load(taper_format("%s/" GENERATION_FILE, source->place)));
+                               load_text(taper_format("%s/" GENERATION_FILE, source->place)));
 }
 
 static bool has_number(const json_t *settings, const char *key) {

@@ -22,6 +22,7 @@ typedef struct {
     const double *numbers;
     const int64_t *labels; /* NULL for values. */
     int64_t count;
+    const double *scores; /* A lone output before its sigmoid, since it may be meant as a score. */
 } Answers;
 
 static Answers answers_of(const Predictor *predictor, Tensor *inputs) {
@@ -41,8 +42,11 @@ static Answers answers_of(const Predictor *predictor, Tensor *inputs) {
     int64_t count = predictor->top_k < 1            ? 1
                     : predictor->top_k > p->outputs ? p->outputs
                                                     : predictor->top_k;
-    ValuesIndices top = tensor_topk(tensor_softmax(outputs, -1), count); /* [batch, count] */
-    return (Answers){tensor_data(top.values), tensor_data(top.indices), count};
+    ValuesIndices top =
+        tensor_topk(p->is_multi_label ? tensor_sigmoid(outputs) : tensor_softmax(outputs, -1),
+                    count); /* [batch, count] */
+    return (Answers){tensor_data(top.values), tensor_data(top.indices), count,
+                     .scores = p->outputs == 1 ? tensor_data(outputs) : NULL};
 }
 
 /* JSON has no NaN. */
@@ -74,6 +78,7 @@ static void print_line(const Predictor *predictor, const Inputs *inputs, int64_t
     int64_t first = row * answers.count;
     if (answers.labels) print_class(p, answers, first);
     else print_values(answers.numbers + first, answers.count);
+    if (answers.scores) fputs(", ", stdout), print_values(answers.scores + row, 1);
     for (int64_t i = 0; answers.labels && predictor->top_k && i < answers.count; i++) {
         fputs(i ? ", {" : ", \"top\": [{", stdout), print_class(p, answers, first + i);
         fputs(i + 1 < answers.count ? "}" : "}]", stdout);

@@ -250,7 +250,7 @@ static bool add_text(json_t *texts, const Data *data, Module *model, int number,
     int64_t length = (int64_t)fmin(are_short ? 24 : 8, ceil((double)tensor_size(ids, 0) / 2));
     Tensor *prompt = tensor_long(tensor_narrow(ids, 0, 0, length)),
            *all = model_generate(model, prompt, .max_new_tokens = are_short ? 300 : 60,
-                                 .temperature = 0.8, .generator = dice);
+                                 .temperature = 0.8, .generator = dice, .ignore_settings = true);
     const char *start = tokenizer_decode(data->tokenizer, prompt),
                *rest = tokenizer_decode(
                    data->tokenizer, tensor_narrow(all, 0, length, tensor_size(all, 0) - length));

@@ -43,7 +43,8 @@ static bool read_metrics(Record *record, FILE *file, const char *path) {
     AUTO_FREE char *text = NULL;
     size_t room = 0, number = 1;
     for (ssize_t size; (size = getline(&text, &room, file)) > 0; number++) {
-        json_auto_t *line = json_loadb(text, size, JSON_DECODE_INT_AS_REAL, NULL);
+        json_auto_t *line = taper_parse_json(path, text, .length = size);
+        if (!line) taper_clear_error();
         bool is_torn = !line && text[size - 1] != '\n';
         if (!is_torn && text[strspn(text, " \r\n")] && !add_line(record, line))
             return FAIL("%s:%zu: %s", path, number, taper_error());
@@ -118,9 +119,9 @@ static bool read_settings(Record *record, FILE *file, const char *path) {
 /* ---- findings.json ---- */
 
 static bool read_findings(Record *record, FILE *file, const char *path) {
-    json_error_t error;
-    if (!(record->findings = json_loadf(file, JSON_DECODE_INT_AS_REAL, &error)))
-        return FAIL("%s:%d: it is not valid JSON", path, error.line);
+    (void)file;
+    record->findings = taper_parse_json(path, load_text(path));
+    if (!record->findings) return false;
     double version = number_at(record->findings, "version");
     if (isnan(version)) return FAIL("%s has no version", path);
     return version <= FINDINGS_VERSION ||

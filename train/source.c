@@ -21,14 +21,20 @@ static int64_t integer_of(json_t *config, const char *key) {
 static bool copy_classes(Problem *problem, Module *model) {
     int64_t count = model_class_count(model);
     const char *const *names = model_class_names(model);
-    if (count == 1)
-        return problem->goal = GOAL_VALUE, problem->outputs = 1, problem->target_std = 1, true;
+    ProblemType type = model_problem_type(model);
+    if (type == PROBLEM_TYPE_REGRESSION) {
+        problem->goal = GOAL_VALUE;
+        problem->outputs = count;
+        problem->target_std = 1;
+        return true;
+    }
+    problem->is_multi_label = type == PROBLEM_TYPE_MULTI_LABEL;
     return names && problem_set_classes(problem, names, count);
 }
 
 /* Its empty model's config has every key, and in one spelling. */
 static bool describe(ModelSource *s, Module *empty) {
-    json_auto_t *config = json_loads(model_config(empty), 0, NULL);
+    json_auto_t *config = taper_parse_json(s->place, model_config(empty));
     const char *name = json_string_value(json_object_get(
         config, json_object_get(config, "model_type") ? "model_type" : "architecture"));
     if (!name) return FAIL("out of memory");
@@ -115,6 +121,7 @@ Module *source_load(ModelSource *s, Weights weights) {
 }
 
 static bool outputs_agree(const Problem *a, const Problem *b) {
+    if (a->outputs == 1 && b->outputs == 1) return true; /* A score can learn to be a value. */
     if (a->goal != b->goal || a->outputs != b->outputs) return false;
     for (int64_t i = 0; a->goal == GOAL_CLASS && i < a->outputs; i++)
         if (strcmp(a->class_names[i], b->class_names[i]) != 0) return false;

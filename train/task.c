@@ -186,6 +186,14 @@ static bool reopen_data(Data *data, Config *config, const char *folder) {
                   folder, folder);
 }
 
+/* For transformers and timm, in the config of a classifier that they can load. */
+static bool describe_outputs(Module *model, const Problem *p) {
+    if (model_class_count(model) == 0) return true;
+    if (p->goal == GOAL_VALUE) return model_set_problem_type(model, PROBLEM_TYPE_REGRESSION);
+    return model_set_class_names(model, (const char *const *)p->class_names, p->outputs) &&
+           model_set_problem_type(model, PROBLEM_TYPE_SINGLE_LABEL);
+}
+
 /* A pretrained transformer forgets all that it knows at the rate that suits a new model, unless
  * little more than its head is trained. */
 static double usual_rate(const Task *task, const Config *config, const ModelSource *source) {
@@ -212,10 +220,7 @@ bool task_start(Task *task, Config *config, const char *resumed) {
     if (!take_model(task, config,
                     source.place ? source_adapt(&source, config, p) : build_model(config, p)))
         return false;
-    if (p->goal == GOAL_CLASS && model_class_count(task->model) &&
-        !model_set_class_names(task->model, (const char *const *)p->class_names, p->outputs))
-        return false;
-    return freeze(task->model, &config->model_freeze) &&
+    return describe_outputs(task->model, p) && freeze(task->model, &config->model_freeze) &&
            (config->optimizer_lr.is_set ||
             config_resolve_number(config, "optimizer.lr", usual_rate(task, config, &source))) &&
            try_model(task, config) && try_lone_samples(task, config) &&
@@ -230,8 +235,8 @@ bool task_save(Task *task, const char *folder) {
     remove(path); /* An attempt that saved no weights may have had another model. */
     Data *data = &task->data;
     memcpy(data->history.digests, data->digests, sizeof data->digests);
-    return (!*architecture || save_text(path, architecture)) && data->kind->save(data, folder) &&
-           history_save(&data->history, folder);
+    return (!*architecture || model_save_config(task->model, folder)) &&
+           data->kind->save(data, folder) && history_save(&data->history, folder);
 }
 
 /* ---- Loading ---- */

@@ -66,9 +66,8 @@ json_t *load_json(const char *path, int version) {
     TENSOR_SCOPE;
     const char *text = load_text(path);
     if (!text) return NULL;
-    json_error_t error;
-    json_auto_t *json = json_loads(text, 0, &error);
-    if (!json) return FAIL("cannot read %s: %s", path, error.text);
+    json_auto_t *json = taper_parse_json(path, text);
+    if (!json) return NULL;
     long long found = json_integer_value(json_object_get(json, "version"));
     if (found <= version) return json_incref(json);
     return FAIL("%s has version %lld, and so needs a later version of taper", path, found);

@@ -23,8 +23,8 @@ static void release_json(void *json) { json_decref(json); }
 static json_t *read_optional(const char *source, const char *name) {
     const char *path = hub_file(source, name, .optional = true);
     if (!path) return NULL;
-    json_t *json =
-        scope_adopt(taper_parse_json(path, *path ? text_load(path) : "{}"), release_json);
+    json_t *json = scope_adopt(
+        taper_parse_json(path, *path ? text_load(path, .encoding = "UTF-8") : "{}"), release_json);
     return !json || json_is_object(json) ? json
                                          : FAIL_IN(NULL, "%s: it is not a JSON object", path);
 }
@@ -89,7 +89,7 @@ static bool check_settings(const TokenizerFiles *files) {
 /* ---- Chat templates. Those in files replace any in the settings, and are kept there. ---- */
 
 static bool add_template(json_t *templates, const char *name, const char *path) {
-    const char *text = name ? text_load(path) : NULL;
+    const char *text = name ? text_load(path, .encoding = "UTF-8") : NULL;
     if (!text) return false;
     json_t *entry = json_pack("{ss ss}", "name", name, "template", text);
     return json_array_append_new(templates, entry) == 0 ||

@@ -19,6 +19,7 @@
 #include "images.h"
 #include "interop.h"
 #include "io.h"
+#include "json.h"
 #include "linalg.h"
 #include "models.h"
 #include "module.h"

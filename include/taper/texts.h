@@ -70,7 +70,8 @@ Dataset *dataset_from_texts(const char *const *texts, int64_t count, const Token
                             FromTextsOptions options);
 
 /* `.val` receives `.val_fraction` of the rows, split as dataset_split_indices does with each class
- * giving its share. The others are those of dataset_from_texts and dataset_csv. */
+ * giving its share, and copies of a text on one side. The others are those of dataset_from_texts
+ * and dataset_csv. */
 typedef struct {
     int64_t max_length, pad_id;
     TableTask task;
