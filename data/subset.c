@@ -11,13 +11,13 @@
 
 DEFINE_DEFAULTS(SplitIndicesOptions, taper_split_indices_options)
 
-/* A copy of a vector of integers, as int64 on the CPU. */
-static Tensor *copy_integers(const char *name, Tensor *x) {
+/* A vector of integers, as contiguous int64 on the CPU. */
+static Tensor *as_integers(const char *name, Tensor *x) {
     if (!PRESENT(x)) return NULL;
     if (x->shape.ndim != 1 || x->dtype == DTYPE_BOOL || dtype_kind(x->dtype) >= KIND_FLOAT)
         return FAIL("the %s must be a vector of integers, but are %s %s", name,
                     dtype_name(x->dtype), SHOW(x->shape));
-    return tensor_copy_(tensor_new(__func__, x->shape, DTYPE_I64, DEVICE_CPU), x);
+    return tensor_contiguous(tensor_long(tensor_cpu(x)));
 }
 
 /* ---- Subsets ---- */
@@ -48,7 +48,8 @@ static void free_subset(void *user) {
 Dataset *dataset_subset(Dataset *dataset, Tensor *indices) {
     TAKE_BLAME;
     TENSOR_SCOPE;
-    if (!PRESENT(dataset) || !(indices = copy_integers("indices", indices))) return NULL;
+    indices = PRESENT(dataset) ? tensor_clone(as_integers("indices", indices)) : NULL;
+    if (!indices) return NULL;
     int64_t *index = data_of(indices);
     for (int64_t i = 0; i < numel_of(indices); i++) {
         if (index[i] < -dataset->length || index[i] >= dataset->length)
@@ -71,7 +72,8 @@ Dataset *dataset_subset(Dataset *dataset, Tensor *indices) {
 /* ---- Splitting ---- */
 
 typedef struct {
-    int64_t label, rank, index;
+    int64_t label;
+    uint32_t rank, index; /* There is one for each sample, so they are kept small. */
 } Ticket;
 
 static int by_label_and_rank(const void *left, const void *right) {
@@ -97,7 +99,7 @@ static void hold_out(const Ticket *tickets, int64_t length, double fraction, boo
 
 /* One integer for each sample, or NULL with the error set. */
 static const int64_t *integers_for(const char *name, Tensor *x, int64_t length) {
-    x = copy_integers(name, x);
+    x = as_integers(name, x);
     if (x && numel_of(x) != length)
         return FAIL("there are %" PRId64 " %s for %" PRId64 " samples", numel_of(x), name, length);
     return x ? data_of(x) : NULL;
@@ -105,14 +107,14 @@ static const int64_t *integers_for(const char *name, Tensor *x, int64_t length) 
 
 /* Sets each sample's leader to the first of its group, or to -1 if that is too large to hold out.
  */
-static void find_leaders(const int64_t *groups, int64_t length, Ticket *tickets, int64_t *leaders) {
+static void find_leaders(const int64_t *groups, int64_t length, Ticket *tickets, int32_t *leaders) {
     for (int64_t i = 0; i < length; i++) tickets[i] = (Ticket){groups ? groups[i] : i, i, i};
     if (groups) qsort(tickets, length, sizeof *tickets, by_label_and_rank);
     for (int64_t start = 0, end = 0; start < length; start = end) {
         while (end < length && tickets[end].label == tickets[start].label) end++;
         bool is_large = end - start > 2 && (end - start) * 20 > length;
         for (int64_t i = start; i < end; i++)
-            leaders[tickets[i].index] = is_large ? -1 : tickets[start].index;
+            leaders[tickets[i].index] = is_large ? -1 : (int32_t)tickets[start].index;
     }
 }
 
@@ -126,7 +128,8 @@ static bool draw(int64_t length, double fraction, const SplitIndicesOptions *opt
     if (options->groups != TENSOR_NONE) groups = integers_for("groups", options->groups, length);
     if (options->groups != TENSOR_NONE && !groups) return false;
     Ticket *tickets = scope_allocate(length, sizeof *tickets);
-    int64_t *leaders = tickets ? scope_allocate(length, sizeof *leaders) : NULL, count = 0;
+    int32_t *leaders = tickets ? scope_allocate(length, sizeof *leaders) : NULL;
+    int64_t count = 0;
     if (!leaders) return false;
     find_leaders(groups, length, tickets, leaders);
     for (int64_t i = 0; i < length; i++)
@@ -146,8 +149,9 @@ static bool draw(int64_t length, double fraction, const SplitIndicesOptions *opt
 TensorList(dataset_split_indices)(int64_t length, double fraction, SplitIndicesOptions options) {
     TAKE_BLAME;
     TENSOR_SCOPE;
-    if (length < 0)
-        return error_raise(__func__, "the length %" PRId64 " is negative", length), LIST_FAILED;
+    if (length < 0 || length > INT32_MAX)
+        return error_raise(__func__, "the length %" PRId64 " is negative or over 2^31", length),
+               LIST_FAILED;
     if (!(fraction >= 0 && fraction < 1))
         return error_raise(__func__, "the fraction must be at least 0 and under 1"), LIST_FAILED;
     bool *is_held = scope_allocate(length, sizeof *is_held);

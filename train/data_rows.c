@@ -12,7 +12,9 @@ bool rows_judge_repeats(Data *data, Tensor *inputs) {
     if (!columns) return false;
     for (int64_t i = 0; i < tensor_size(columns, 1) && combinations * ROWS_FOR_EACH <= rows; i++) {
         TENSOR_SCOPE;
-        Tensor *values = tensor_unique(tensor_select(columns, 1, i)).values;
+        Tensor *hashes = tensor_zeros(SHAPE(rows), .dtype = DTYPE_I64);
+        bool is_hashed = hashes && hash_rows(tensor_data(hashes), tensor_select(columns, 1, i));
+        Tensor *values = is_hashed ? sort_into_set(hashes) : NULL;
         if (!values) return false;
         combinations *= tensor_numel(values);
     }

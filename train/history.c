@@ -51,8 +51,7 @@ static int compare(const void *a, const void *b) {
            (*(const int64_t *)a < *(const int64_t *)b);
 }
 
-static Tensor *set_of(Tensor *fingerprints) {
-    Tensor *set = tensor_clone(fingerprints);
+Tensor *sort_into_set(Tensor *set) {
     if (!set || tensor_numel(set) == 0) return set;
     int64_t *items = tensor_data(set), count = 0, length = tensor_numel(set);
     qsort(items, length, sizeof *items, compare);
@@ -74,11 +73,11 @@ Tensor *history_find(Tensor *set, Tensor *fingerprints) {
 
 bool history_add(History *history, Tensor *trained, Tensor *held_out) {
     TENSOR_SCOPE;
-    if (history->trained) trained = tensor_cat(TENSORS(history->trained, trained), 0);
-    trained = set_of(trained);
+    trained = sort_into_set(history->trained ? tensor_cat(TENSORS(history->trained, trained), 0)
+                                             : tensor_clone(trained));
     if (!trained) return false;
-    held_out =
-        set_of(tensor_masked_select(held_out, tensor_logical_not(history_find(trained, held_out))));
+    held_out = sort_into_set(
+        tensor_masked_select(held_out, tensor_logical_not(history_find(trained, held_out))));
     return held_out && tensor_assign(&history->trained, trained) &&
            tensor_assign(&history->held_out, held_out);
 }

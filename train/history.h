@@ -30,6 +30,9 @@ bool history_save(const History *history, const char *folder);
 bool history_load(History *history, const char *folder);
 void history_free(History *history);
 
+/* Sorts an int64 vector in place, and gives a view of its different numbers. */
+Tensor *sort_into_set(Tensor *set);
+
 /* Runs keep these hashes, so they never change. Each goes on from an earlier one, or from 0. */
 uint64_t hash_number(uint64_t hash, uint64_t number);
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size);

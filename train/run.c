@@ -86,8 +86,8 @@ bool run_has_begun(const char *folder) {
            folder_has(folder, BEST_FILE);
 }
 
-/* A run works these out by rules that may have changed since, or from data that it is past. */
-#define RECALLED_KEYS "optimizer.lr, data.normalize, data.max_length"
+/* Where these are left out, they are what they were, though their defaults may have changed. */
+#define RECALLED_KEYS "optimizer.lr, data.augment, data.normalize, data.max_length"
 #define LENGTH_KEYS "train.epochs, train.steps, train.patience"
 
 /* A run's config lists every key that was set. */

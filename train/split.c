@@ -1,6 +1,23 @@
 #include "train/split.h"
 
-Tensor *indices_of(Tensor *mask) { return tensor_flatten(tensor_nonzero(mask)); }
+Tensor *indices_of(Tensor *mask) {
+    if (!mask) return NULL;
+    int64_t length = tensor_numel(mask), count = 0;
+    const bool *is_set = length ? tensor_data(mask) : NULL;
+    for (int64_t i = 0; i < length; i++) count += is_set[i];
+    Tensor *indices = tensor_empty(SHAPE(count), .dtype = DTYPE_I64);
+    int64_t *next = indices && count ? tensor_data(indices) : NULL;
+    for (int64_t i = 0; next && i < length; i++)
+        if (is_set[i]) *next++ = i;
+    return indices;
+}
+
+/* A large table is spared a copy where all its rows are taken. */
+static Tensor *take(Tensor *x, Tensor *indices) {
+    return x == TENSOR_NONE || tensor_numel(x) == tensor_numel(indices)
+               ? x
+               : tensor_index(x, IX(indices));
+}
 
 double split_fraction(const Config *config) {
     const Value *given = &config->data_val_fraction;
@@ -20,8 +37,8 @@ static Tensor *hold_out(Tensor *is_held, Tensor *candidates, const Config *confi
     TensorList parts = dataset_split_indices(
         tensor_numel(candidates), split_fraction(config),
         .seed = (uint64_t)config->train_seed.integer,
-        .labels = tensor_ndim(targets) == 1 ? tensor_index(targets, IX(candidates)) : TENSOR_NONE,
-        .groups = groups == TENSOR_NONE ? groups : tensor_index(groups, IX(candidates)));
+        .labels = take(tensor_ndim(targets) == 1 ? targets : TENSOR_NONE, candidates),
+        .groups = take(groups, candidates));
     Tensor *chosen = tensor_index(candidates, IX(tensor_list_at(parts, 1)));
     return tensor_index_put_(is_held, tensor_ones(SHAPE(), .dtype = DTYPE_BOOL), IX(chosen));
 }
@@ -44,9 +61,8 @@ static bool digest(Data *data, int file, Tensor *fingerprints, Tensor *targets) 
 
 static bool remember(Data *data, Tensor *fingerprints, Tensor *is_held) {
     TENSOR_SCOPE;
-    return history_add(&data->history,
-                       tensor_masked_select(fingerprints, tensor_logical_not(is_held)),
-                       tensor_masked_select(fingerprints, is_held));
+    return history_add(&data->history, take(fingerprints, indices_of(tensor_logical_not(is_held))),
+                       take(fingerprints, indices_of(is_held)));
 }
 
 static Parts whole(Parts parts) {
