@@ -14,7 +14,7 @@ const Command commands[] = {
      "CONFIG is a YAML or JSON file, or the name of a recipe. Each key=value overrides it.\n"
      "SIGINT, SIGTERM and SIGHUP save and stop; SIGUSR1 saves and goes on.\n"
      "Under mpirun or srun, the ranks train one model together.\n\n"
-     "  --resume      go on from the checkpoint in train.out; start afresh if there is none\n",
+     "  --resume      go on from the checkpoint in train.out; start afresh if nothing is saved\n",
      command_train, 1, INT_MAX, true},
     {"check", "CONFIG [key=value ...]", "show data, shapes, memory and time; write nothing",
      "Opens the data, builds the model, and times a few steps of training.\n", command_check, 1,

@@ -200,6 +200,7 @@ static double usual_rate(const Task *task, const Config *config, const ModelSour
     const char *model = config->model_name.text, *optimizer = config->optimizer_name.text;
     if (source->is_run && strcmp(optimizer, source->config.optimizer_name.text) == 0)
         return source->config.optimizer_lr.number;
+    if (is_among(model, RESNETS) && is_among(optimizer, "adamw, adam")) return 3e-3;
     if (!is_among(model, TRANSFORMERS) || is_among(optimizer, "sgd, adagrad")) return 1e-3;
     if (!source->place) return is_among(model, "vit, bert") ? 5e-4 : 1e-3;
     int64_t trained = module_parameter_count(task->model, .only_trainable = true);

@@ -34,4 +34,5 @@ store classes table.csv csv data.path=table.csv data.target=kind model.hidden=4 
 store values table.csv csv data.path=table.csv data.target=price model.hidden=4 optimizer.name=sgd optimizer.lr=0.02 optimizer.momentum=0.9
 store pictures images/0/2.pgm images data.path=images data.image_size=4 optimizer.name=sgd optimizer.lr=0.02 \
     model.name=sequential 'model.layers=[conv2d 2 3, batch_norm, relu, dropout 0.2, flatten, linear]'
+store texts table.csv text-classifier data.path=table.csv data.text=price data.target=size model.name=bert model.width=4 model.heads=1 model.depth=1
 store language - char-gpt data.path=text.txt data.context=8 model.width=4 model.heads=1 model.depth=1 optimizer.lr=0.02
