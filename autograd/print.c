@@ -11,7 +11,7 @@ enum { INDENT = sizeof "tensor(" - 1, MAX_PRECISION = 40 };
 
 DEFINE_DEFAULTS(PrintOptions, taper_print_options)
 
-static PrintOptions print_options = {PrintOptions_DEFAULTS};
+static PrintOptions print_options = {TAPER_DEFAULTS(PrintOptions)};
 static pthread_mutex_t options_lock = PTHREAD_MUTEX_INITIALIZER;
 
 bool(taper_set_printoptions)(PrintOptions options) {

@@ -24,12 +24,16 @@ class Inexpressible(Exception):
 # ---- Reading the headers ----
 
 HEADERS = "".join(path.read_text() for path in sorted((ROOT / "include/taper").glob("*.h")))
-HEADERS = re.sub(r"/\*.*?\*/|^#(?:\\\n|[^\n])*", "", HEADERS, flags=re.S | re.M)
+HEADERS = re.sub(r"/\*.*?\*/|\\\n|^#ifdef __cplusplus\n.*?^#e\w+", "", HEADERS, flags=re.S | re.M)
+OPTIONS = dict(re.findall(r"^#define (\w+)_FIELDS\(FIELD\)(.*)", HEADERS, re.M))
+HEADERS = re.sub(r"^#.*", "", HEADERS, flags=re.M)
 ENUMS = {
     name: re.findall(r"\w+", body)
     for body, name in re.findall(r"typedef enum \{([^}]*)\} (\w+);", HEADERS)
 }
-STRUCTS = {name: body for body, name in re.findall(r"typedef struct \{([^}]*)\} (\w+);", HEADERS)}
+STRUCTS = OPTIONS | {
+    name: body for body, name in re.findall(r"typedef struct [\w ]*\{([^}]*)\} (\w+);", HEADERS)
+}
 FUNCTIONS = {
     name: (result.strip(), parameters)
     for result, name, parameters in re.findall(r"^(\w[\w ]*[ *])(\w+)\(([^;{]*)\);", HEADERS, re.M)
@@ -74,7 +78,13 @@ def declarations(text: str) -> Iterator[tuple[str, str]]:
 
 @cache
 def fields(struct: str) -> dict[str, str]:
-    return dict(declarations(STRUCTS[struct]))
+    text = STRUCTS[struct]
+    if struct in OPTIONS:
+        # To ctypes, a pointer to a function is a pointer like any other.
+        text = re.sub(r"\w+ \**\(\*\)\([^)]*\)", "void *", text)
+        listed = re.findall(r"FIELD\(([^,[]+)(\[\d+\])?,\s+(\w+),", text)
+        text = "".join(f"{kind} {name}{array};" for kind, array, name in listed) + "char end"
+    return dict(declarations(text))
 
 
 @cache

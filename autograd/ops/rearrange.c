@@ -33,7 +33,7 @@ static Tensor *reorder_and_reduce(Tensor *x, const Pattern *p, Reducer reducer) 
     for (int d = 0; d < order.ndim; d++) moves |= order.size[d] != d;
     if (moves) x = tensor_permute(x, order);
     return reducer && reduced.ndim > 0
-               ? reducer(x, (ReduceOptions){ReduceOptions_DEFAULTS, .dims = reduced})
+               ? reducer(x, (ReduceOptions){.dim = DIM_NONE, .dims = reduced})
                : x;
 }
 

@@ -16,11 +16,8 @@ Tensor *tensor_relu_(Tensor *x);
 /* tensor_relu as a layer. */
 Module *nn_relu(void);
 
-typedef struct {
-    double negative_slope;
-    char end;
-} LeakyReluOptions;
-#define LeakyReluOptions_DEFAULTS .negative_slope = 0.01
+#define LeakyReluOptions_FIELDS(FIELD) FIELD(double, negative_slope, 0.01)
+TAPER_DEFINE_OPTIONS(LeakyReluOptions);
 LeakyReluOptions taper_leaky_relu_options(void);
 
 /* x where it is positive, and `.negative_slope` times x elsewhere. */
@@ -31,22 +28,19 @@ Module *nn_leaky_relu(LeakyReluOptions options);
 /* tensor_leaky_relu, where `weight` holds one slope, or one for each position in dimension 1. */
 Tensor *tensor_prelu(Tensor *x, Tensor *weight);
 
-typedef struct {
-    int64_t num_parameters;
-    double init;
-    char end;
-} PreluOptions;
-#define PreluOptions_DEFAULTS .num_parameters = 1, .init = 0.25
+#define PreluOptions_FIELDS(FIELD)                                                                 \
+    FIELD(int64_t, num_parameters, 1)                                                              \
+    FIELD(double, init, 0.25)
+TAPER_DEFINE_OPTIONS(PreluOptions);
 PreluOptions taper_prelu_options(void);
 
 /* tensor_prelu, with the parameter "weight". */
 Module *nn_prelu(PreluOptions options);
 
-typedef struct {
-    double min_val, max_val;
-    char end;
-} HardtanhOptions;
-#define HardtanhOptions_DEFAULTS .min_val = -1, .max_val = 1
+#define HardtanhOptions_FIELDS(FIELD)                                                              \
+    FIELD(double, min_val, -1)                                                                     \
+    FIELD(double, max_val, 1)
+TAPER_DEFINE_OPTIONS(HardtanhOptions);
 HardtanhOptions taper_hardtanh_options(void);
 
 /* x, kept from `.min_val` up to `.max_val`. Its gradient at those two is 0. */
@@ -67,11 +61,8 @@ Module *nn_hardsigmoid(void);
 /* ---- Curved ---- */
 
 typedef enum { GELU_NONE, GELU_TANH } GeluApproximation;
-typedef struct {
-    GeluApproximation approximate;
-    char end;
-} GeluOptions;
-#define GeluOptions_DEFAULTS .approximate = GELU_NONE
+#define GeluOptions_FIELDS(FIELD) FIELD(GeluApproximation, approximate, GELU_NONE)
+TAPER_DEFINE_OPTIONS(GeluOptions);
 GeluOptions taper_gelu_options(void);
 
 /* x (1 + erf(x / sqrt(2))) / 2. GELU_TANH puts tanh(sqrt(2 / pi) (x + 0.044715 x^3)) for erf. */
@@ -94,11 +85,8 @@ Tensor *tensor_mish(Tensor *x);
 /* tensor_mish as a layer. */
 Module *nn_mish(void);
 
-typedef struct {
-    double alpha;
-    char end;
-} EluOptions;
-#define EluOptions_DEFAULTS .alpha = 1
+#define EluOptions_FIELDS(FIELD) FIELD(double, alpha, 1)
+TAPER_DEFINE_OPTIONS(EluOptions);
 EluOptions taper_elu_options(void);
 
 /* x where it is positive, and `.alpha` times exp(x) - 1 elsewhere. */
@@ -111,11 +99,10 @@ Tensor *tensor_selu(Tensor *x);
 /* tensor_selu as a layer. */
 Module *nn_selu(void);
 
-typedef struct {
-    double beta, threshold;
-    char end;
-} SoftplusOptions;
-#define SoftplusOptions_DEFAULTS .beta = 1, .threshold = 20
+#define SoftplusOptions_FIELDS(FIELD)                                                              \
+    FIELD(double, beta, 1)                                                                         \
+    FIELD(double, threshold, 20)
+TAPER_DEFINE_OPTIONS(SoftplusOptions);
 SoftplusOptions taper_softplus_options(void);
 
 /* log(1 + exp(beta x)) / beta, or x where beta x is above `.threshold`. */
@@ -135,11 +122,8 @@ Module *nn_tanh(void);
 
 /* ---- Along a dimension ---- */
 
-typedef struct {
-    int dim;
-    char end;
-} GluOptions;
-#define GluOptions_DEFAULTS .dim = -1
+#define GluOptions_FIELDS(FIELD) FIELD(int, dim, -1)
+TAPER_DEFINE_OPTIONS(GluOptions);
 GluOptions taper_glu_options(void);
 
 /* The first half of x along `.dim`, times the sigmoid of the second. */

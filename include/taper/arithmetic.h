@@ -6,12 +6,10 @@
 
 TAPER_BEGIN_API
 
-typedef struct {
-    double alpha;
-    Tensor *out;
-    char end;
-} AddOptions;
-#define AddOptions_DEFAULTS .alpha = 1, .out = TENSOR_NONE
+#define AddOptions_FIELDS(FIELD)                                                                   \
+    FIELD(double, alpha, 1)                                                                        \
+    FIELD(Tensor *, out, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(AddOptions);
 AddOptions taper_add_options(void);
 
 /* a + alpha * b */
@@ -30,12 +28,10 @@ Tensor *tensor_pow_(Tensor *a, Tensor *b);
 /* ---- Division. To divide by an integer 0 and round the result is an error. ---- */
 
 typedef enum { ROUNDING_NONE, ROUNDING_TRUNC, ROUNDING_FLOOR } RoundingMode;
-typedef struct {
-    RoundingMode rounding_mode;
-    Tensor *out;
-    char end;
-} DivOptions;
-#define DivOptions_DEFAULTS .out = TENSOR_NONE
+#define DivOptions_FIELDS(FIELD)                                                                   \
+    FIELD(RoundingMode, rounding_mode, ROUNDING_NONE)                                              \
+    FIELD(Tensor *, out, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(DivOptions);
 DivOptions taper_div_options(void);
 
 /* a / b: in floating point even for integers, unless it is rounded. */
@@ -89,12 +85,10 @@ Tensor *tensor_bitwise_right_shift_(Tensor *a, Tensor *b);
 Tensor *tensor_lerp(Tensor *a, Tensor *b, Tensor *weight, OutOptions options);
 Tensor *tensor_lerp_(Tensor *a, Tensor *b, Tensor *weight);
 
-typedef struct {
-    double value;
-    Tensor *out;
-    char end;
-} AddcmulOptions;
-#define AddcmulOptions_DEFAULTS .value = 1, .out = TENSOR_NONE
+#define AddcmulOptions_FIELDS(FIELD)                                                               \
+    FIELD(double, value, 1)                                                                        \
+    FIELD(Tensor *, out, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(AddcmulOptions);
 AddcmulOptions taper_addcmul_options(void);
 
 /* x + value * a * b, of three tensors. */

@@ -26,11 +26,8 @@ Tensor *tensor_repeat(Tensor *x, Shape counts);
 /* The same, but leading counts may be left out. */
 Tensor *tensor_tile(Tensor *x, Shape counts);
 
-typedef struct {
-    int dim;
-    char end;
-} RepeatInterleaveOptions;
-#define RepeatInterleaveOptions_DEFAULTS .dim = DIM_NONE
+#define RepeatInterleaveOptions_FIELDS(FIELD) FIELD(int, dim, DIM_NONE)
+TAPER_DEFINE_OPTIONS(RepeatInterleaveOptions);
 RepeatInterleaveOptions taper_repeat_interleave_options(void);
 
 /* Each slice along `.dim`, or each element, `repeats` times in a row: a number, or one for each. */
@@ -41,11 +38,8 @@ Tensor *tensor_repeat_interleave(Tensor *x, Tensor *repeats, RepeatInterleaveOpt
 /* Reverses the order along `dims`. */
 Tensor *tensor_flip(Tensor *x, Shape dims);
 
-typedef struct {
-    Shape dims;
-    char end;
-} RollOptions;
-#define RollOptions_DEFAULTS .dims = {0}
+#define RollOptions_FIELDS(FIELD) FIELD(Shape, dims, {})
+TAPER_DEFINE_OPTIONS(RollOptions);
 RollOptions taper_roll_options(void);
 
 /* Shifts along each of `.dims`, or in the flattened tensor. What leaves at one end enters at the
@@ -53,24 +47,20 @@ RollOptions taper_roll_options(void);
 Tensor *tensor_roll(Tensor *x, Shape shifts, RollOptions options);
 
 /* Dimensions left out are 0 and 1. */
-typedef struct {
-    int k;
-    Shape dims;
-    char end;
-} Rot90Options;
-#define Rot90Options_DEFAULTS .k = 1
+#define Rot90Options_FIELDS(FIELD)                                                                 \
+    FIELD(int, k, 1)                                                                               \
+    FIELD(Shape, dims, {})
+TAPER_DEFINE_OPTIONS(Rot90Options);
 Rot90Options taper_rot90_options(void);
 
 /* Turns by `.k` right angles, from the first of two dimensions towards the second. */
 Tensor *tensor_rot90(Tensor *x, Rot90Options options);
 
 typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_REPLICATE, PAD_CIRCULAR } PadMode;
-typedef struct {
-    PadMode mode;
-    double value;
-    char end;
-} PadOptions;
-#define PadOptions_DEFAULTS .mode = PAD_CONSTANT
+#define PadOptions_FIELDS(FIELD)                                                                   \
+    FIELD(PadMode, mode, PAD_CONSTANT)                                                             \
+    FIELD(double, value, 0)
+TAPER_DEFINE_OPTIONS(PadOptions);
 PadOptions taper_pad_options(void);
 
 /* `pad` has a count before and after the last dimension, then the one before it, and so on. A
@@ -79,11 +69,8 @@ Tensor *tensor_pad(Tensor *x, Shape pad, PadOptions options);
 
 /* ---- Matrices. Diagonal 0 is the main one, and positive ones lie above it. ---- */
 
-typedef struct {
-    int64_t diagonal;
-    char end;
-} TriangleOptions;
-#define TriangleOptions_DEFAULTS .diagonal = 0
+#define TriangleOptions_FIELDS(FIELD) FIELD(int64_t, diagonal, 0)
+TAPER_DEFINE_OPTIONS(TriangleOptions);
 TriangleOptions taper_triangle_options(void);
 
 /* Zeroes the elements above `.diagonal` in the last two dimensions. */
@@ -97,12 +84,11 @@ Tensor *tensor_diag(Tensor *x, TriangleOptions options);
 /* The sum of a matrix's diagonal. */
 Tensor *tensor_trace(Tensor *x);
 
-typedef struct {
-    int64_t offset;
-    int dim1, dim2;
-    char end;
-} DiagEmbedOptions;
-#define DiagEmbedOptions_DEFAULTS .dim1 = -2, .dim2 = -1
+#define DiagEmbedOptions_FIELDS(FIELD)                                                             \
+    FIELD(int64_t, offset, 0)                                                                      \
+    FIELD(int, dim1, -2)                                                                           \
+    FIELD(int, dim2, -1)
+TAPER_DEFINE_OPTIONS(DiagEmbedOptions);
 DiagEmbedOptions taper_diag_embed_options(void);
 
 /* Matrices in `.dim1` and `.dim2`, with the last dimension of x on their diagonal `.offset`. */

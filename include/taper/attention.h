@@ -12,16 +12,14 @@ TAPER_BEGIN_API
  * key; a float one is added. With `.is_causal`, query i sees keys 0 to i, whatever L and S are, so
  * leave it off for one new query against a cache. The two may be combined. A `.scale` left out is
  * 1 / sqrt(E). With `.enable_gqa`, keys and values may have any number of heads that divides H. */
-typedef struct {
-    Tensor *attn_mask;
-    double dropout_p;
-    bool is_causal;
-    double scale;
-    bool enable_gqa;
-    Generator *generator;
-    char end;
-} AttentionOptions;
-#define AttentionOptions_DEFAULTS .attn_mask = TENSOR_NONE, .scale = __builtin_nan("")
+#define AttentionOptions_FIELDS(FIELD)                                                             \
+    FIELD(Tensor *, attn_mask, TENSOR_NONE)                                                        \
+    FIELD(double, dropout_p, 0)                                                                    \
+    FIELD(bool, is_causal, false)                                                                  \
+    FIELD(double, scale, __builtin_nan(""))                                                        \
+    FIELD(bool, enable_gqa, false)                                                                 \
+    FIELD(Generator *, generator, NULL)
+TAPER_DEFINE_OPTIONS(AttentionOptions);
 AttentionOptions taper_attention_options(void);
 
 /* softmax(query key^T scale) value, for a query [..., H, L, E], a key [..., H, S, E] and a value
@@ -32,14 +30,12 @@ Tensor *tensor_scaled_dot_product_attention(Tensor *query, Tensor *key, Tensor *
 
 /* Position t turns pair i by (`.offset` + t) * inv_freq[i]. Left out, `.inv_freq` [D / 2] is
  * theta^(-2i / D). Pair i is features i and i + D / 2 or, if `.interleaved`, 2i and 2i + 1. */
-typedef struct {
-    double theta;
-    int64_t offset;
-    bool interleaved;
-    Tensor *inv_freq;
-    char end;
-} RotaryEmbeddingOptions;
-#define RotaryEmbeddingOptions_DEFAULTS .theta = 10000, .inv_freq = TENSOR_NONE
+#define RotaryEmbeddingOptions_FIELDS(FIELD)                                                       \
+    FIELD(double, theta, 10000)                                                                    \
+    FIELD(int64_t, offset, 0)                                                                      \
+    FIELD(bool, interleaved, false)                                                                \
+    FIELD(Tensor *, inv_freq, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(RotaryEmbeddingOptions);
 RotaryEmbeddingOptions taper_rotary_embedding_options(void);
 
 /* Rotary positions for x [..., T, D], by default as in Llama. The angles are float32, or float64
@@ -47,14 +43,15 @@ RotaryEmbeddingOptions taper_rotary_embedding_options(void);
 Tensor *tensor_rotary_embedding(Tensor *x, RotaryEmbeddingOptions options);
 
 /* `.kdim` and `.vdim`, the features of keys and values, are `embed_dim` if left out. */
-typedef struct {
-    double dropout;
-    bool bias, add_bias_kv, add_zero_attn;
-    int64_t kdim, vdim;
-    bool batch_first;
-    char end;
-} MultiheadAttentionOptions;
-#define MultiheadAttentionOptions_DEFAULTS .bias = true, .kdim = -1, .vdim = -1
+#define MultiheadAttentionOptions_FIELDS(FIELD)                                                    \
+    FIELD(double, dropout, 0)                                                                      \
+    FIELD(bool, bias, true)                                                                        \
+    FIELD(bool, add_bias_kv, false)                                                                \
+    FIELD(bool, add_zero_attn, false)                                                              \
+    FIELD(int64_t, kdim, -1)                                                                       \
+    FIELD(int64_t, vdim, -1)                                                                       \
+    FIELD(bool, batch_first, false)
+TAPER_DEFINE_OPTIONS(MultiheadAttentionOptions);
 MultiheadAttentionOptions taper_multihead_attention_options(void);
 
 /* Attention between projections, with the parameters "in_proj_weight" (for other `.kdim` or
@@ -67,16 +64,13 @@ Module *nn_multihead_attention(int64_t embed_dim, int64_t num_heads,
 /* `.key_padding_mask` is [N, S], and `.attn_mask` [L, S] or [N * heads, L, S]. A float mask is
  * added; a bool one is true where a query may NOT see a key. `.is_causal` needs no mask. Only
  * without `.need_weights` is attention fused. */
-typedef struct {
-    Tensor *key_padding_mask;
-    bool need_weights;
-    Tensor *attn_mask;
-    bool average_attn_weights, is_causal;
-    char end;
-} AttentionForwardOptions;
-#define AttentionForwardOptions_DEFAULTS                                                           \
-    .key_padding_mask = TENSOR_NONE, .need_weights = true, .attn_mask = TENSOR_NONE,               \
-    .average_attn_weights = true
+#define AttentionForwardOptions_FIELDS(FIELD)                                                      \
+    FIELD(Tensor *, key_padding_mask, TENSOR_NONE)                                                 \
+    FIELD(bool, need_weights, true)                                                                \
+    FIELD(Tensor *, attn_mask, TENSOR_NONE)                                                        \
+    FIELD(bool, average_attn_weights, true)                                                        \
+    FIELD(bool, is_causal, false)
+TAPER_DEFINE_OPTIONS(AttentionForwardOptions);
 AttentionForwardOptions taper_attention_forward_options(void);
 
 /* The weights are [N, L, S], [N, heads, L, S] if not averaged, or TENSOR_NONE if not needed. Both
@@ -91,17 +85,15 @@ AttentionResult nn_multihead_attention_forward(Module *self, Tensor *query, Tens
                                                Tensor *value, AttentionForwardOptions options);
 
 /* `.activation` is "relu" or "gelu". */
-typedef struct {
-    int64_t dim_feedforward;
-    double dropout;
-    const char *activation;
-    double layer_norm_eps;
-    bool batch_first, norm_first, bias;
-    char end;
-} TransformerEncoderLayerOptions;
-#define TransformerEncoderLayerOptions_DEFAULTS                                                    \
-    .dim_feedforward = 2048, .dropout = 0.1, .activation = "relu", .layer_norm_eps = 1e-5,         \
-    .bias = true
+#define TransformerEncoderLayerOptions_FIELDS(FIELD)                                               \
+    FIELD(int64_t, dim_feedforward, 2048)                                                          \
+    FIELD(double, dropout, 0.1)                                                                    \
+    FIELD(const char *, activation, "relu")                                                        \
+    FIELD(double, layer_norm_eps, 1e-5)                                                            \
+    FIELD(bool, batch_first, false)                                                                \
+    FIELD(bool, norm_first, false)                                                                 \
+    FIELD(bool, bias, true)
+TAPER_DEFINE_OPTIONS(TransformerEncoderLayerOptions);
 TransformerEncoderLayerOptions taper_transformer_encoder_layer_options(void);
 
 /* Self-attention and a feed-forward network, each with a residual and a layer norm. module_call
@@ -110,12 +102,11 @@ Module *nn_transformer_encoder_layer(int64_t d_model, int64_t nhead,
                                      TransformerEncoderLayerOptions options);
 
 /* These are nn_multihead_attention_forward's `.attn_mask`, `.key_padding_mask` and `.is_causal`. */
-typedef struct {
-    Tensor *src_mask, *src_key_padding_mask;
-    bool is_causal;
-    char end;
-} EncoderForwardOptions;
-#define EncoderForwardOptions_DEFAULTS .src_mask = TENSOR_NONE, .src_key_padding_mask = TENSOR_NONE
+#define EncoderForwardOptions_FIELDS(FIELD)                                                        \
+    FIELD(Tensor *, src_mask, TENSOR_NONE)                                                         \
+    FIELD(Tensor *, src_key_padding_mask, TENSOR_NONE)                                             \
+    FIELD(bool, is_causal, false)
+TAPER_DEFINE_OPTIONS(EncoderForwardOptions);
 EncoderForwardOptions taper_encoder_forward_options(void);
 
 /* Runs an nn_transformer_encoder_layer with masks. */
@@ -131,14 +122,15 @@ TAPER_END_API
 #define tensor_rotary_embedding(x, ...)                                                            \
     TAPER_CALL(tensor_rotary_embedding(x, TAPER_OPTIONS(RotaryEmbeddingOptions, __VA_ARGS__)))
 #define nn_multihead_attention(embed_dim, num_heads, ...)                                          \
-    TAPER_CALL(nn_multihead_attention(embed_dim, num_heads,                                        \
+    TAPER_CALL(nn_multihead_attention(TAPER_INTEGER(embed_dim), TAPER_INTEGER(num_heads),          \
                                       TAPER_OPTIONS(MultiheadAttentionOptions, __VA_ARGS__)))
 #define nn_multihead_attention_forward(self, query, key, value, ...)                               \
     TAPER_CALL(nn_multihead_attention_forward(                                                     \
         self, query, key, value, TAPER_OPTIONS(AttentionForwardOptions, __VA_ARGS__)))
 #define nn_transformer_encoder_layer(d_model, nhead, ...)                                          \
-    TAPER_CALL(nn_transformer_encoder_layer(                                                       \
-        d_model, nhead, TAPER_OPTIONS(TransformerEncoderLayerOptions, __VA_ARGS__)))
+    TAPER_CALL(                                                                                    \
+        nn_transformer_encoder_layer(TAPER_INTEGER(d_model), TAPER_INTEGER(nhead),                 \
+                                     TAPER_OPTIONS(TransformerEncoderLayerOptions, __VA_ARGS__)))
 #define nn_transformer_encoder_layer_forward(self, src, ...)                                       \
     TAPER_CALL(nn_transformer_encoder_layer_forward(                                               \
         self, src, TAPER_OPTIONS(EncoderForwardOptions, __VA_ARGS__)))

@@ -8,25 +8,24 @@ TAPER_BEGIN_API
 
 /* ---- Backward ---- */
 
-typedef struct {
-    /* That of the output; needed unless the output is one real number. */
-    Tensor *gradient;
-    /* Backward frees the graph unless `.retain_graph` is set. `.create_graph` keeps it too, and
-     * records the backward pass, so that the gradients can be differentiated in turn. */
-    bool retain_graph, create_graph;
-    /* For autograd_grad: an input without a gradient is no error, but gives TENSOR_NONE or, with
-     * `.materialize_grads`, zeros. */
-    bool allow_unused, materialize_grads;
-    /* In place of `.gradient`: one for each output, or TENSOR_NONE for one that is a number. */
-    TensorList grad_outputs;
-    /* Not for autograd_grad: the only leaves to get gradients. Any that is no leaf retains its
-     * gradient from then on. */
-    TensorList inputs;
-    char end;
-} BackwardOptions;
 /* A list whose count is -1 is left out. */
-#define BackwardOptions_DEFAULTS                                                                   \
-    .gradient = TENSOR_NONE, .grad_outputs = {-1, NULL}, .inputs = {-1, NULL}
+#define BackwardOptions_FIELDS(FIELD)                                                              \
+    /* That of the output; needed unless the output is one real number. */                         \
+    FIELD(Tensor *, gradient, TENSOR_NONE)                                                         \
+    /* Backward frees the graph unless `.retain_graph` is set. `.create_graph` keeps it too, and   \
+     * records the backward pass, so that the gradients can be differentiated in turn. */          \
+    FIELD(bool, retain_graph, false)                                                               \
+    FIELD(bool, create_graph, false)                                                               \
+    /* For autograd_grad: an input without a gradient is no error, but gives TENSOR_NONE or, with  \
+     * `.materialize_grads`, zeros. */                                                             \
+    FIELD(bool, allow_unused, false)                                                               \
+    FIELD(bool, materialize_grads, false)                                                          \
+    /* In place of `.gradient`: one for each output, or TENSOR_NONE for one that is a number. */   \
+    FIELD(TensorList, grad_outputs, {-1, NULL})                                                    \
+    /* Not for autograd_grad: the only leaves to get gradients. Any that is no leaf retains its    \
+     * gradient from then on. */                                                                   \
+    FIELD(TensorList, inputs, {-1, NULL})
+TAPER_DEFINE_OPTIONS(BackwardOptions);
 BackwardOptions taper_backward_options(void);
 
 /* Adds the gradient of x to that of each leaf that x was computed from. If it fails, no gradient
@@ -110,12 +109,10 @@ void autocast_restore(DType *previous);
  * `.user` is passed to it, and so must live as long as it may be called. `.destroy` is then called
  * on `.user` exactly once, even if the call that was given them fails. `.user` must not keep the
  * tensor that is hooked or returned, nor one computed from it: neither would ever be freed. */
-typedef struct {
-    void *user;
-    void (*destroy)(void *user);
-    char end;
-} CallbackOptions;
-#define CallbackOptions_DEFAULTS .user = NULL
+#define CallbackOptions_FIELDS(FIELD)                                                              \
+    FIELD(void *, user, NULL)                                                                      \
+    FIELD(void (*)(void *user), destroy, NULL)
+TAPER_DEFINE_OPTIONS(CallbackOptions);
 CallbackOptions taper_callback_options(void);
 
 /* A function of tensors, any of which may be TENSOR_NONE. */
@@ -173,12 +170,12 @@ void *autograd_user(const AutogradContext *context);
 /* ---- Checking gradients ---- */
 
 /* Backward's derivative may differ from the finite difference d by `atol + rtol * |d|`. */
-typedef struct {
-    double eps, atol, rtol;
-    void *user;
-    char end;
-} GradcheckOptions;
-#define GradcheckOptions_DEFAULTS .eps = 1e-6, .atol = 1e-5, .rtol = 1e-3
+#define GradcheckOptions_FIELDS(FIELD)                                                             \
+    FIELD(double, eps, 1e-6)                                                                       \
+    FIELD(double, atol, 1e-5)                                                                      \
+    FIELD(double, rtol, 1e-3)                                                                      \
+    FIELD(void *, user, NULL)
+TAPER_DEFINE_OPTIONS(GradcheckOptions);
 GradcheckOptions taper_gradcheck_options(void);
 
 /* Whether backward agrees with finite differences for each input that requires gradients; if not,
@@ -192,13 +189,11 @@ bool autograd_gradgradcheck(TensorFunction function, TensorList inputs, Gradchec
 
 /* `.user` and `.destroy` are as in CallbackOptions. With `.preserve_rng_state`, the second run
  * gets the same numbers from the default generator as the first. */
-typedef struct {
-    void *user;
-    void (*destroy)(void *user);
-    bool preserve_rng_state;
-    char end;
-} CheckpointOptions;
-#define CheckpointOptions_DEFAULTS .preserve_rng_state = true
+#define CheckpointOptions_FIELDS(FIELD)                                                            \
+    FIELD(void *, user, NULL)                                                                      \
+    FIELD(void (*)(void *user), destroy, NULL)                                                     \
+    FIELD(bool, preserve_rng_state, true)
+TAPER_DEFINE_OPTIONS(CheckpointOptions);
 CheckpointOptions taper_checkpoint_options(void);
 
 /* Returns what `function` does, but keeps only its inputs for backward, which runs it again for the

@@ -9,12 +9,10 @@ TAPER_BEGIN_API
 /* With a `.decay` from 0 to 1 the average is exponential, as with get_ema_multi_avg_fn; left out,
  * all updates count equally. Buffers are copied from the model, unless `.use_buffers` has those
  * that are not integers averaged too. */
-typedef struct {
-    double decay;
-    bool use_buffers;
-    char end;
-} AveragedModelOptions;
-#define AveragedModelOptions_DEFAULTS .decay = -1
+#define AveragedModelOptions_FIELDS(FIELD)                                                         \
+    FIELD(double, decay, -1)                                                                       \
+    FIELD(bool, use_buffers, false)
+TAPER_DEFINE_OPTIONS(AveragedModelOptions);
 AveragedModelOptions taper_averaged_model_options(void);
 
 /* AveragedModel: a module that runs `twin`, its child "module", and counts updates in the buffer

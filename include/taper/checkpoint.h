@@ -16,23 +16,17 @@ TAPER_BEGIN_API
  * to those of the file, if any, which are on the CPU and live with the scope.
  *
  * A part left out is TENSOR_NONE, since NULL is one that failed. */
-typedef struct {
-    Module *model;
-    Optimizer *optimizer;
-    Schedule *schedule;
-    int64_t *epoch, *step;
-    GradScaler *scaler;
-    Module *averaged;
-    Generator *generator;
-    NamedTensors *extra;
-    char end;
-} CheckpointFileOptions;
-#define CheckpointFileOptions_DEFAULTS                                                             \
-    .model = (Module *)TENSOR_NONE, .optimizer = (Optimizer *)TENSOR_NONE,                         \
-    .schedule = (Schedule *)TENSOR_NONE, .epoch = (int64_t *)TENSOR_NONE,                          \
-    .step = (int64_t *)TENSOR_NONE, .scaler = (GradScaler *)TENSOR_NONE,                           \
-    .averaged = (Module *)TENSOR_NONE, .generator = (Generator *)TENSOR_NONE,                      \
-    .extra = (NamedTensors *)TENSOR_NONE
+#define CheckpointFileOptions_FIELDS(FIELD)                                                        \
+    FIELD(Module *, model, (Module *)TENSOR_NONE)                                                  \
+    FIELD(Optimizer *, optimizer, (Optimizer *)TENSOR_NONE)                                        \
+    FIELD(Schedule *, schedule, (Schedule *)TENSOR_NONE)                                           \
+    FIELD(int64_t *, epoch, (int64_t *)TENSOR_NONE)                                                \
+    FIELD(int64_t *, step, (int64_t *)TENSOR_NONE)                                                 \
+    FIELD(GradScaler *, scaler, (GradScaler *)TENSOR_NONE)                                         \
+    FIELD(Module *, averaged, (Module *)TENSOR_NONE)                                               \
+    FIELD(Generator *, generator, (Generator *)TENSOR_NONE)                                        \
+    FIELD(NamedTensors *, extra, (NamedTensors *)TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(CheckpointFileOptions);
 CheckpointFileOptions taper_checkpoint_file_options(void);
 
 /* Writes the parts to one safetensors file, replacing it atomically. */

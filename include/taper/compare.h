@@ -26,12 +26,11 @@ Tensor *tensor_gt_(Tensor *a, Tensor *b);
 Tensor *tensor_ge(Tensor *a, Tensor *b, OutOptions options);
 Tensor *tensor_ge_(Tensor *a, Tensor *b);
 
-typedef struct {
-    double rtol, atol;
-    bool equal_nan;
-    char end;
-} CloseOptions;
-#define CloseOptions_DEFAULTS .rtol = 1e-5, .atol = 1e-8
+#define CloseOptions_FIELDS(FIELD)                                                                 \
+    FIELD(double, rtol, 1e-5)                                                                      \
+    FIELD(double, atol, 1e-8)                                                                      \
+    FIELD(bool, equal_nan, false)
+TAPER_DEFINE_OPTIONS(CloseOptions);
 CloseOptions taper_close_options(void);
 
 /* Where |a - b| <= atol + rtol * |b|, for operands of one dtype. */

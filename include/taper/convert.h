@@ -6,14 +6,13 @@
 
 TAPER_BEGIN_API
 
-typedef struct {
-    Device device;
-    DType dtype;
-    bool non_blocking, copy;
-    MemoryFormat memory_format;
-    char end;
-} ToOptions;
-#define ToOptions_DEFAULTS .dtype = DTYPE_AUTO
+#define ToOptions_FIELDS(FIELD)                                                                    \
+    FIELD(Device, device, {})                                                                      \
+    FIELD(DType, dtype, DTYPE_AUTO)                                                                \
+    FIELD(bool, non_blocking, false)                                                               \
+    FIELD(bool, copy, false)                                                                       \
+    FIELD(MemoryFormat, memory_format, MEMORY_PRESERVE)
+TAPER_DEFINE_OPTIONS(ToOptions);
 ToOptions taper_to_options(void);
 
 /* x on another device, in another dtype or in another memory format; x itself if nothing changes
@@ -54,12 +53,10 @@ Tensor *tensor_type_as(Tensor *x, const Tensor *other);
 
 /* ---- Devices ---- */
 
-typedef struct {
-    Device device;
-    bool non_blocking;
-    char end;
-} CudaOptions;
-#define CudaOptions_DEFAULTS .non_blocking = false
+#define CudaOptions_FIELDS(FIELD)                                                                  \
+    FIELD(Device, device, {})                                                                      \
+    FIELD(bool, non_blocking, false)
+TAPER_DEFINE_OPTIONS(CudaOptions);
 CudaOptions taper_cuda_options(void);
 
 /* x on `.device`. Left out, that is the GPU that x is on, or else "cuda": the first, or a rank's

@@ -10,14 +10,17 @@ TAPER_BEGIN_API
 /* ---- Images ---- */
 
 /* A size per axis, such as .stride_hw = SHAPE(2, 1), overrides the single number. */
-typedef struct {
-    Tensor *bias;
-    int64_t stride, padding, dilation, groups;
-    Shape stride_hw, padding_hw, dilation_hw;
-    Activation activation;
-    char end;
-} TensorConv2dOptions;
-#define TensorConv2dOptions_DEFAULTS .bias = TENSOR_NONE, .stride = 1, .dilation = 1, .groups = 1
+#define TensorConv2dOptions_FIELDS(FIELD)                                                          \
+    FIELD(Tensor *, bias, TENSOR_NONE)                                                             \
+    FIELD(int64_t, stride, 1)                                                                      \
+    FIELD(int64_t, padding, 0)                                                                     \
+    FIELD(int64_t, dilation, 1)                                                                    \
+    FIELD(int64_t, groups, 1)                                                                      \
+    FIELD(Shape, stride_hw, {})                                                                    \
+    FIELD(Shape, padding_hw, {})                                                                   \
+    FIELD(Shape, dilation_hw, {})                                                                  \
+    FIELD(Activation, activation, ACTIVATION_NONE)
+TAPER_DEFINE_OPTIONS(TensorConv2dOptions);
 TensorConv2dOptions taper_tensor_conv2d_options(void);
 
 /* Correlates x, [N, C, H, W] or [C, H, W], with weight [out, C / groups, kH, kW]. The result has
@@ -25,13 +28,17 @@ TensorConv2dOptions taper_tensor_conv2d_options(void);
 Tensor *tensor_conv2d(Tensor *x, Tensor *weight, TensorConv2dOptions options);
 
 /* A size per axis, such as .stride_hw = SHAPE(2, 1), overrides the single number. */
-typedef struct {
-    int64_t stride, padding, dilation, groups;
-    bool bias;
-    Shape kernel_hw, stride_hw, padding_hw, dilation_hw;
-    char end;
-} Conv2dOptions;
-#define Conv2dOptions_DEFAULTS .stride = 1, .dilation = 1, .groups = 1, .bias = true
+#define Conv2dOptions_FIELDS(FIELD)                                                                \
+    FIELD(int64_t, stride, 1)                                                                      \
+    FIELD(int64_t, padding, 0)                                                                     \
+    FIELD(int64_t, dilation, 1)                                                                    \
+    FIELD(int64_t, groups, 1)                                                                      \
+    FIELD(bool, bias, true)                                                                        \
+    FIELD(Shape, kernel_hw, {})                                                                    \
+    FIELD(Shape, stride_hw, {})                                                                    \
+    FIELD(Shape, padding_hw, {})                                                                   \
+    FIELD(Shape, dilation_hw, {})
+TAPER_DEFINE_OPTIONS(Conv2dOptions);
 Conv2dOptions taper_conv2d_options(void);
 
 /* tensor_conv2d, with the parameters "weight" and "bias". */
@@ -40,25 +47,27 @@ Module *nn_conv2d(int64_t in_channels, int64_t out_channels, int64_t kernel_size
 
 /* ---- Sequences ---- */
 
-typedef struct {
-    Tensor *bias;
-    int64_t stride, padding, dilation, groups;
-    Activation activation;
-    char end;
-} TensorConv1dOptions;
-#define TensorConv1dOptions_DEFAULTS TensorConv2dOptions_DEFAULTS
+#define TensorConv1dOptions_FIELDS(FIELD)                                                          \
+    FIELD(Tensor *, bias, TENSOR_NONE)                                                             \
+    FIELD(int64_t, stride, 1)                                                                      \
+    FIELD(int64_t, padding, 0)                                                                     \
+    FIELD(int64_t, dilation, 1)                                                                    \
+    FIELD(int64_t, groups, 1)                                                                      \
+    FIELD(Activation, activation, ACTIVATION_NONE)
+TAPER_DEFINE_OPTIONS(TensorConv1dOptions);
 TensorConv1dOptions taper_tensor_conv1d_options(void);
 
 /* Correlates x, [N, C, L] or [C, L], with weight [out, C / groups, k]. The result has its channels
  * innermost. */
 Tensor *tensor_conv1d(Tensor *x, Tensor *weight, TensorConv1dOptions options);
 
-typedef struct {
-    int64_t stride, padding, dilation, groups;
-    bool bias;
-    char end;
-} Conv1dOptions;
-#define Conv1dOptions_DEFAULTS Conv2dOptions_DEFAULTS
+#define Conv1dOptions_FIELDS(FIELD)                                                                \
+    FIELD(int64_t, stride, 1)                                                                      \
+    FIELD(int64_t, padding, 0)                                                                     \
+    FIELD(int64_t, dilation, 1)                                                                    \
+    FIELD(int64_t, groups, 1)                                                                      \
+    FIELD(bool, bias, true)
+TAPER_DEFINE_OPTIONS(Conv1dOptions);
 Conv1dOptions taper_conv1d_options(void);
 
 /* tensor_conv1d, with the parameters "weight" and "bias". */
@@ -69,13 +78,18 @@ Module *nn_conv1d(int64_t in_channels, int64_t out_channels, int64_t kernel_size
 
 /* `.output_padding` adds rows at the bottom and columns at the right. It is less than the stride
  * or the dilation. */
-typedef struct {
-    Tensor *bias;
-    int64_t stride, padding, output_padding, groups, dilation;
-    Shape stride_hw, padding_hw, output_padding_hw, dilation_hw;
-    char end;
-} TensorConvTranspose2dOptions;
-#define TensorConvTranspose2dOptions_DEFAULTS TensorConv2dOptions_DEFAULTS
+#define TensorConvTranspose2dOptions_FIELDS(FIELD)                                                 \
+    FIELD(Tensor *, bias, TENSOR_NONE)                                                             \
+    FIELD(int64_t, stride, 1)                                                                      \
+    FIELD(int64_t, padding, 0)                                                                     \
+    FIELD(int64_t, output_padding, 0)                                                              \
+    FIELD(int64_t, groups, 1)                                                                      \
+    FIELD(int64_t, dilation, 1)                                                                    \
+    FIELD(Shape, stride_hw, {})                                                                    \
+    FIELD(Shape, padding_hw, {})                                                                   \
+    FIELD(Shape, output_padding_hw, {})                                                            \
+    FIELD(Shape, dilation_hw, {})
+TAPER_DEFINE_OPTIONS(TensorConvTranspose2dOptions);
 TensorConvTranspose2dOptions taper_tensor_conv_transpose2d_options(void);
 
 /* The transpose of tensor_conv2d, for x [N, C, H, W] or [C, H, W] and weight [C, out / groups, kH,
@@ -83,13 +97,19 @@ TensorConvTranspose2dOptions taper_tensor_conv_transpose2d_options(void);
  * (kH - 1) * dilation + output_padding + 1. */
 Tensor *tensor_conv_transpose2d(Tensor *x, Tensor *weight, TensorConvTranspose2dOptions options);
 
-typedef struct {
-    int64_t stride, padding, output_padding, groups, dilation;
-    bool bias;
-    Shape kernel_hw, stride_hw, padding_hw, output_padding_hw, dilation_hw;
-    char end;
-} ConvTranspose2dOptions;
-#define ConvTranspose2dOptions_DEFAULTS Conv2dOptions_DEFAULTS
+#define ConvTranspose2dOptions_FIELDS(FIELD)                                                       \
+    FIELD(int64_t, stride, 1)                                                                      \
+    FIELD(int64_t, padding, 0)                                                                     \
+    FIELD(int64_t, output_padding, 0)                                                              \
+    FIELD(int64_t, groups, 1)                                                                      \
+    FIELD(int64_t, dilation, 1)                                                                    \
+    FIELD(bool, bias, true)                                                                        \
+    FIELD(Shape, kernel_hw, {})                                                                    \
+    FIELD(Shape, stride_hw, {})                                                                    \
+    FIELD(Shape, padding_hw, {})                                                                   \
+    FIELD(Shape, output_padding_hw, {})                                                            \
+    FIELD(Shape, dilation_hw, {})
+TAPER_DEFINE_OPTIONS(ConvTranspose2dOptions);
 ConvTranspose2dOptions taper_conv_transpose2d_options(void);
 
 /* tensor_conv_transpose2d, with the parameters "weight" and "bias". */
@@ -102,17 +122,19 @@ TAPER_END_API
 #define tensor_conv2d(x, weight, ...)                                                              \
     TAPER_CALL(tensor_conv2d(x, weight, TAPER_OPTIONS(TensorConv2dOptions, __VA_ARGS__)))
 #define nn_conv2d(in, out, kernel, ...)                                                            \
-    TAPER_CALL(nn_conv2d(in, out, kernel, TAPER_OPTIONS(Conv2dOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_conv2d(TAPER_INTEGER(in), TAPER_INTEGER(out), TAPER_INTEGER(kernel),             \
+                         TAPER_OPTIONS(Conv2dOptions, __VA_ARGS__)))
 #define tensor_conv1d(x, weight, ...)                                                              \
     TAPER_CALL(tensor_conv1d(x, weight, TAPER_OPTIONS(TensorConv1dOptions, __VA_ARGS__)))
 #define nn_conv1d(in, out, kernel, ...)                                                            \
-    TAPER_CALL(nn_conv1d(in, out, kernel, TAPER_OPTIONS(Conv1dOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_conv1d(TAPER_INTEGER(in), TAPER_INTEGER(out), TAPER_INTEGER(kernel),             \
+                         TAPER_OPTIONS(Conv1dOptions, __VA_ARGS__)))
 #define tensor_conv_transpose2d(x, weight, ...)                                                    \
     TAPER_CALL(tensor_conv_transpose2d(x, weight,                                                  \
                                        TAPER_OPTIONS(TensorConvTranspose2dOptions, __VA_ARGS__)))
 #define nn_conv_transpose2d(in, out, kernel, ...)                                                  \
-    TAPER_CALL(                                                                                    \
-        nn_conv_transpose2d(in, out, kernel, TAPER_OPTIONS(ConvTranspose2dOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_conv_transpose2d(TAPER_INTEGER(in), TAPER_INTEGER(out), TAPER_INTEGER(kernel),   \
+                                   TAPER_OPTIONS(ConvTranspose2dOptions, __VA_ARGS__)))
 #endif
 
 #endif

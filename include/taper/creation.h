@@ -9,15 +9,14 @@ TAPER_BEGIN_API
 
 /* `generator` is for the random functions; left out, they use the default one. `pin_memory`
  * matters only where there is a GPU. */
-typedef struct {
-    DType dtype;
-    Device device;
-    bool requires_grad, pin_memory;
-    MemoryFormat memory_format;
-    Generator *generator;
-    char end;
-} TensorOptions;
-#define TensorOptions_DEFAULTS .dtype = DTYPE_AUTO
+#define TensorOptions_FIELDS(FIELD)                                                                \
+    FIELD(DType, dtype, DTYPE_AUTO)                                                                \
+    FIELD(Device, device, {})                                                                      \
+    FIELD(bool, requires_grad, false)                                                              \
+    FIELD(bool, pin_memory, false)                                                                 \
+    FIELD(MemoryFormat, memory_format, MEMORY_PRESERVE)                                            \
+    FIELD(Generator *, generator, NULL)
+TAPER_DEFINE_OPTIONS(TensorOptions);
 TensorOptions taper_tensor_options(void);
 
 /* ---- Given values ---- */
@@ -43,28 +42,24 @@ Tensor *tensor_arange(Tensor *start, Tensor *end, Tensor *step, TensorOptions op
 /* `steps` evenly spaced numbers from start to end; float32 by default. */
 Tensor *tensor_linspace(double start, double end, int64_t steps, TensorOptions options);
 
-typedef struct {
-    double base;
-    DType dtype;
-    Device device;
-    bool requires_grad;
-    char end;
-} LogspaceOptions;
-#define LogspaceOptions_DEFAULTS .base = 10
+#define LogspaceOptions_FIELDS(FIELD)                                                              \
+    FIELD(double, base, 10)                                                                        \
+    FIELD(DType, dtype, DTYPE_AUTO)                                                                \
+    FIELD(Device, device, {})                                                                      \
+    FIELD(bool, requires_grad, false)
+TAPER_DEFINE_OPTIONS(LogspaceOptions);
 LogspaceOptions taper_logspace_options(void);
 
 /* `.base` to the powers that tensor_linspace gives. */
 Tensor *tensor_logspace(double start, double end, int64_t steps, LogspaceOptions options);
 
 /* `.m` columns; left out, as many as there are rows. */
-typedef struct {
-    int64_t m;
-    DType dtype;
-    Device device;
-    bool requires_grad;
-    char end;
-} EyeOptions;
-#define EyeOptions_DEFAULTS .m = -1
+#define EyeOptions_FIELDS(FIELD)                                                                   \
+    FIELD(int64_t, m, -1)                                                                          \
+    FIELD(DType, dtype, DTYPE_AUTO)                                                                \
+    FIELD(Device, device, {})                                                                      \
+    FIELD(bool, requires_grad, false)
+TAPER_DEFINE_OPTIONS(EyeOptions);
 EyeOptions taper_eye_options(void);
 
 /* A matrix of n rows with ones on its diagonal; float32 by default. */
@@ -111,25 +106,20 @@ Tensor *tensor_randint_like(const Tensor *x, int64_t low, int64_t high, TensorOp
 /* 0 to n - 1 in random order; int64 by default. */
 Tensor *tensor_randperm(int64_t n, TensorOptions options);
 
-typedef struct {
-    Shape size;
-    DType dtype;
-    Device device;
-    bool requires_grad;
-    Generator *generator;
-    char end;
-} NormalOptions;
-#define NormalOptions_DEFAULTS .dtype = DTYPE_AUTO
+#define NormalOptions_FIELDS(FIELD)                                                                \
+    FIELD(Shape, size, {})                                                                         \
+    FIELD(DType, dtype, DTYPE_AUTO)                                                                \
+    FIELD(Device, device, {})                                                                      \
+    FIELD(bool, requires_grad, false)                                                              \
+    FIELD(Generator *, generator, NULL)
+TAPER_DEFINE_OPTIONS(NormalOptions);
 NormalOptions taper_normal_options(void);
 
 /* Normal numbers. The mean, the standard deviation and `.size` broadcast. It has no gradient. */
 Tensor *tensor_normal(Tensor *mean, Tensor *std, NormalOptions options);
 
-typedef struct {
-    Generator *generator;
-    char end;
-} GeneratorOptions;
-#define GeneratorOptions_DEFAULTS .generator = NULL
+#define GeneratorOptions_FIELDS(FIELD) FIELD(Generator *, generator, NULL)
+TAPER_DEFINE_OPTIONS(GeneratorOptions);
 GeneratorOptions taper_generator_options(void);
 
 /* Fills x with numbers uniform in [low, high). */
@@ -145,12 +135,10 @@ Tensor *tensor_bernoulli(Tensor *p, GeneratorOptions options);
 /* Fills x in that way. Here p may be a number. */
 Tensor *tensor_bernoulli_(Tensor *x, Tensor *p, GeneratorOptions options);
 
-typedef struct {
-    bool replacement;
-    Generator *generator;
-    char end;
-} MultinomialOptions;
-#define MultinomialOptions_DEFAULTS .replacement = false
+#define MultinomialOptions_FIELDS(FIELD)                                                           \
+    FIELD(bool, replacement, false)                                                                \
+    FIELD(Generator *, generator, NULL)
+TAPER_DEFINE_OPTIONS(MultinomialOptions);
 MultinomialOptions taper_multinomial_options(void);
 
 /* `count` positions, drawn in proportion to a vector of weights, or to each row of a matrix. */
@@ -173,10 +161,13 @@ TAPER_END_API
     TAPER_CALL(tensor_arange(TAPER_OPERAND(start), TAPER_OPERAND(end), TAPER_OPERAND(step),        \
                              TAPER_OPTIONS(TensorOptions, __VA_ARGS__)))
 #define tensor_linspace(start, end, steps, ...)                                                    \
-    TAPER_CALL(tensor_linspace(start, end, steps, TAPER_OPTIONS(TensorOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_linspace(start, end, TAPER_INTEGER(steps),                                   \
+                               TAPER_OPTIONS(TensorOptions, __VA_ARGS__)))
 #define tensor_logspace(start, end, steps, ...)                                                    \
-    TAPER_CALL(tensor_logspace(start, end, steps, TAPER_OPTIONS(LogspaceOptions, __VA_ARGS__)))
-#define tensor_eye(n, ...) TAPER_CALL(tensor_eye(n, TAPER_OPTIONS(EyeOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_logspace(start, end, TAPER_INTEGER(steps),                                   \
+                               TAPER_OPTIONS(LogspaceOptions, __VA_ARGS__)))
+#define tensor_eye(n, ...)                                                                         \
+    TAPER_CALL(tensor_eye(TAPER_INTEGER(n), TAPER_OPTIONS(EyeOptions, __VA_ARGS__)))
 #define tensor_empty_like(x, ...)                                                                  \
     TAPER_CALL(tensor_empty_like(x, TAPER_OPTIONS(TensorOptions, __VA_ARGS__)))
 #define tensor_zeros_like(x, ...)                                                                  \
@@ -205,11 +196,13 @@ TAPER_END_API
 #define tensor_randn_like(x, ...)                                                                  \
     TAPER_CALL(tensor_randn_like(x, TAPER_OPTIONS(TensorOptions, __VA_ARGS__)))
 #define tensor_randint(low, high, shape, ...)                                                      \
-    TAPER_CALL(tensor_randint(low, high, shape, TAPER_OPTIONS(TensorOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_randint(TAPER_INTEGER(low), TAPER_INTEGER(high), shape,                      \
+                              TAPER_OPTIONS(TensorOptions, __VA_ARGS__)))
 #define tensor_randint_like(x, low, high, ...)                                                     \
-    TAPER_CALL(tensor_randint_like(x, low, high, TAPER_OPTIONS(TensorOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_randint_like(x, TAPER_INTEGER(low), TAPER_INTEGER(high),                     \
+                                   TAPER_OPTIONS(TensorOptions, __VA_ARGS__)))
 #define tensor_randperm(n, ...)                                                                    \
-    TAPER_CALL(tensor_randperm(n, TAPER_OPTIONS(TensorOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_randperm(TAPER_INTEGER(n), TAPER_OPTIONS(TensorOptions, __VA_ARGS__)))
 #define tensor_normal(mean, std, ...)                                                              \
     TAPER_BINARY(tensor_normal, NormalOptions, mean, std, __VA_ARGS__)
 #define tensor_uniform_(x, low, high, ...)                                                         \
@@ -219,13 +212,15 @@ TAPER_END_API
 #define tensor_exponential_(x, rate, ...)                                                          \
     TAPER_CALL(tensor_exponential_(x, rate, TAPER_OPTIONS(GeneratorOptions, __VA_ARGS__)))
 #define tensor_random_(x, low, high, ...)                                                          \
-    TAPER_CALL(tensor_random_(x, low, high, TAPER_OPTIONS(GeneratorOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_random_(x, TAPER_INTEGER(low), TAPER_INTEGER(high),                          \
+                              TAPER_OPTIONS(GeneratorOptions, __VA_ARGS__)))
 #define tensor_bernoulli(p, ...)                                                                   \
     TAPER_CALL(tensor_bernoulli(p, TAPER_OPTIONS(GeneratorOptions, __VA_ARGS__)))
 #define tensor_bernoulli_(x, p, ...)                                                               \
     TAPER_IN_PLACE(tensor_bernoulli_, x, p, TAPER_OPTIONS(GeneratorOptions, __VA_ARGS__))
 #define tensor_multinomial(weights, count, ...)                                                    \
-    TAPER_CALL(tensor_multinomial(weights, count, TAPER_OPTIONS(MultinomialOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_multinomial(weights, TAPER_INTEGER(count),                                   \
+                                  TAPER_OPTIONS(MultinomialOptions, __VA_ARGS__)))
 #endif
 
 #endif

@@ -28,8 +28,9 @@ TensorIndex index_ellipsis(void);
 TensorIndex index_newaxis(void);
 
 #define IX_END INT64_MAX
-#define IX_SLICE(start, stop) index_slice(start, stop, 1)
-#define IX_STEP(start, stop, step) index_slice(start, stop, step)
+#define IX_SLICE(start, stop) IX_STEP(start, stop, 1)
+#define IX_STEP(start, stop, step)                                                                 \
+    index_slice(TAPER_INTEGER(start), TAPER_INTEGER(stop), TAPER_INTEGER(step))
 #define IX_ALL IX_SLICE(0, IX_END)
 #define IX_ELLIPSIS index_ellipsis()
 #define IX_NEWAXIS index_newaxis()
@@ -59,11 +60,8 @@ Tensor *tensor_scatter_add_(Tensor *x, int dim, Tensor *index, Tensor *source);
 /* Those slices. */
 Tensor *tensor_index_select(Tensor *x, int dim, Tensor *index, OutOptions options);
 
-typedef struct {
-    double alpha;
-    char end;
-} IndexAddOptions;
-#define IndexAddOptions_DEFAULTS .alpha = 1
+#define IndexAddOptions_FIELDS(FIELD) FIELD(double, alpha, 1)
+TAPER_DEFINE_OPTIONS(IndexAddOptions);
 IndexAddOptions taper_index_add_options(void);
 
 /* Adds alpha times each slice of `source` to its slice of x. */
@@ -91,11 +89,8 @@ Tensor *tensor_masked_scatter_(Tensor *x, Tensor *mask, Tensor *source);
 Tensor *tensor_nonzero(Tensor *x);
 
 /* Left out, the classes end with the largest that occurs. */
-typedef struct {
-    int64_t num_classes;
-    char end;
-} OneHotOptions;
-#define OneHotOptions_DEFAULTS .num_classes = -1
+#define OneHotOptions_FIELDS(FIELD) FIELD(int64_t, num_classes, -1)
+TAPER_DEFINE_OPTIONS(OneHotOptions);
 OneHotOptions taper_one_hot_options(void);
 
 /* For int64 classes, a new last dimension that is 1 at the class and 0 elsewhere. */
@@ -105,24 +100,26 @@ TAPER_END_API
 
 #ifndef __cplusplus
 #define tensor_gather(x, dim, index, ...)                                                          \
-    TAPER_CALL(tensor_gather(x, dim, index, TAPER_OPTIONS(OutOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_gather(x, TAPER_INTEGER(dim), index, TAPER_OPTIONS(OutOptions, __VA_ARGS__)))
 #define tensor_scatter(x, dim, index, source)                                                      \
-    TAPER_CALL(tensor_scatter(x, dim, index, TAPER_OPERAND(source)))
+    TAPER_CALL(tensor_scatter(x, TAPER_INTEGER(dim), index, TAPER_OPERAND(source)))
 #define tensor_scatter_(x, dim, index, source)                                                     \
     TAPER_IN_PLACE_AT(tensor_scatter_, x, dim, index, source)
 #define tensor_scatter_add(x, dim, index, source)                                                  \
-    TAPER_CALL(tensor_scatter_add(x, dim, index, TAPER_OPERAND(source)))
+    TAPER_CALL(tensor_scatter_add(x, TAPER_INTEGER(dim), index, TAPER_OPERAND(source)))
 #define tensor_scatter_add_(x, dim, index, source)                                                 \
     TAPER_IN_PLACE_AT(tensor_scatter_add_, x, dim, index, source)
 #define tensor_index_select(x, dim, index, ...)                                                    \
-    TAPER_CALL(tensor_index_select(x, dim, index, TAPER_OPTIONS(OutOptions, __VA_ARGS__)))
-#define tensor_index_add(x, dim, index, source, ...)                                               \
-    TAPER_CALL(tensor_index_add(x, dim, index, source, TAPER_OPTIONS(IndexAddOptions, __VA_ARGS__)))
-#define tensor_index_add_(x, dim, index, source, ...)                                              \
     TAPER_CALL(                                                                                    \
-        tensor_index_add_(x, dim, index, source, TAPER_OPTIONS(IndexAddOptions, __VA_ARGS__)))
+        tensor_index_select(x, TAPER_INTEGER(dim), index, TAPER_OPTIONS(OutOptions, __VA_ARGS__)))
+#define tensor_index_add(x, dim, index, source, ...)                                               \
+    TAPER_CALL(tensor_index_add(x, TAPER_INTEGER(dim), index, source,                              \
+                                TAPER_OPTIONS(IndexAddOptions, __VA_ARGS__)))
+#define tensor_index_add_(x, dim, index, source, ...)                                              \
+    TAPER_CALL(tensor_index_add_(x, TAPER_INTEGER(dim), index, source,                             \
+                                 TAPER_OPTIONS(IndexAddOptions, __VA_ARGS__)))
 #define tensor_index_fill(x, dim, index, value)                                                    \
-    TAPER_CALL(tensor_index_fill(x, dim, index, TAPER_OPERAND(value)))
+    TAPER_CALL(tensor_index_fill(x, TAPER_INTEGER(dim), index, TAPER_OPERAND(value)))
 #define tensor_index_fill_(x, dim, index, value)                                                   \
     TAPER_IN_PLACE_AT(tensor_index_fill_, x, dim, index, value)
 #define tensor_one_hot(classes, ...)                                                               \
@@ -131,6 +128,8 @@ TAPER_END_API
 #define IX(x)                                                                                      \
     TAPER_CALL(({                                                                                  \
         __auto_type taper_index = (x);                                                             \
+        _Static_assert(_Generic(taper_index, bool: 0, float: 0, double: 0, default: 1),            \
+                       "an index must be an integer or a tensor");                                 \
         _Generic(taper_index, Tensor *: index_tensor, const Tensor *: index_tensor,                \
                  void *: index_tensor, default: index_int)(taper_index);                           \
     }))

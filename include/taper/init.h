@@ -21,11 +21,8 @@ Tensor *nn_init_zeros_(Tensor *x);
 /* For a matrix, ones on the diagonal and zeros elsewhere. */
 Tensor *nn_init_eye_(Tensor *x);
 
-typedef struct {
-    int64_t groups;
-    char end;
-} DiracOptions;
-#define DiracOptions_DEFAULTS .groups = 1
+#define DiracOptions_FIELDS(FIELD) FIELD(int64_t, groups, 1)
+TAPER_DEFINE_OPTIONS(DiracOptions);
 DiracOptions taper_dirac_options(void);
 
 /* For a convolution's weight, the one that passes on as many of its channels as fit. */
@@ -42,34 +39,33 @@ void nn_init_restore(bool *previous);
  * not set, as tensor_empty's are not: load them before use. */
 #define SKIP_INIT TAPER_GUARD(bool, nn_init_restore) = nn_init_set_skipped(true)
 
-typedef struct {
-    double a, b;
-    Generator *generator;
-    char end;
-} InitUniformOptions;
-#define InitUniformOptions_DEFAULTS .b = 1
+#define InitUniformOptions_FIELDS(FIELD)                                                           \
+    FIELD(double, a, 0)                                                                            \
+    FIELD(double, b, 1)                                                                            \
+    FIELD(Generator *, generator, NULL)
+TAPER_DEFINE_OPTIONS(InitUniformOptions);
 InitUniformOptions taper_init_uniform_options(void);
 
 /* Uniform from `.a` up to `.b`. */
 Tensor *nn_init_uniform_(Tensor *x, InitUniformOptions options);
 
-typedef struct {
-    double mean, std;
-    Generator *generator;
-    char end;
-} InitNormalOptions;
-#define InitNormalOptions_DEFAULTS .std = 1
+#define InitNormalOptions_FIELDS(FIELD)                                                            \
+    FIELD(double, mean, 0)                                                                         \
+    FIELD(double, std, 1)                                                                          \
+    FIELD(Generator *, generator, NULL)
+TAPER_DEFINE_OPTIONS(InitNormalOptions);
 InitNormalOptions taper_init_normal_options(void);
 
 /* Normal. */
 Tensor *nn_init_normal_(Tensor *x, InitNormalOptions options);
 
-typedef struct {
-    double mean, std, a, b;
-    Generator *generator;
-    char end;
-} TruncNormalOptions;
-#define TruncNormalOptions_DEFAULTS .std = 1, .a = -2, .b = 2
+#define TruncNormalOptions_FIELDS(FIELD)                                                           \
+    FIELD(double, mean, 0)                                                                         \
+    FIELD(double, std, 1)                                                                          \
+    FIELD(double, a, -2)                                                                           \
+    FIELD(double, b, 2)                                                                            \
+    FIELD(Generator *, generator, NULL)
+TAPER_DEFINE_OPTIONS(TruncNormalOptions);
 TruncNormalOptions taper_trunc_normal_options(void);
 
 /* Normal, but only from `.a` to `.b`. These are values, not multiples of `.std`. */
@@ -89,22 +85,17 @@ typedef enum {
 } Nonlinearity;
 
 /* `.param` is a leaky ReLU's negative slope. */
-typedef struct {
-    double param;
-    char end;
-} CalculateGainOptions;
-#define CalculateGainOptions_DEFAULTS .param = 0.01
+#define CalculateGainOptions_FIELDS(FIELD) FIELD(double, param, 0.01)
+TAPER_DEFINE_OPTIONS(CalculateGainOptions);
 CalculateGainOptions taper_calculate_gain_options(void);
 
 /* The factor on weights that makes up for a nonlinearity after them. NaN on failure. */
 double nn_init_calculate_gain(Nonlinearity nonlinearity, CalculateGainOptions options);
 
-typedef struct {
-    double gain;
-    Generator *generator;
-    char end;
-} GainOptions;
-#define GainOptions_DEFAULTS .gain = 1
+#define GainOptions_FIELDS(FIELD)                                                                  \
+    FIELD(double, gain, 1)                                                                         \
+    FIELD(Generator *, generator, NULL)
+TAPER_DEFINE_OPTIONS(GainOptions);
 GainOptions taper_gain_options(void);
 
 /* Uniform, with the standard deviation gain * sqrt(2 / (fan-in + fan-out)). */
@@ -116,14 +107,12 @@ Tensor *nn_init_orthogonal_(Tensor *x, GainOptions options);
 
 /* `.a` is a leaky ReLU's negative slope. */
 typedef enum { FAN_IN, FAN_OUT } FanMode;
-typedef struct {
-    double a;
-    FanMode mode;
-    Nonlinearity nonlinearity;
-    Generator *generator;
-    char end;
-} KaimingOptions;
-#define KaimingOptions_DEFAULTS .nonlinearity = NONLINEARITY_LEAKY_RELU
+#define KaimingOptions_FIELDS(FIELD)                                                               \
+    FIELD(double, a, 0)                                                                            \
+    FIELD(FanMode, mode, FAN_IN)                                                                   \
+    FIELD(Nonlinearity, nonlinearity, NONLINEARITY_LEAKY_RELU)                                     \
+    FIELD(Generator *, generator, NULL)
+TAPER_DEFINE_OPTIONS(KaimingOptions);
 KaimingOptions taper_kaiming_options(void);
 
 /* Uniform, with the nonlinearity's gain over the root of the fan as its standard deviation. */

@@ -17,16 +17,14 @@ TAPER_BEGIN_API
  * over the memory, or at once if the tensor cannot be made: a caller never frees what it gave a
  * deleter for. Without one, the memory must outlive the tensor, its views and any graph that saved
  * them. */
-typedef struct {
-    DType dtype;
-    Shape strides;
-    Device device;
-    bool requires_grad;
-    void (*deleter)(void *user);
-    void *user;
-    char end;
-} FromBlobOptions;
-#define FromBlobOptions_DEFAULTS .dtype = DTYPE_F32
+#define FromBlobOptions_FIELDS(FIELD)                                                              \
+    FIELD(DType, dtype, DTYPE_F32)                                                                 \
+    FIELD(Shape, strides, {})                                                                      \
+    FIELD(Device, device, {})                                                                      \
+    FIELD(bool, requires_grad, false)                                                              \
+    FIELD(void (*)(void *user), deleter, NULL)                                                     \
+    FIELD(void *, user, NULL)
+TAPER_DEFINE_OPTIONS(FromBlobOptions);
 FromBlobOptions taper_from_blob_options(void);
 
 /* A tensor over `data`, without a copy. The memory is writable, and aligned as C aligns the dtype;
@@ -45,11 +43,8 @@ struct DLManagedTensorVersioned *tensor_to_dlpack(const Tensor *x);
 
 /* Memory that is read-only or misaligned, or has negative strides, cannot be shared; `.copy` reads
  * any of these into a new, contiguous tensor. */
-typedef struct {
-    bool copy;
-    char end;
-} FromDlpackOptions;
-#define FromDlpackOptions_DEFAULTS .copy = false
+#define FromDlpackOptions_FIELDS(FIELD) FIELD(bool, copy, false)
+TAPER_DEFINE_OPTIONS(FromDlpackOptions);
 FromDlpackOptions taper_from_dlpack_options(void);
 
 /* A tensor over the CPU memory that `managed` describes. Takes it over, even on failure, and calls

@@ -12,22 +12,17 @@ TAPER_BEGIN_API
 /* Runs layers in order, naming them "0", "1" and so on. Takes them over, even on failure. */
 Module *nn_sequential(Module *const *layers, int count);
 
-typedef struct {
-    Tensor *bias;
-    Activation activation;
-    char end;
-} TensorLinearOptions;
-#define TensorLinearOptions_DEFAULTS .bias = TENSOR_NONE
+#define TensorLinearOptions_FIELDS(FIELD)                                                          \
+    FIELD(Tensor *, bias, TENSOR_NONE)                                                             \
+    FIELD(Activation, activation, ACTIVATION_NONE)
+TAPER_DEFINE_OPTIONS(TensorLinearOptions);
 TensorLinearOptions taper_tensor_linear_options(void);
 
 /* x [..., in] times the transpose of weight [out, in], plus `.bias` [out]. */
 Tensor *tensor_linear(Tensor *x, Tensor *weight, TensorLinearOptions options);
 
-typedef struct {
-    bool bias;
-    char end;
-} LinearOptions;
-#define LinearOptions_DEFAULTS .bias = true
+#define LinearOptions_FIELDS(FIELD) FIELD(bool, bias, true)
+TAPER_DEFINE_OPTIONS(LinearOptions);
 LinearOptions taper_linear_options(void);
 
 /* tensor_linear, with the parameters "weight" and "bias". */
@@ -35,11 +30,8 @@ Module *nn_linear(int64_t in_features, int64_t out_features, LinearOptions optio
 
 /* Row `.padding_idx`, which may count from the end, gets no gradient. */
 #define PADDING_IDX_NONE INT64_MIN
-typedef struct {
-    int64_t padding_idx;
-    char end;
-} EmbeddingOptions;
-#define EmbeddingOptions_DEFAULTS .padding_idx = PADDING_IDX_NONE
+#define EmbeddingOptions_FIELDS(FIELD) FIELD(int64_t, padding_idx, PADDING_IDX_NONE)
+TAPER_DEFINE_OPTIONS(EmbeddingOptions);
 EmbeddingOptions taper_embedding_options(void);
 
 /* For integer ids of any shape, those rows of weight [count, width]: [..., width]. */
@@ -47,12 +39,10 @@ Tensor *tensor_embedding(Tensor *ids, Tensor *weight, EmbeddingOptions options);
 /* tensor_embedding, with the parameter "weight". It is normal, but for zeros at `.padding_idx`. */
 Module *nn_embedding(int64_t num_embeddings, int64_t embedding_dim, EmbeddingOptions options);
 
-typedef struct {
-    bool training;
-    Generator *generator;
-    char end;
-} DropoutOptions;
-#define DropoutOptions_DEFAULTS .training = true
+#define DropoutOptions_FIELDS(FIELD)                                                               \
+    FIELD(bool, training, true)                                                                    \
+    FIELD(Generator *, generator, NULL)
+TAPER_DEFINE_OPTIONS(DropoutOptions);
 DropoutOptions taper_dropout_options(void);
 
 /* Zeroes each element with probability p, and scales the others by 1 / (1 - p). */
@@ -73,24 +63,20 @@ Module *nn_flatten(void);
 /* tensor_unflatten as a layer. */
 Module *nn_unflatten(int dim, Shape unflattened_size);
 
-typedef struct {
-    double p;
-    int dim;
-    double eps;
-    char end;
-} TensorNormalizeOptions;
-#define TensorNormalizeOptions_DEFAULTS .p = 2, .dim = 1, .eps = 1e-12
+#define TensorNormalizeOptions_FIELDS(FIELD)                                                       \
+    FIELD(double, p, 2)                                                                            \
+    FIELD(int, dim, 1)                                                                             \
+    FIELD(double, eps, 1e-12)
+TAPER_DEFINE_OPTIONS(TensorNormalizeOptions);
 TensorNormalizeOptions taper_tensor_normalize_options(void);
 
 /* x over its p-norm along `.dim`, or over `.eps` if that is larger. */
 Tensor *tensor_normalize(Tensor *x, TensorNormalizeOptions options);
 
-typedef struct {
-    int dim;
-    double eps;
-    char end;
-} CosineSimilarityOptions;
-#define CosineSimilarityOptions_DEFAULTS .dim = 1, .eps = 1e-8
+#define CosineSimilarityOptions_FIELDS(FIELD)                                                      \
+    FIELD(int, dim, 1)                                                                             \
+    FIELD(double, eps, 1e-8)
+TAPER_DEFINE_OPTIONS(CosineSimilarityOptions);
 CosineSimilarityOptions taper_cosine_similarity_options(void);
 
 /* The cosines between the vectors along `.dim` of a and b, which broadcast. A vector's length
@@ -104,11 +90,13 @@ TAPER_END_API
 #define tensor_linear(x, weight, ...)                                                              \
     TAPER_CALL(tensor_linear(x, weight, TAPER_OPTIONS(TensorLinearOptions, __VA_ARGS__)))
 #define nn_linear(in, out, ...)                                                                    \
-    TAPER_CALL(nn_linear(in, out, TAPER_OPTIONS(LinearOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_linear(TAPER_INTEGER(in), TAPER_INTEGER(out),                                    \
+                         TAPER_OPTIONS(LinearOptions, __VA_ARGS__)))
 #define tensor_embedding(ids, weight, ...)                                                         \
     TAPER_CALL(tensor_embedding(ids, weight, TAPER_OPTIONS(EmbeddingOptions, __VA_ARGS__)))
 #define nn_embedding(count, width, ...)                                                            \
-    TAPER_CALL(nn_embedding(count, width, TAPER_OPTIONS(EmbeddingOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_embedding(TAPER_INTEGER(count), TAPER_INTEGER(width),                            \
+                            TAPER_OPTIONS(EmbeddingOptions, __VA_ARGS__)))
 #define tensor_dropout(x, p, ...)                                                                  \
     TAPER_CALL(tensor_dropout(x, p, TAPER_OPTIONS(DropoutOptions, __VA_ARGS__)))
 #define tensor_dropout2d(x, p, ...)                                                                \

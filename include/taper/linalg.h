@@ -35,12 +35,11 @@ Tensor *tensor_kron(Tensor *a, Tensor *b, OutOptions options);
 Tensor *tensor_matrix_power(Tensor *x, int64_t n, OutOptions options);
 
 /* If `.beta` is 0, x is left out, with any NaN in it. For integers the factors are truncated. */
-typedef struct {
-    double _Complex beta, alpha;
-    Tensor *out;
-    char end;
-} AddmmOptions;
-#define AddmmOptions_DEFAULTS .beta = 1, .alpha = 1, .out = TENSOR_NONE
+#define AddmmOptions_FIELDS(FIELD)                                                                 \
+    FIELD(double _Complex, beta, 1)                                                                \
+    FIELD(double _Complex, alpha, 1)                                                               \
+    FIELD(Tensor *, out, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(AddmmOptions);
 AddmmOptions taper_addmm_options(void);
 
 /* beta * x + alpha * mm(a, b), where x broadcasts to the product. */
@@ -61,25 +60,22 @@ Tensor *tensor_addr_(Tensor *x, Tensor *a, Tensor *b, AddmmOptions options);
 
 /* `.dims` pairs that many last dimensions of a with the first of b. `.dims_a` and `.dims_b`, if
  * given, list the pairs instead. */
-typedef struct {
-    int dims;
-    Shape dims_a, dims_b;
-    Tensor *out;
-    char end;
-} TensordotOptions;
-#define TensordotOptions_DEFAULTS .dims = 2, .out = TENSOR_NONE
+#define TensordotOptions_FIELDS(FIELD)                                                             \
+    FIELD(int, dims, 2)                                                                            \
+    FIELD(Shape, dims_a, {})                                                                       \
+    FIELD(Shape, dims_b, {})                                                                       \
+    FIELD(Tensor *, out, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(TensordotOptions);
 TensordotOptions taper_tensordot_options(void);
 
 /* Sums products over paired dimensions. The result has the others of a, then those of b. */
 Tensor *tensor_tensordot(Tensor *a, Tensor *b, TensordotOptions options);
 
 /* Without `.dim`: the last dimension if its size is 3, else the first of that size. */
-typedef struct {
-    int dim;
-    Tensor *out;
-    char end;
-} CrossOptions;
-#define CrossOptions_DEFAULTS .dim = DIM_NONE, .out = TENSOR_NONE
+#define CrossOptions_FIELDS(FIELD)                                                                 \
+    FIELD(int, dim, DIM_NONE)                                                                      \
+    FIELD(Tensor *, out, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(CrossOptions);
 CrossOptions taper_cross_options(void);
 
 /* Cross products of the vectors of 3 elements along `.dim`. The other dimensions broadcast. */
@@ -97,7 +93,7 @@ typedef struct {
     const char *name;
     int64_t size;
 } AxisSize;
-#define AXIS(name, size) ((AxisSize){(name), (size)})
+#define AXIS(name, size) ((AxisSize){(name), TAPER_INTEGER(size)})
 
 /* Splits, reorders and merges axes, as einops.rearrange does. A view where the strides allow. */
 Tensor *tensor_rearrange(Tensor *x, const char *pattern, const AxisSize *sizes, int count);
@@ -113,24 +109,22 @@ Tensor *tensor_repeat_pattern(Tensor *x, const char *pattern, const AxisSize *si
  * These take square matrices or batches of them, in float32, float64, complex64 or complex128.
  * Batch dimensions broadcast. On the CPU they need OpenBLAS. */
 
-typedef struct {
-    bool left;
-    Tensor *out;
-    char end;
-} SolveOptions;
-#define SolveOptions_DEFAULTS .left = true, .out = TENSOR_NONE
+#define SolveOptions_FIELDS(FIELD)                                                                 \
+    FIELD(bool, left, true)                                                                        \
+    FIELD(Tensor *, out, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(SolveOptions);
 SolveOptions taper_solve_options(void);
 
 /* The X with A X = B or, without `.left`, X A = B. B holds vectors if it has one dimension, or the
  * shape of A less its last size; else matrices. A singular A is an error. */
 Tensor *tensor_solve(Tensor *a, Tensor *b, SolveOptions options);
 
-typedef struct {
-    bool upper, left, unitriangular;
-    Tensor *out;
-    char end;
-} SolveTriangularOptions;
-#define SolveTriangularOptions_DEFAULTS .left = true, .out = TENSOR_NONE
+#define SolveTriangularOptions_FIELDS(FIELD)                                                       \
+    FIELD(bool, upper, false)                                                                      \
+    FIELD(bool, left, true)                                                                        \
+    FIELD(bool, unitriangular, false)                                                              \
+    FIELD(Tensor *, out, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(SolveTriangularOptions);
 SolveTriangularOptions taper_solve_triangular_options(void);
 
 /* tensor_solve for matrices B, reading only the lower or `.upper` triangle of A, and taking its
@@ -153,12 +147,10 @@ SignLogabsdet tensor_slogdet(Tensor *a);
 /* The logarithm of the determinant; NaN for a real matrix if that is negative. */
 Tensor *tensor_logdet(Tensor *a);
 
-typedef struct {
-    bool upper;
-    Tensor *out;
-    char end;
-} CholeskyOptions;
-#define CholeskyOptions_DEFAULTS .out = TENSOR_NONE
+#define CholeskyOptions_FIELDS(FIELD)                                                              \
+    FIELD(bool, upper, false)                                                                      \
+    FIELD(Tensor *, out, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(CholeskyOptions);
 CholeskyOptions taper_cholesky_options(void);
 
 /* The lower triangular L with A = L Lᴴ, or the `.upper` U with A = Uᴴ U. Only that triangle of A is
@@ -184,7 +176,7 @@ TAPER_END_API
     TAPER_CALL(tensor_outer(a, b, TAPER_OPTIONS(OutOptions, __VA_ARGS__)))
 #define tensor_kron(a, b, ...) TAPER_CALL(tensor_kron(a, b, TAPER_OPTIONS(OutOptions, __VA_ARGS__)))
 #define tensor_matrix_power(x, n, ...)                                                             \
-    TAPER_CALL(tensor_matrix_power(x, n, TAPER_OPTIONS(OutOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_matrix_power(x, TAPER_INTEGER(n), TAPER_OPTIONS(OutOptions, __VA_ARGS__)))
 #define tensor_addmm(x, a, b, ...)                                                                 \
     TAPER_CALL(tensor_addmm(x, a, b, TAPER_OPTIONS(AddmmOptions, __VA_ARGS__)))
 #define tensor_addmm_(x, a, b, ...)                                                                \

@@ -8,14 +8,12 @@ TAPER_BEGIN_API
 
 /* ---- Classes ---- */
 
-typedef struct {
-    Tensor *weight;
-    int64_t ignore_index;
-    Reduction reduction;
-    double label_smoothing;
-    char end;
-} CrossEntropyOptions;
-#define CrossEntropyOptions_DEFAULTS .weight = TENSOR_NONE, .ignore_index = -100
+#define CrossEntropyOptions_FIELDS(FIELD)                                                          \
+    FIELD(Tensor *, weight, TENSOR_NONE)                                                           \
+    FIELD(int64_t, ignore_index, -100)                                                             \
+    FIELD(Reduction, reduction, REDUCTION_MEAN)                                                    \
+    FIELD(double, label_smoothing, 0)
+TAPER_DEFINE_OPTIONS(CrossEntropyOptions);
 CrossEntropyOptions taper_cross_entropy_options(void);
 
 /* The cross-entropy of logits, [C], [N, C] or [N, C, ...], against int64 class numbers that have
@@ -23,37 +21,32 @@ CrossEntropyOptions taper_cross_entropy_options(void);
  * classes. */
 Tensor *tensor_cross_entropy(Tensor *logits, Tensor *targets, CrossEntropyOptions options);
 
-typedef struct {
-    Tensor *weight;
-    int64_t ignore_index;
-    Reduction reduction;
-    char end;
-} NllLossOptions;
-#define NllLossOptions_DEFAULTS .weight = TENSOR_NONE, .ignore_index = -100
+#define NllLossOptions_FIELDS(FIELD)                                                               \
+    FIELD(Tensor *, weight, TENSOR_NONE)                                                           \
+    FIELD(int64_t, ignore_index, -100)                                                             \
+    FIELD(Reduction, reduction, REDUCTION_MEAN)
+TAPER_DEFINE_OPTIONS(NllLossOptions);
 NllLossOptions taper_nll_loss_options(void);
 
 /* The same against class numbers, for logits that tensor_log_softmax has normalised. */
 Tensor *tensor_nll_loss(Tensor *logits, Tensor *targets, NllLossOptions options);
 
 /* `.weight` scales each loss, and `.pos_weight` the part of it that a target of 1 gives. */
-typedef struct {
-    Tensor *weight, *pos_weight;
-    Reduction reduction;
-    char end;
-} BceWithLogitsOptions;
-#define BceWithLogitsOptions_DEFAULTS .weight = TENSOR_NONE, .pos_weight = TENSOR_NONE
+#define BceWithLogitsOptions_FIELDS(FIELD)                                                         \
+    FIELD(Tensor *, weight, TENSOR_NONE)                                                           \
+    FIELD(Tensor *, pos_weight, TENSOR_NONE)                                                       \
+    FIELD(Reduction, reduction, REDUCTION_MEAN)
+TAPER_DEFINE_OPTIONS(BceWithLogitsOptions);
 BceWithLogitsOptions taper_bce_with_logits_options(void);
 
 /* The cross-entropy of sigmoid(logits) against probabilities of the same shape. */
 Tensor *tensor_binary_cross_entropy_with_logits(Tensor *logits, Tensor *targets,
                                                 BceWithLogitsOptions options);
 
-typedef struct {
-    Tensor *weight;
-    Reduction reduction;
-    char end;
-} BceOptions;
-#define BceOptions_DEFAULTS .weight = TENSOR_NONE
+#define BceOptions_FIELDS(FIELD)                                                                   \
+    FIELD(Tensor *, weight, TENSOR_NONE)                                                           \
+    FIELD(Reduction, reduction, REDUCTION_MEAN)
+TAPER_DEFINE_OPTIONS(BceOptions);
 BceOptions taper_bce_options(void);
 
 /* The same for probabilities, whose logarithms count as at least -100. One that is not from 0 to 1
@@ -63,11 +56,8 @@ Tensor *tensor_binary_cross_entropy(Tensor *x, Tensor *targets, BceOptions optio
 /* ---- Distances. One of x and the targets may broadcast to the other's shape. For both to grow,
  * as [N, 1] and [N] would, is an error. ---- */
 
-typedef struct {
-    Reduction reduction;
-    char end;
-} LossOptions;
-#define LossOptions_DEFAULTS .reduction = REDUCTION_MEAN
+#define LossOptions_FIELDS(FIELD) FIELD(Reduction, reduction, REDUCTION_MEAN)
+TAPER_DEFINE_OPTIONS(LossOptions);
 LossOptions taper_loss_options(void);
 
 /* The squares of the differences. */
@@ -75,34 +65,28 @@ Tensor *tensor_mse_loss(Tensor *x, Tensor *targets, LossOptions options);
 /* Their magnitudes. */
 Tensor *tensor_l1_loss(Tensor *x, Tensor *targets, LossOptions options);
 
-typedef struct {
-    Reduction reduction;
-    double delta;
-    char end;
-} HuberLossOptions;
-#define HuberLossOptions_DEFAULTS .delta = 1
+#define HuberLossOptions_FIELDS(FIELD)                                                             \
+    FIELD(Reduction, reduction, REDUCTION_MEAN)                                                    \
+    FIELD(double, delta, 1)
+TAPER_DEFINE_OPTIONS(HuberLossOptions);
 HuberLossOptions taper_huber_loss_options(void);
 
 /* Half their squares up to a magnitude of `.delta`, and a straight line from there. */
 Tensor *tensor_huber_loss(Tensor *x, Tensor *targets, HuberLossOptions options);
 
-typedef struct {
-    Reduction reduction;
-    double beta;
-    char end;
-} SmoothL1LossOptions;
-#define SmoothL1LossOptions_DEFAULTS .beta = 1
+#define SmoothL1LossOptions_FIELDS(FIELD)                                                          \
+    FIELD(Reduction, reduction, REDUCTION_MEAN)                                                    \
+    FIELD(double, beta, 1)
+TAPER_DEFINE_OPTIONS(SmoothL1LossOptions);
 SmoothL1LossOptions taper_smooth_l1_loss_options(void);
 
 /* tensor_huber_loss for `.beta`, over `.beta`. For 0, it is tensor_l1_loss. */
 Tensor *tensor_smooth_l1_loss(Tensor *x, Tensor *targets, SmoothL1LossOptions options);
 
-typedef struct {
-    Reduction reduction;
-    bool log_target;
-    char end;
-} KlDivOptions;
-#define KlDivOptions_DEFAULTS .reduction = REDUCTION_MEAN
+#define KlDivOptions_FIELDS(FIELD)                                                                 \
+    FIELD(Reduction, reduction, REDUCTION_MEAN)                                                    \
+    FIELD(bool, log_target, false)
+TAPER_DEFINE_OPTIONS(KlDivOptions);
 KlDivOptions taper_kl_div_options(void);
 
 /* t (log(t) - x), for logarithms x of probabilities, and targets that are the probabilities t or,

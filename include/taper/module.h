@@ -12,12 +12,10 @@ typedef Tensor *(*ModuleForward)(Module *self, Tensor *x);
 /* ---- Building a module of your own ---- */
 
 /* `call` serves modules with several inputs or outputs; `destroy` frees what the state holds. */
-typedef struct {
-    TensorList (*call)(Module *self, TensorList inputs);
-    void (*destroy)(Module *self);
-    char end;
-} ModuleOptions;
-#define ModuleOptions_DEFAULTS .call = NULL
+#define ModuleOptions_FIELDS(FIELD)                                                                \
+    FIELD(TensorList (*)(Module * self, TensorList inputs), call, NULL)                            \
+    FIELD(void (*)(Module * self), destroy, NULL)
+TAPER_DEFINE_OPTIONS(ModuleOptions);
 ModuleOptions taper_module_options(void);
 
 /* An empty module in training mode, with `state_size` zeroed bytes for its own use. If adding a
@@ -97,11 +95,8 @@ const char *module_repr(const Module *self);
 /* Prints module_repr and a newline to standard output. */
 void module_print(const Module *self);
 
-typedef struct {
-    bool only_trainable;
-    char end;
-} ParameterCountOptions;
-#define ParameterCountOptions_DEFAULTS .only_trainable = false
+#define ParameterCountOptions_FIELDS(FIELD) FIELD(bool, only_trainable, false)
+TAPER_DEFINE_OPTIONS(ParameterCountOptions);
 ParameterCountOptions taper_parameter_count_options(void);
 
 /* The number of elements in all parameters, with tied ones counted once; -1 on failure. */
@@ -114,11 +109,10 @@ const char *module_summary(Module *self, TensorList example_inputs);
 /* Without `.strict`, missing and extra names are let pass. A wrong shape never is.
  * With `.assign`, parameters and buffers take over the given tensors' memory, strides, dtype and
  * device instead of copying, and lose their gradients. Their handles and ties stay valid. */
-typedef struct {
-    bool strict, assign;
-    char end;
-} LoadOptions;
-#define LoadOptions_DEFAULTS .strict = true, .assign = false
+#define LoadOptions_FIELDS(FIELD)                                                                  \
+    FIELD(bool, strict, true)                                                                      \
+    FIELD(bool, assign, false)
+TAPER_DEFINE_OPTIONS(LoadOptions);
 LoadOptions taper_load_options(void);
 
 /* Writes module_state_dict to a safetensors file, replacing it atomically. */
@@ -136,8 +130,8 @@ TAPER_END_API
 
 #ifndef __cplusplus
 #define module_new(type_name, forward, state_size, ...)                                            \
-    TAPER_CALL(                                                                                    \
-        module_new(type_name, forward, state_size, TAPER_OPTIONS(ModuleOptions, __VA_ARGS__)))
+    TAPER_CALL(module_new(type_name, forward, TAPER_INTEGER(state_size),                           \
+                          TAPER_OPTIONS(ModuleOptions, __VA_ARGS__)))
 #define module_parameter_count(self, ...)                                                          \
     TAPER_CALL(module_parameter_count(self, TAPER_OPTIONS(ParameterCountOptions, __VA_ARGS__)))
 #define module_load(self, path, ...)                                                               \

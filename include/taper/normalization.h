@@ -14,17 +14,15 @@ TAPER_BEGIN_API
 /* ---- Batch norm ---- */
 
 /* `.residual` has the shape and dtype of the input. */
-typedef struct {
-    Tensor *weight, *bias;
-    bool training;
-    double momentum, eps;
-    Activation activation;
-    Tensor *residual;
-    char end;
-} TensorBatchNormOptions;
-#define TensorBatchNormOptions_DEFAULTS                                                            \
-    .weight = TENSOR_NONE, .bias = TENSOR_NONE, .momentum = 0.1, .eps = 1e-5,                      \
-    .residual = TENSOR_NONE
+#define TensorBatchNormOptions_FIELDS(FIELD)                                                       \
+    FIELD(Tensor *, weight, TENSOR_NONE)                                                           \
+    FIELD(Tensor *, bias, TENSOR_NONE)                                                             \
+    FIELD(bool, training, false)                                                                   \
+    FIELD(double, momentum, 0.1)                                                                   \
+    FIELD(double, eps, 1e-5)                                                                       \
+    FIELD(Activation, activation, ACTIVATION_NONE)                                                 \
+    FIELD(Tensor *, residual, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(TensorBatchNormOptions);
 TensorBatchNormOptions taper_tensor_batch_norm_options(void);
 
 /* activation((x - mean) / sqrt(variance + eps) * weight + bias + residual), for each channel of x
@@ -34,13 +32,13 @@ Tensor *tensor_batch_norm(Tensor *x, Tensor *running_mean, Tensor *running_var,
                           TensorBatchNormOptions options);
 
 /* A `.momentum` of NAN is PyTorch's None: the running statistics average all batches alike. */
-typedef struct {
-    double eps, momentum;
-    bool affine, track_running_stats, bias;
-    char end;
-} BatchNormOptions;
-#define BatchNormOptions_DEFAULTS                                                                  \
-    .eps = 1e-5, .momentum = 0.1, .affine = true, .track_running_stats = true, .bias = true
+#define BatchNormOptions_FIELDS(FIELD)                                                             \
+    FIELD(double, eps, 1e-5)                                                                       \
+    FIELD(double, momentum, 0.1)                                                                   \
+    FIELD(bool, affine, true)                                                                      \
+    FIELD(bool, track_running_stats, true)                                                         \
+    FIELD(bool, bias, true)
+TAPER_DEFINE_OPTIONS(BatchNormOptions);
 BatchNormOptions taper_batch_norm_options(void);
 
 /* tensor_batch_norm on [N, C] or [N, C, L], with the parameters "weight" and "bias", and the
@@ -49,12 +47,10 @@ Module *nn_batch_norm1d(int64_t num_features, BatchNormOptions options);
 /* The same on [N, C, H, W]. */
 Module *nn_batch_norm2d(int64_t num_features, BatchNormOptions options);
 
-typedef struct {
-    Activation activation;
-    Tensor *residual;
-    char end;
-} BatchNormForwardOptions;
-#define BatchNormForwardOptions_DEFAULTS .residual = TENSOR_NONE
+#define BatchNormForwardOptions_FIELDS(FIELD)                                                      \
+    FIELD(Activation, activation, ACTIVATION_NONE)                                                 \
+    FIELD(Tensor *, residual, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(BatchNormForwardOptions);
 BatchNormForwardOptions taper_batch_norm_forward_options(void);
 
 /* module_forward for a batch norm layer, with those two options of tensor_batch_norm. */
@@ -62,24 +58,22 @@ Tensor *nn_batch_norm_forward(Module *self, Tensor *x, BatchNormForwardOptions o
 
 /* ---- Layer norm ---- */
 
-typedef struct {
-    Tensor *weight, *bias;
-    double eps;
-    char end;
-} TensorNormalizationOptions;
-#define TensorNormalizationOptions_DEFAULTS .weight = TENSOR_NONE, .bias = TENSOR_NONE, .eps = 1e-5
+#define TensorNormalizationOptions_FIELDS(FIELD)                                                   \
+    FIELD(Tensor *, weight, TENSOR_NONE)                                                           \
+    FIELD(Tensor *, bias, TENSOR_NONE)                                                             \
+    FIELD(double, eps, 1e-5)
+TAPER_DEFINE_OPTIONS(TensorNormalizationOptions);
 TensorNormalizationOptions taper_tensor_normalization_options(void);
 
 /* (x - mean) / sqrt(variance + eps) * weight + bias, over the last dimensions of x. Those and the
  * parameters have `normalized_shape`, for which this and the next macros take an integer too. */
 Tensor *tensor_layer_norm(Tensor *x, Shape normalized_shape, TensorNormalizationOptions options);
 
-typedef struct {
-    double eps;
-    bool elementwise_affine, bias;
-    char end;
-} LayerNormOptions;
-#define LayerNormOptions_DEFAULTS .eps = 1e-5, .elementwise_affine = true, .bias = true
+#define LayerNormOptions_FIELDS(FIELD)                                                             \
+    FIELD(double, eps, 1e-5)                                                                       \
+    FIELD(bool, elementwise_affine, true)                                                          \
+    FIELD(bool, bias, true)
+TAPER_DEFINE_OPTIONS(LayerNormOptions);
 LayerNormOptions taper_layer_norm_options(void);
 
 /* tensor_layer_norm, with the parameters "weight" and "bias". */
@@ -88,24 +82,20 @@ Module *nn_layer_norm(Shape normalized_shape, LayerNormOptions options);
 /* ---- RMS norm. Its default `.eps`, NAN, is PyTorch's None: the machine epsilon of float32, or of
  * float64 for such an input. ---- */
 
-typedef struct {
-    Tensor *weight;
-    double eps;
-    char end;
-} TensorRmsNormOptions;
-#define TensorRmsNormOptions_DEFAULTS .weight = TENSOR_NONE, .eps = __builtin_nan("")
+#define TensorRmsNormOptions_FIELDS(FIELD)                                                         \
+    FIELD(Tensor *, weight, TENSOR_NONE)                                                           \
+    FIELD(double, eps, __builtin_nan(""))
+TAPER_DEFINE_OPTIONS(TensorRmsNormOptions);
 TensorRmsNormOptions taper_tensor_rms_norm_options(void);
 
 /* x / sqrt(mean(x * x) + eps) * weight, over the last dimensions of x. The weight may have any
  * float dtype. */
 Tensor *tensor_rms_norm(Tensor *x, Shape normalized_shape, TensorRmsNormOptions options);
 
-typedef struct {
-    double eps;
-    bool elementwise_affine;
-    char end;
-} RmsNormOptions;
-#define RmsNormOptions_DEFAULTS .eps = __builtin_nan(""), .elementwise_affine = true
+#define RmsNormOptions_FIELDS(FIELD)                                                               \
+    FIELD(double, eps, __builtin_nan(""))                                                          \
+    FIELD(bool, elementwise_affine, true)
+TAPER_DEFINE_OPTIONS(RmsNormOptions);
 RmsNormOptions taper_rms_norm_options(void);
 
 /* tensor_rms_norm, with the parameter "weight". */
@@ -117,12 +107,11 @@ Module *nn_rms_norm(Shape normalized_shape, RmsNormOptions options);
  * [N, C, ...], with parameters [C]. */
 Tensor *tensor_group_norm(Tensor *x, int64_t num_groups, TensorNormalizationOptions options);
 
-typedef struct {
-    double eps;
-    bool affine, bias;
-    char end;
-} GroupNormOptions;
-#define GroupNormOptions_DEFAULTS .eps = 1e-5, .affine = true, .bias = true
+#define GroupNormOptions_FIELDS(FIELD)                                                             \
+    FIELD(double, eps, 1e-5)                                                                       \
+    FIELD(bool, affine, true)                                                                      \
+    FIELD(bool, bias, true)
+TAPER_DEFINE_OPTIONS(GroupNormOptions);
 GroupNormOptions taper_group_norm_options(void);
 
 /* tensor_group_norm, with the parameters "weight" and "bias". */
@@ -137,7 +126,7 @@ TAPER_END_API
     __extension__({                                                                                \
         __auto_type taper_sizes = (x);                                                             \
         _Generic(taper_sizes, Shape: taper_sizes,                                                  \
-                 default: (Shape){1, {_Generic(taper_sizes, Shape: 0, default: taper_sizes)}});    \
+                 default: SHAPE(_Generic(taper_sizes, Shape: 0, default: taper_sizes)));           \
     })
 /* clang-format on */
 
@@ -145,9 +134,11 @@ TAPER_END_API
     TAPER_CALL(tensor_batch_norm(x, running_mean, running_var,                                     \
                                  TAPER_OPTIONS(TensorBatchNormOptions, __VA_ARGS__)))
 #define nn_batch_norm1d(features, ...)                                                             \
-    TAPER_CALL(nn_batch_norm1d(features, TAPER_OPTIONS(BatchNormOptions, __VA_ARGS__)))
+    TAPER_CALL(                                                                                    \
+        nn_batch_norm1d(TAPER_INTEGER(features), TAPER_OPTIONS(BatchNormOptions, __VA_ARGS__)))
 #define nn_batch_norm2d(features, ...)                                                             \
-    TAPER_CALL(nn_batch_norm2d(features, TAPER_OPTIONS(BatchNormOptions, __VA_ARGS__)))
+    TAPER_CALL(                                                                                    \
+        nn_batch_norm2d(TAPER_INTEGER(features), TAPER_OPTIONS(BatchNormOptions, __VA_ARGS__)))
 #define nn_batch_norm_forward(self, x, ...)                                                        \
     TAPER_CALL(nn_batch_norm_forward(self, x, TAPER_OPTIONS(BatchNormForwardOptions, __VA_ARGS__)))
 #define tensor_layer_norm(x, shape, ...)                                                           \
@@ -162,9 +153,11 @@ TAPER_END_API
 #define nn_rms_norm(shape, ...)                                                                    \
     TAPER_CALL(nn_rms_norm(TAPER_SHAPE_OR_SIZE(shape), TAPER_OPTIONS(RmsNormOptions, __VA_ARGS__)))
 #define tensor_group_norm(x, groups, ...)                                                          \
-    TAPER_CALL(tensor_group_norm(x, groups, TAPER_OPTIONS(TensorNormalizationOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_group_norm(x, TAPER_INTEGER(groups),                                         \
+                                 TAPER_OPTIONS(TensorNormalizationOptions, __VA_ARGS__)))
 #define nn_group_norm(groups, channels, ...)                                                       \
-    TAPER_CALL(nn_group_norm(groups, channels, TAPER_OPTIONS(GroupNormOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_group_norm(TAPER_INTEGER(groups), TAPER_INTEGER(channels),                       \
+                             TAPER_OPTIONS(GroupNormOptions, __VA_ARGS__)))
 #endif
 
 #endif

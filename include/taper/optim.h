@@ -10,56 +10,65 @@ TAPER_BEGIN_API
 
 typedef struct Optimizer Optimizer;
 
-typedef struct {
-    double lr, momentum, dampening, weight_decay;
-    bool nesterov;
-    char end;
-} SgdOptions;
-#define SgdOptions_DEFAULTS .lr = 1e-3
+#define SgdOptions_FIELDS(FIELD)                                                                   \
+    FIELD(double, lr, 1e-3)                                                                        \
+    FIELD(double, momentum, 0)                                                                     \
+    FIELD(double, dampening, 0)                                                                    \
+    FIELD(double, weight_decay, 0)                                                                 \
+    FIELD(bool, nesterov, false)
+TAPER_DEFINE_OPTIONS(SgdOptions);
 SgdOptions taper_sgd_options(void);
 
 /* Stochastic gradient descent. */
 Optimizer *optim_sgd(TensorList parameters, SgdOptions options);
 
-typedef struct {
-    double lr, beta1, beta2, eps, weight_decay;
-    bool amsgrad;
-    char end;
-} AdamOptions;
-#define AdamOptions_DEFAULTS .lr = 1e-3, .beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8
+#define AdamOptions_FIELDS(FIELD)                                                                  \
+    FIELD(double, lr, 1e-3)                                                                        \
+    FIELD(double, beta1, 0.9)                                                                      \
+    FIELD(double, beta2, 0.999)                                                                    \
+    FIELD(double, eps, 1e-8)                                                                       \
+    FIELD(double, weight_decay, 0)                                                                 \
+    FIELD(bool, amsgrad, false)
+TAPER_DEFINE_OPTIONS(AdamOptions);
 AdamOptions taper_adam_options(void);
 
 /* Adam, whose weight decay adds to the gradient. */
 Optimizer *optim_adam(TensorList parameters, AdamOptions options);
 
-typedef struct {
-    double lr, beta1, beta2, eps, weight_decay;
-    bool amsgrad;
-    char end;
-} AdamwOptions;
-#define AdamwOptions_DEFAULTS AdamOptions_DEFAULTS, .weight_decay = 0.01
+#define AdamwOptions_FIELDS(FIELD)                                                                 \
+    FIELD(double, lr, 1e-3)                                                                        \
+    FIELD(double, beta1, 0.9)                                                                      \
+    FIELD(double, beta2, 0.999)                                                                    \
+    FIELD(double, eps, 1e-8)                                                                       \
+    FIELD(double, weight_decay, 0.01)                                                              \
+    FIELD(bool, amsgrad, false)
+TAPER_DEFINE_OPTIONS(AdamwOptions);
 AdamwOptions taper_adamw_options(void);
 
 /* Adam with decoupled weight decay. */
 Optimizer *optim_adamw(TensorList parameters, AdamwOptions options);
 
-typedef struct {
-    double lr, alpha, eps, weight_decay, momentum;
-    bool centered;
-    char end;
-} RmspropOptions;
-#define RmspropOptions_DEFAULTS .lr = 0.01, .alpha = 0.99, .eps = 1e-8
+#define RmspropOptions_FIELDS(FIELD)                                                               \
+    FIELD(double, lr, 0.01)                                                                        \
+    FIELD(double, alpha, 0.99)                                                                     \
+    FIELD(double, eps, 1e-8)                                                                       \
+    FIELD(double, weight_decay, 0)                                                                 \
+    FIELD(double, momentum, 0)                                                                     \
+    FIELD(bool, centered, false)
+TAPER_DEFINE_OPTIONS(RmspropOptions);
 RmspropOptions taper_rmsprop_options(void);
 
 /* RMSprop: divides each gradient by the root of its running mean square or, if `.centered`, of its
  * running variance. */
 Optimizer *optim_rmsprop(TensorList parameters, RmspropOptions options);
 
-typedef struct {
-    double lr, lr_decay, weight_decay, initial_accumulator_value, eps;
-    char end;
-} AdagradOptions;
-#define AdagradOptions_DEFAULTS .lr = 0.01, .eps = 1e-10
+#define AdagradOptions_FIELDS(FIELD)                                                               \
+    FIELD(double, lr, 0.01)                                                                        \
+    FIELD(double, lr_decay, 0)                                                                     \
+    FIELD(double, weight_decay, 0)                                                                 \
+    FIELD(double, initial_accumulator_value, 0)                                                    \
+    FIELD(double, eps, 1e-10)
+TAPER_DEFINE_OPTIONS(AdagradOptions);
 AdagradOptions taper_adagrad_options(void);
 
 /* Adagrad: divides each gradient by the root of the sum of its squares so far. */
@@ -77,18 +86,16 @@ typedef struct {
     double a, b, c;
 } NewtonSchulz;
 
-typedef struct {
-    double lr, weight_decay, momentum;
-    bool nesterov;
-    NewtonSchulz ns_coefficients;
-    double eps;
-    int ns_steps;
-    AdjustLr adjust_lr_fn;
-    char end;
-} MuonOptions;
-#define MuonOptions_DEFAULTS                                                                       \
-    .lr = 1e-3, .weight_decay = 0.1, .momentum = 0.95, .nesterov = true,                           \
-    .ns_coefficients = {3.4445, -4.775, 2.0315}, .eps = 1e-7, .ns_steps = 5
+#define MuonOptions_FIELDS(FIELD)                                                                  \
+    FIELD(double, lr, 1e-3)                                                                        \
+    FIELD(double, weight_decay, 0.1)                                                               \
+    FIELD(double, momentum, 0.95)                                                                  \
+    FIELD(bool, nesterov, true)                                                                    \
+    FIELD(NewtonSchulz, ns_coefficients, {3.4445, -4.775, 2.0315})                                 \
+    FIELD(double, eps, 1e-7)                                                                       \
+    FIELD(int, ns_steps, 5)                                                                        \
+    FIELD(AdjustLr, adjust_lr_fn, ADJUST_ORIGINAL)
+TAPER_DEFINE_OPTIONS(MuonOptions);
 MuonOptions taper_muon_options(void);
 
 /* Muon: steps along the momentum made nearly orthogonal, which as in PyTorch is done in bfloat16.
@@ -97,15 +104,23 @@ Optimizer *optim_muon(TensorList parameters, MuonOptions options);
 
 /* An option left out is the optimizer's own, and one that the optimizer lacks is an error. All are
  * numbers, so that a flag can be left out too; write true or false for those. */
-typedef struct {
-    double lr, weight_decay, momentum, dampening, nesterov, beta1, beta2, eps, amsgrad, alpha,
-        centered, lr_decay, initial_accumulator_value, ns_steps, adjust_lr_fn;
-    char end;
-} GroupOptions;
-#define GroupOptions_DEFAULTS                                                                      \
-    .lr = -1, .weight_decay = -1, .momentum = -1, .dampening = -1, .nesterov = -1, .beta1 = -1,    \
-    .beta2 = -1, .eps = -1, .amsgrad = -1, .alpha = -1, .centered = -1, .lr_decay = -1,            \
-    .initial_accumulator_value = -1, .ns_steps = -1, .adjust_lr_fn = -1
+#define GroupOptions_FIELDS(FIELD)                                                                 \
+    FIELD(double, lr, -1)                                                                          \
+    FIELD(double, weight_decay, -1)                                                                \
+    FIELD(double, momentum, -1)                                                                    \
+    FIELD(double, dampening, -1)                                                                   \
+    FIELD(double, nesterov, -1)                                                                    \
+    FIELD(double, beta1, -1)                                                                       \
+    FIELD(double, beta2, -1)                                                                       \
+    FIELD(double, eps, -1)                                                                         \
+    FIELD(double, amsgrad, -1)                                                                     \
+    FIELD(double, alpha, -1)                                                                       \
+    FIELD(double, centered, -1)                                                                    \
+    FIELD(double, lr_decay, -1)                                                                    \
+    FIELD(double, initial_accumulator_value, -1)                                                   \
+    FIELD(double, ns_steps, -1)                                                                    \
+    FIELD(double, adjust_lr_fn, -1)
+TAPER_DEFINE_OPTIONS(GroupOptions);
 GroupOptions taper_group_options(void);
 
 /* Adds the next group of parameters, with settings of its own. */
@@ -155,15 +170,13 @@ typedef struct GradScaler GradScaler;
 
 /* The scale is multiplied by `.backoff_factor` after each overflow, and by `.growth_factor` after
  * `.growth_interval` steps in a row without one. Unless `.enabled`, it only passes calls on. */
-typedef struct {
-    double init_scale, growth_factor, backoff_factor;
-    int64_t growth_interval;
-    bool enabled;
-    char end;
-} GradScalerOptions;
-#define GradScalerOptions_DEFAULTS                                                                 \
-    .init_scale = 65536, .growth_factor = 2, .backoff_factor = 0.5, .growth_interval = 2000,       \
-    .enabled = true
+#define GradScalerOptions_FIELDS(FIELD)                                                            \
+    FIELD(double, init_scale, 65536)                                                               \
+    FIELD(double, growth_factor, 2)                                                                \
+    FIELD(double, backoff_factor, 0.5)                                                             \
+    FIELD(int64_t, growth_interval, 2000)                                                          \
+    FIELD(bool, enabled, true)
+TAPER_DEFINE_OPTIONS(GradScalerOptions);
 GradScalerOptions taper_grad_scaler_options(void);
 
 /* A scaler. It serves the device of the losses that it is given. */

@@ -7,18 +7,12 @@
 TAPER_BEGIN_API
 
 /* `.out` receives the result. It has the result's shape, or no elements and is then resized. */
-typedef struct {
-    Tensor *out;
-    char end;
-} OutOptions;
-#define OutOptions_DEFAULTS .out = TENSOR_NONE
+#define OutOptions_FIELDS(FIELD) FIELD(Tensor *, out, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(OutOptions);
 OutOptions taper_out_options(void);
 
-typedef struct {
-    bool keepdim;
-    char end;
-} KeepdimOptions;
-#define KeepdimOptions_DEFAULTS .keepdim = false
+#define KeepdimOptions_FIELDS(FIELD) FIELD(bool, keepdim, false)
+TAPER_DEFINE_OPTIONS(KeepdimOptions);
 KeepdimOptions taper_keepdim_options(void);
 
 /* An activation that an op applies to its result in the same pass over memory. */

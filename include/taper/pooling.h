@@ -11,13 +11,16 @@ TAPER_BEGIN_API
 
 /* A stride left out is the kernel's size. Here and in averages, a size per axis, such as
  * .stride_hw = SHAPE(2, 1), overrides the single number. */
-typedef struct {
-    int64_t stride, padding, dilation;
-    bool ceil_mode;
-    Shape kernel_hw, stride_hw, padding_hw, dilation_hw;
-    char end;
-} MaxPool2dOptions;
-#define MaxPool2dOptions_DEFAULTS .stride = -1, .dilation = 1
+#define MaxPool2dOptions_FIELDS(FIELD)                                                             \
+    FIELD(int64_t, stride, -1)                                                                     \
+    FIELD(int64_t, padding, 0)                                                                     \
+    FIELD(int64_t, dilation, 1)                                                                    \
+    FIELD(bool, ceil_mode, false)                                                                  \
+    FIELD(Shape, kernel_hw, {})                                                                    \
+    FIELD(Shape, stride_hw, {})                                                                    \
+    FIELD(Shape, padding_hw, {})                                                                   \
+    FIELD(Shape, dilation_hw, {})
+TAPER_DEFINE_OPTIONS(MaxPool2dOptions);
 MaxPool2dOptions taper_max_pool2d_options(void);
 
 /* The largest element in each window of x, [N, C, H, W] or [C, H, W]. Of ties, the first gets the
@@ -27,12 +30,12 @@ Tensor *tensor_max_pool2d(Tensor *x, int64_t kernel_size, MaxPool2dOptions optio
 /* tensor_max_pool2d as a layer. */
 Module *nn_max_pool2d(int64_t kernel_size, MaxPool2dOptions options);
 
-typedef struct {
-    int64_t stride, padding, dilation;
-    bool ceil_mode;
-    char end;
-} MaxPool1dOptions;
-#define MaxPool1dOptions_DEFAULTS MaxPool2dOptions_DEFAULTS
+#define MaxPool1dOptions_FIELDS(FIELD)                                                             \
+    FIELD(int64_t, stride, -1)                                                                     \
+    FIELD(int64_t, padding, 0)                                                                     \
+    FIELD(int64_t, dilation, 1)                                                                    \
+    FIELD(bool, ceil_mode, false)
+TAPER_DEFINE_OPTIONS(MaxPool1dOptions);
 MaxPool1dOptions taper_max_pool1d_options(void);
 
 /* The same for x [N, C, L] or [C, L]. */
@@ -44,14 +47,16 @@ Module *nn_max_pool1d(int64_t kernel_size, MaxPool1dOptions options);
 
 /* A stride left out is the kernel's size. A window's sum is divided by `.divisor_override` or, if
  * that is left out, by the number of its elements. */
-typedef struct {
-    int64_t stride, padding;
-    bool ceil_mode, count_include_pad;
-    int64_t divisor_override;
-    Shape kernel_hw, stride_hw, padding_hw;
-    char end;
-} AvgPool2dOptions;
-#define AvgPool2dOptions_DEFAULTS .stride = -1, .count_include_pad = true
+#define AvgPool2dOptions_FIELDS(FIELD)                                                             \
+    FIELD(int64_t, stride, -1)                                                                     \
+    FIELD(int64_t, padding, 0)                                                                     \
+    FIELD(bool, ceil_mode, false)                                                                  \
+    FIELD(bool, count_include_pad, true)                                                           \
+    FIELD(int64_t, divisor_override, 0)                                                            \
+    FIELD(Shape, kernel_hw, {})                                                                    \
+    FIELD(Shape, stride_hw, {})                                                                    \
+    FIELD(Shape, padding_hw, {})
+TAPER_DEFINE_OPTIONS(AvgPool2dOptions);
 AvgPool2dOptions taper_avg_pool2d_options(void);
 
 /* The mean of each window of x, [N, C, H, W] or [C, H, W]. */
@@ -59,12 +64,12 @@ Tensor *tensor_avg_pool2d(Tensor *x, int64_t kernel_size, AvgPool2dOptions optio
 /* tensor_avg_pool2d as a layer. */
 Module *nn_avg_pool2d(int64_t kernel_size, AvgPool2dOptions options);
 
-typedef struct {
-    int64_t stride, padding;
-    bool ceil_mode, count_include_pad;
-    char end;
-} AvgPool1dOptions;
-#define AvgPool1dOptions_DEFAULTS AvgPool2dOptions_DEFAULTS
+#define AvgPool1dOptions_FIELDS(FIELD)                                                             \
+    FIELD(int64_t, stride, -1)                                                                     \
+    FIELD(int64_t, padding, 0)                                                                     \
+    FIELD(bool, ceil_mode, false)                                                                  \
+    FIELD(bool, count_include_pad, true)
+TAPER_DEFINE_OPTIONS(AvgPool1dOptions);
 AvgPool1dOptions taper_avg_pool1d_options(void);
 
 /* The same for x [N, C, L] or [C, L]. */
@@ -109,15 +114,15 @@ typedef enum {
 /* Give a `.size`, with one number or one for each axis, or a `.scale_factor`, or two of those, as
  * in .scale_factor_hw = {2, 1.5}. With `.recompute_scale_factor`, a factor only chooses the size.
  * `.antialias`, for BILINEAR and BICUBIC, filters as Pillow does. */
-typedef struct {
-    Shape size;
-    double scale_factor;
-    Interpolation mode;
-    bool align_corners, recompute_scale_factor, antialias;
-    double scale_factor_hw[2];
-    char end;
-} InterpolateOptions;
-#define InterpolateOptions_DEFAULTS .mode = INTERPOLATION_NEAREST
+#define InterpolateOptions_FIELDS(FIELD)                                                           \
+    FIELD(Shape, size, {})                                                                         \
+    FIELD(double, scale_factor, 0)                                                                 \
+    FIELD(Interpolation, mode, INTERPOLATION_NEAREST)                                              \
+    FIELD(bool, align_corners, false)                                                              \
+    FIELD(bool, recompute_scale_factor, false)                                                     \
+    FIELD(bool, antialias, false)                                                                  \
+    FIELD(double[2], scale_factor_hw, {})
+TAPER_DEFINE_OPTIONS(InterpolateOptions);
 InterpolateOptions taper_interpolate_options(void);
 
 /* Resizes the dimensions after N and C. x is floating point, or uint8, which is rounded and clamped
@@ -130,21 +135,25 @@ TAPER_END_API
 
 #ifndef __cplusplus
 #define tensor_max_pool2d(x, kernel_size, ...)                                                     \
-    TAPER_CALL(tensor_max_pool2d(x, kernel_size, TAPER_OPTIONS(MaxPool2dOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_max_pool2d(x, TAPER_INTEGER(kernel_size),                                    \
+                                 TAPER_OPTIONS(MaxPool2dOptions, __VA_ARGS__)))
 #define nn_max_pool2d(kernel, ...)                                                                 \
-    TAPER_CALL(nn_max_pool2d(kernel, TAPER_OPTIONS(MaxPool2dOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_max_pool2d(TAPER_INTEGER(kernel), TAPER_OPTIONS(MaxPool2dOptions, __VA_ARGS__)))
 #define tensor_max_pool1d(x, kernel_size, ...)                                                     \
-    TAPER_CALL(tensor_max_pool1d(x, kernel_size, TAPER_OPTIONS(MaxPool1dOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_max_pool1d(x, TAPER_INTEGER(kernel_size),                                    \
+                                 TAPER_OPTIONS(MaxPool1dOptions, __VA_ARGS__)))
 #define nn_max_pool1d(kernel, ...)                                                                 \
-    TAPER_CALL(nn_max_pool1d(kernel, TAPER_OPTIONS(MaxPool1dOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_max_pool1d(TAPER_INTEGER(kernel), TAPER_OPTIONS(MaxPool1dOptions, __VA_ARGS__)))
 #define tensor_avg_pool2d(x, kernel_size, ...)                                                     \
-    TAPER_CALL(tensor_avg_pool2d(x, kernel_size, TAPER_OPTIONS(AvgPool2dOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_avg_pool2d(x, TAPER_INTEGER(kernel_size),                                    \
+                                 TAPER_OPTIONS(AvgPool2dOptions, __VA_ARGS__)))
 #define nn_avg_pool2d(kernel, ...)                                                                 \
-    TAPER_CALL(nn_avg_pool2d(kernel, TAPER_OPTIONS(AvgPool2dOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_avg_pool2d(TAPER_INTEGER(kernel), TAPER_OPTIONS(AvgPool2dOptions, __VA_ARGS__)))
 #define tensor_avg_pool1d(x, kernel_size, ...)                                                     \
-    TAPER_CALL(tensor_avg_pool1d(x, kernel_size, TAPER_OPTIONS(AvgPool1dOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_avg_pool1d(x, TAPER_INTEGER(kernel_size),                                    \
+                                 TAPER_OPTIONS(AvgPool1dOptions, __VA_ARGS__)))
 #define nn_avg_pool1d(kernel, ...)                                                                 \
-    TAPER_CALL(nn_avg_pool1d(kernel, TAPER_OPTIONS(AvgPool1dOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_avg_pool1d(TAPER_INTEGER(kernel), TAPER_OPTIONS(AvgPool1dOptions, __VA_ARGS__)))
 #define tensor_interpolate(x, ...)                                                                 \
     TAPER_CALL(tensor_interpolate(x, TAPER_OPTIONS(InterpolateOptions, __VA_ARGS__)))
 #define nn_upsample(...) TAPER_CALL(nn_upsample(TAPER_OPTIONS(InterpolateOptions, __VA_ARGS__)))

@@ -14,11 +14,8 @@ TAPER_BEGIN_API
 void taper_profile_start(void);
 
 /* `.trace` names a file for chrome://tracing or Perfetto, which gets the first million kernels. */
-typedef struct {
-    const char *trace;
-    char end;
-} ProfileOptions;
-#define ProfileOptions_DEFAULTS .trace = NULL
+#define ProfileOptions_FIELDS(FIELD) FIELD(const char *, trace, NULL)
+TAPER_DEFINE_OPTIONS(ProfileOptions);
 ProfileOptions taper_profile_options(void);
 
 /* Stops, and gives a table of time and GFLOP/s by op, which lives with the scope. */

@@ -19,28 +19,26 @@ TAPER_BEGIN_API
 
 typedef enum { RNN_TANH, RNN_RELU } RnnNonlinearity;
 
-typedef struct {
-    int num_layers;
-    RnnNonlinearity nonlinearity;
-    bool bias, batch_first;
-    double dropout;
-    bool bidirectional;
-    char end;
-} RnnOptions;
-#define RnnOptions_DEFAULTS .num_layers = 1, .bias = true
+#define RnnOptions_FIELDS(FIELD)                                                                   \
+    FIELD(int, num_layers, 1)                                                                      \
+    FIELD(RnnNonlinearity, nonlinearity, RNN_TANH)                                                 \
+    FIELD(bool, bias, true)                                                                        \
+    FIELD(bool, batch_first, false)                                                                \
+    FIELD(double, dropout, 0)                                                                      \
+    FIELD(bool, bidirectional, false)
+TAPER_DEFINE_OPTIONS(RnnOptions);
 RnnOptions taper_rnn_options(void);
 
 /* Elman's network: h = nonlinearity(W_ih x + b_ih + W_hh h + b_hh). */
 Module *nn_rnn(int64_t input_size, int64_t hidden_size, RnnOptions options);
 
-typedef struct {
-    int num_layers;
-    bool bias, batch_first;
-    double dropout;
-    bool bidirectional;
-    char end;
-} GatedRnnOptions;
-#define GatedRnnOptions_DEFAULTS .num_layers = 1, .bias = true
+#define GatedRnnOptions_FIELDS(FIELD)                                                              \
+    FIELD(int, num_layers, 1)                                                                      \
+    FIELD(bool, bias, true)                                                                        \
+    FIELD(bool, batch_first, false)                                                                \
+    FIELD(double, dropout, 0)                                                                      \
+    FIELD(bool, bidirectional, false)
+TAPER_DEFINE_OPTIONS(GatedRnnOptions);
 GatedRnnOptions taper_gated_rnn_options(void);
 
 /* Long short-term memory, with the gates in the order input, forget, cell, output. module_call
@@ -55,22 +53,17 @@ Module *nn_gru(int64_t input_size, int64_t hidden_size, GatedRnnOptions options)
  * gives h from a state of 0. module_call takes (x) or (x, h), and gives (h). The parameters are
  * "weight_ih", "weight_hh", "bias_ih" and "bias_hh". */
 
-typedef struct {
-    bool bias;
-    RnnNonlinearity nonlinearity;
-    char end;
-} RnnCellOptions;
-#define RnnCellOptions_DEFAULTS .bias = true
+#define RnnCellOptions_FIELDS(FIELD)                                                               \
+    FIELD(bool, bias, true)                                                                        \
+    FIELD(RnnNonlinearity, nonlinearity, RNN_TANH)
+TAPER_DEFINE_OPTIONS(RnnCellOptions);
 RnnCellOptions taper_rnn_cell_options(void);
 
 /* One step of nn_rnn. */
 Module *nn_rnn_cell(int64_t input_size, int64_t hidden_size, RnnCellOptions options);
 
-typedef struct {
-    bool bias;
-    char end;
-} GatedCellOptions;
-#define GatedCellOptions_DEFAULTS .bias = true
+#define GatedCellOptions_FIELDS(FIELD) FIELD(bool, bias, true)
+TAPER_DEFINE_OPTIONS(GatedCellOptions);
 GatedCellOptions taper_gated_cell_options(void);
 
 /* One step of nn_lstm. module_call takes (x) or (x, h, c), and gives (h, c). */
@@ -82,17 +75,23 @@ TAPER_END_API
 
 #ifndef __cplusplus
 #define nn_rnn(in, hidden, ...)                                                                    \
-    TAPER_CALL(nn_rnn(in, hidden, TAPER_OPTIONS(RnnOptions, __VA_ARGS__)))
+    TAPER_CALL(                                                                                    \
+        nn_rnn(TAPER_INTEGER(in), TAPER_INTEGER(hidden), TAPER_OPTIONS(RnnOptions, __VA_ARGS__)))
 #define nn_lstm(in, hidden, ...)                                                                   \
-    TAPER_CALL(nn_lstm(in, hidden, TAPER_OPTIONS(GatedRnnOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_lstm(TAPER_INTEGER(in), TAPER_INTEGER(hidden),                                   \
+                       TAPER_OPTIONS(GatedRnnOptions, __VA_ARGS__)))
 #define nn_gru(in, hidden, ...)                                                                    \
-    TAPER_CALL(nn_gru(in, hidden, TAPER_OPTIONS(GatedRnnOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_gru(TAPER_INTEGER(in), TAPER_INTEGER(hidden),                                    \
+                      TAPER_OPTIONS(GatedRnnOptions, __VA_ARGS__)))
 #define nn_rnn_cell(in, hidden, ...)                                                               \
-    TAPER_CALL(nn_rnn_cell(in, hidden, TAPER_OPTIONS(RnnCellOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_rnn_cell(TAPER_INTEGER(in), TAPER_INTEGER(hidden),                               \
+                           TAPER_OPTIONS(RnnCellOptions, __VA_ARGS__)))
 #define nn_lstm_cell(in, hidden, ...)                                                              \
-    TAPER_CALL(nn_lstm_cell(in, hidden, TAPER_OPTIONS(GatedCellOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_lstm_cell(TAPER_INTEGER(in), TAPER_INTEGER(hidden),                              \
+                            TAPER_OPTIONS(GatedCellOptions, __VA_ARGS__)))
 #define nn_gru_cell(in, hidden, ...)                                                               \
-    TAPER_CALL(nn_gru_cell(in, hidden, TAPER_OPTIONS(GatedCellOptions, __VA_ARGS__)))
+    TAPER_CALL(nn_gru_cell(TAPER_INTEGER(in), TAPER_INTEGER(hidden),                               \
+                           TAPER_OPTIONS(GatedCellOptions, __VA_ARGS__)))
 #endif
 
 #endif

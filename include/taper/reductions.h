@@ -7,14 +7,12 @@
 TAPER_BEGIN_API
 
 /* Give `.dim` or `.dims`; with neither, all dimensions are reduced. x is cast to `.dtype` first. */
-typedef struct {
-    int dim;
-    Shape dims;
-    bool keepdim;
-    DType dtype;
-    char end;
-} ReduceOptions;
-#define ReduceOptions_DEFAULTS .dim = DIM_NONE
+#define ReduceOptions_FIELDS(FIELD)                                                                \
+    FIELD(int, dim, DIM_NONE)                                                                      \
+    FIELD(Shape, dims, {})                                                                         \
+    FIELD(bool, keepdim, false)                                                                    \
+    FIELD(DType, dtype, DTYPE_AUTO)
+TAPER_DEFINE_OPTIONS(ReduceOptions);
 ReduceOptions taper_reduce_options(void);
 
 /* The sum. Integers and bools add up as int64. */
@@ -50,14 +48,12 @@ Tensor *tensor_min(Tensor *x);
 /* ---- Spread and length ---- */
 
 /* `.correction` is taken from the count: 1 for a sample's variance, 0 for a population's. */
-typedef struct {
-    int dim;
-    Shape dims;
-    bool keepdim;
-    double correction;
-    char end;
-} VarOptions;
-#define VarOptions_DEFAULTS .dim = DIM_NONE, .correction = 1
+#define VarOptions_FIELDS(FIELD)                                                                   \
+    FIELD(int, dim, DIM_NONE)                                                                      \
+    FIELD(Shape, dims, {})                                                                         \
+    FIELD(bool, keepdim, false)                                                                    \
+    FIELD(double, correction, 1)
+TAPER_DEFINE_OPTIONS(VarOptions);
 VarOptions taper_var_options(void);
 
 /* The variance. */
@@ -66,15 +62,13 @@ Tensor *tensor_var(Tensor *x, VarOptions options);
 Tensor *tensor_std(Tensor *x, VarOptions options);
 
 /* `.p` may also be 0, INFINITY or -INFINITY. */
-typedef struct {
-    double p;
-    int dim;
-    Shape dims;
-    bool keepdim;
-    DType dtype;
-    char end;
-} NormOptions;
-#define NormOptions_DEFAULTS .p = 2, .dim = DIM_NONE
+#define NormOptions_FIELDS(FIELD)                                                                  \
+    FIELD(double, p, 2)                                                                            \
+    FIELD(int, dim, DIM_NONE)                                                                      \
+    FIELD(Shape, dims, {})                                                                         \
+    FIELD(bool, keepdim, false)                                                                    \
+    FIELD(DType, dtype, DTYPE_AUTO)
+TAPER_DEFINE_OPTIONS(NormOptions);
 NormOptions taper_norm_options(void);
 
 /* The p-norm of the elements, taken as a vector. Its gradient at 0 is 0. */
@@ -82,11 +76,8 @@ Tensor *tensor_norm(Tensor *x, NormOptions options);
 
 /* ---- Running totals ---- */
 
-typedef struct {
-    DType dtype;
-    char end;
-} CumulativeOptions;
-#define CumulativeOptions_DEFAULTS .dtype = DTYPE_AUTO
+#define CumulativeOptions_FIELDS(FIELD) FIELD(DType, dtype, DTYPE_AUTO)
+TAPER_DEFINE_OPTIONS(CumulativeOptions);
 CumulativeOptions taper_cumulative_options(void);
 
 /* The running sum along `dim`. Integers and bools add up as int64. */
@@ -100,12 +91,12 @@ ValuesIndices tensor_cummax(Tensor *x, int dim);
 /* The same for the minimum. */
 ValuesIndices tensor_cummin(Tensor *x, int dim);
 
-typedef struct {
-    int n, dim;
-    Tensor *prepend, *append;
-    char end;
-} DiffOptions;
-#define DiffOptions_DEFAULTS .n = 1, .dim = -1, .prepend = TENSOR_NONE, .append = TENSOR_NONE
+#define DiffOptions_FIELDS(FIELD)                                                                  \
+    FIELD(int, n, 1)                                                                               \
+    FIELD(int, dim, -1)                                                                            \
+    FIELD(Tensor *, prepend, TENSOR_NONE)                                                          \
+    FIELD(Tensor *, append, TENSOR_NONE)
+TAPER_DEFINE_OPTIONS(DiffOptions);
 DiffOptions taper_diff_options(void);
 
 /* The differences of neighbours along `.dim`, taken `.n` times, once `.prepend` and `.append` have
@@ -134,9 +125,9 @@ TAPER_END_API
 #define tensor_std(x, ...) TAPER_CALL(tensor_std(x, TAPER_OPTIONS(VarOptions, __VA_ARGS__)))
 #define tensor_norm(x, ...) TAPER_CALL(tensor_norm(x, TAPER_OPTIONS(NormOptions, __VA_ARGS__)))
 #define tensor_cumsum(x, dim, ...)                                                                 \
-    TAPER_CALL(tensor_cumsum(x, dim, TAPER_OPTIONS(CumulativeOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_cumsum(x, TAPER_INTEGER(dim), TAPER_OPTIONS(CumulativeOptions, __VA_ARGS__)))
 #define tensor_cumprod(x, dim, ...)                                                                \
-    TAPER_CALL(tensor_cumprod(x, dim, TAPER_OPTIONS(CumulativeOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_cumprod(x, TAPER_INTEGER(dim), TAPER_OPTIONS(CumulativeOptions, __VA_ARGS__)))
 #define tensor_diff(x, ...) TAPER_CALL(tensor_diff(x, TAPER_OPTIONS(DiffOptions, __VA_ARGS__)))
 #endif
 

@@ -15,38 +15,33 @@ TAPER_BEGIN_API
  * for the first step, and then at each schedule_step. */
 typedef struct Schedule Schedule;
 
-typedef struct {
-    double factor;
-    int64_t total_iters;
-    int64_t warmup_steps;
-    char end;
-} ConstantOptions;
-#define ConstantOptions_DEFAULTS .factor = 1.0 / 3, .total_iters = 5
+#define ConstantOptions_FIELDS(FIELD)                                                              \
+    FIELD(double, factor, 1.0 / 3)                                                                 \
+    FIELD(int64_t, total_iters, 5)                                                                 \
+    FIELD(int64_t, warmup_steps, 0)
+TAPER_DEFINE_OPTIONS(ConstantOptions);
 ConstantOptions taper_constant_options(void);
 
 /* ConstantLR: the rate times `.factor` for `.total_iters` steps, then the rate itself. With
  * `.factor = 1` it never changes. */
 Schedule *schedule_constant(Optimizer *optimizer, ConstantOptions options);
 
-typedef struct {
-    double start_factor, end_factor;
-    int64_t total_iters;
-    int64_t warmup_steps;
-    char end;
-} LinearLrOptions;
-#define LinearLrOptions_DEFAULTS .start_factor = 1.0 / 3, .end_factor = 1, .total_iters = 5
+#define LinearLrOptions_FIELDS(FIELD)                                                              \
+    FIELD(double, start_factor, 1.0 / 3)                                                           \
+    FIELD(double, end_factor, 1)                                                                   \
+    FIELD(int64_t, total_iters, 5)                                                                 \
+    FIELD(int64_t, warmup_steps, 0)
+TAPER_DEFINE_OPTIONS(LinearLrOptions);
 LinearLrOptions taper_linear_lr_options(void);
 
 /* LinearLR: the rate times a factor that goes from `.start_factor` to `.end_factor` in
  * `.total_iters` steps, and then stays. */
 Schedule *schedule_linear(Optimizer *optimizer, LinearLrOptions options);
 
-typedef struct {
-    double gamma;
-    int64_t warmup_steps;
-    char end;
-} StepLrOptions;
-#define StepLrOptions_DEFAULTS .gamma = 0.1
+#define StepLrOptions_FIELDS(FIELD)                                                                \
+    FIELD(double, gamma, 0.1)                                                                      \
+    FIELD(int64_t, warmup_steps, 0)
+TAPER_DEFINE_OPTIONS(StepLrOptions);
 StepLrOptions taper_step_lr_options(void);
 
 /* StepLR: multiplies the rate by `.gamma` every step_size steps. */
@@ -55,11 +50,8 @@ Schedule *schedule_step_lr(Optimizer *optimizer, int64_t step_size, StepLrOption
 /* MultiStepLR: multiplies it by `.gamma` at each of up to 12 steps, such as SHAPE(30, 80). */
 Schedule *schedule_multi_step(Optimizer *optimizer, Shape milestones, StepLrOptions options);
 
-typedef struct {
-    int64_t warmup_steps;
-    char end;
-} WarmupOptions;
-#define WarmupOptions_DEFAULTS .warmup_steps = 0
+#define WarmupOptions_FIELDS(FIELD) FIELD(int64_t, warmup_steps, 0)
+TAPER_DEFINE_OPTIONS(WarmupOptions);
 WarmupOptions taper_warmup_options(void);
 
 /* ExponentialLR: multiplies the rate by gamma at each step. */
@@ -72,12 +64,10 @@ typedef double (*LrLambda)(void *user, int64_t step);
 Schedule *schedule_lambda(Optimizer *optimizer, LrLambda lr_lambda, void *user,
                           WarmupOptions options);
 
-typedef struct {
-    double eta_min;
-    int64_t warmup_steps;
-    char end;
-} CosineAnnealingOptions;
-#define CosineAnnealingOptions_DEFAULTS .eta_min = 0
+#define CosineAnnealingOptions_FIELDS(FIELD)                                                       \
+    FIELD(double, eta_min, 0)                                                                      \
+    FIELD(int64_t, warmup_steps, 0)
+TAPER_DEFINE_OPTIONS(CosineAnnealingOptions);
 CosineAnnealingOptions taper_cosine_annealing_options(void);
 
 /* CosineAnnealingLR: the rate falls to `.eta_min` along half a cosine in t_max steps. Further steps
@@ -85,16 +75,15 @@ CosineAnnealingOptions taper_cosine_annealing_options(void);
 Schedule *schedule_cosine_annealing(Optimizer *optimizer, int64_t t_max,
                                     CosineAnnealingOptions options);
 
-typedef struct {
-    double pct_start, div_factor, final_div_factor;
-    bool cycle_momentum;
-    double base_momentum, max_momentum;
-    int64_t warmup_steps;
-    char end;
-} OneCycleOptions;
-#define OneCycleOptions_DEFAULTS                                                                   \
-    .pct_start = 0.3, .div_factor = 25, .final_div_factor = 1e4, .cycle_momentum = true,           \
-    .base_momentum = 0.85, .max_momentum = 0.95
+#define OneCycleOptions_FIELDS(FIELD)                                                              \
+    FIELD(double, pct_start, 0.3)                                                                  \
+    FIELD(double, div_factor, 25)                                                                  \
+    FIELD(double, final_div_factor, 1e4)                                                           \
+    FIELD(bool, cycle_momentum, true)                                                              \
+    FIELD(double, base_momentum, 0.85)                                                             \
+    FIELD(double, max_momentum, 0.95)                                                              \
+    FIELD(int64_t, warmup_steps, 0)
+TAPER_DEFINE_OPTIONS(OneCycleOptions);
 OneCycleOptions taper_one_cycle_options(void);
 
 /* OneCycleLR: the rate of every group rises from max_lr / `.div_factor`, which is what a warm-up
@@ -107,18 +96,17 @@ Schedule *schedule_one_cycle(Optimizer *optimizer, double max_lr, int64_t total_
 typedef enum { PLATEAU_MIN, PLATEAU_MAX } PlateauMode;
 typedef enum { THRESHOLD_REL, THRESHOLD_ABS } ThresholdMode;
 
-typedef struct {
-    PlateauMode mode;
-    double factor;
-    int64_t patience;
-    double threshold;
-    ThresholdMode threshold_mode;
-    int64_t cooldown;
-    double min_lr, eps;
-    int64_t warmup_steps;
-    char end;
-} PlateauOptions;
-#define PlateauOptions_DEFAULTS .factor = 0.1, .patience = 10, .threshold = 1e-4, .eps = 1e-8
+#define PlateauOptions_FIELDS(FIELD)                                                               \
+    FIELD(PlateauMode, mode, PLATEAU_MIN)                                                          \
+    FIELD(double, factor, 0.1)                                                                     \
+    FIELD(int64_t, patience, 10)                                                                   \
+    FIELD(double, threshold, 1e-4)                                                                 \
+    FIELD(ThresholdMode, threshold_mode, THRESHOLD_REL)                                            \
+    FIELD(int64_t, cooldown, 0)                                                                    \
+    FIELD(double, min_lr, 0)                                                                       \
+    FIELD(double, eps, 1e-8)                                                                       \
+    FIELD(int64_t, warmup_steps, 0)
+TAPER_DEFINE_OPTIONS(PlateauOptions);
 PlateauOptions taper_plateau_options(void);
 
 /* ReduceLROnPlateau: multiplies the rate by `.factor` once more than `.patience` metrics in a row,
@@ -146,7 +134,8 @@ TAPER_END_API
 #define schedule_linear(optimizer, ...)                                                            \
     TAPER_CALL(schedule_linear(optimizer, TAPER_OPTIONS(LinearLrOptions, __VA_ARGS__)))
 #define schedule_step_lr(optimizer, step_size, ...)                                                \
-    TAPER_CALL(schedule_step_lr(optimizer, step_size, TAPER_OPTIONS(StepLrOptions, __VA_ARGS__)))
+    TAPER_CALL(schedule_step_lr(optimizer, TAPER_INTEGER(step_size),                               \
+                                TAPER_OPTIONS(StepLrOptions, __VA_ARGS__)))
 #define schedule_multi_step(optimizer, milestones, ...)                                            \
     TAPER_CALL(                                                                                    \
         schedule_multi_step(optimizer, milestones, TAPER_OPTIONS(StepLrOptions, __VA_ARGS__)))
@@ -156,10 +145,10 @@ TAPER_END_API
     TAPER_CALL(                                                                                    \
         schedule_lambda(optimizer, lr_lambda, user, TAPER_OPTIONS(WarmupOptions, __VA_ARGS__)))
 #define schedule_cosine_annealing(optimizer, t_max, ...)                                           \
-    TAPER_CALL(schedule_cosine_annealing(optimizer, t_max,                                         \
+    TAPER_CALL(schedule_cosine_annealing(optimizer, TAPER_INTEGER(t_max),                          \
                                          TAPER_OPTIONS(CosineAnnealingOptions, __VA_ARGS__)))
 #define schedule_one_cycle(optimizer, max_lr, total_steps, ...)                                    \
-    TAPER_CALL(schedule_one_cycle(optimizer, max_lr, total_steps,                                  \
+    TAPER_CALL(schedule_one_cycle(optimizer, max_lr, TAPER_INTEGER(total_steps),                   \
                                   TAPER_OPTIONS(OneCycleOptions, __VA_ARGS__)))
 #define schedule_reduce_on_plateau(optimizer, ...)                                                 \
     TAPER_CALL(schedule_reduce_on_plateau(optimizer, TAPER_OPTIONS(PlateauOptions, __VA_ARGS__)))

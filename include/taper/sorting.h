@@ -7,12 +7,11 @@
 TAPER_BEGIN_API
 
 /* Sorting is stable whatever `.stable` says. */
-typedef struct {
-    int dim;
-    bool descending, stable;
-    char end;
-} SortOptions;
-#define SortOptions_DEFAULTS .dim = -1
+#define SortOptions_FIELDS(FIELD)                                                                  \
+    FIELD(int, dim, -1)                                                                            \
+    FIELD(bool, descending, false)                                                                 \
+    FIELD(bool, stable, false)
+TAPER_DEFINE_OPTIONS(SortOptions);
 SortOptions taper_sort_options(void);
 
 /* The sorted elements along `.dim`, and where they were. */
@@ -21,12 +20,11 @@ ValuesIndices tensor_sort(Tensor *x, SortOptions options);
 Tensor *tensor_argsort(Tensor *x, SortOptions options);
 
 /* The result is sorted whatever `.sorted` says. */
-typedef struct {
-    int dim;
-    bool largest, sorted;
-    char end;
-} TopkOptions;
-#define TopkOptions_DEFAULTS .dim = -1, .largest = true, .sorted = true
+#define TopkOptions_FIELDS(FIELD)                                                                  \
+    FIELD(int, dim, -1)                                                                            \
+    FIELD(bool, largest, true)                                                                     \
+    FIELD(bool, sorted, true)
+TAPER_DEFINE_OPTIONS(TopkOptions);
 TopkOptions taper_topk_options(void);
 
 /* The k largest, or smallest, elements along `.dim`, and their positions. */
@@ -43,12 +41,10 @@ ValuesIndices tensor_median_dim(Tensor *x, int dim, KeepdimOptions options);
 /* The same of all elements; NaN if there are none. Ties share the gradient. */
 Tensor *tensor_median(Tensor *x);
 
-typedef struct {
-    int dim;
-    bool keepdim;
-    char end;
-} ArgOptions;
-#define ArgOptions_DEFAULTS .dim = DIM_NONE
+#define ArgOptions_FIELDS(FIELD)                                                                   \
+    FIELD(int, dim, DIM_NONE)                                                                      \
+    FIELD(bool, keepdim, false)
+TAPER_DEFINE_OPTIONS(ArgOptions);
 ArgOptions taper_arg_options(void);
 
 /* The position of the first largest element along `.dim`, or in the flattened tensor. */
@@ -66,13 +62,11 @@ typedef enum {
     QUANTILE_MIDPOINT,
     QUANTILE_NEAREST
 } QuantileInterpolation;
-typedef struct {
-    int dim;
-    bool keepdim;
-    QuantileInterpolation interpolation;
-    char end;
-} QuantileOptions;
-#define QuantileOptions_DEFAULTS .dim = DIM_NONE
+#define QuantileOptions_FIELDS(FIELD)                                                              \
+    FIELD(int, dim, DIM_NONE)                                                                      \
+    FIELD(bool, keepdim, false)                                                                    \
+    FIELD(QuantileInterpolation, interpolation, QUANTILE_LINEAR)
+TAPER_DEFINE_OPTIONS(QuantileOptions);
 QuantileOptions taper_quantile_options(void);
 
 /* Quantile q, from 0 to 1, along `.dim` or of all elements. A vector q adds a first dimension. */
@@ -81,11 +75,8 @@ Tensor *tensor_quantile(Tensor *x, Tensor *q, QuantileOptions options);
 /* ---- Searching and counting ---- */
 
 /* A value goes before its equals, or with `.right` after them. */
-typedef struct {
-    bool right;
-    char end;
-} SearchOptions;
-#define SearchOptions_DEFAULTS .right = false
+#define SearchOptions_FIELDS(FIELD) FIELD(bool, right, false)
+TAPER_DEFINE_OPTIONS(SearchOptions);
 SearchOptions taper_search_options(void);
 
 /* Where each value would go in `sorted`: one vector, or a line for each line of the values. */
@@ -93,12 +84,11 @@ Tensor *tensor_searchsorted(Tensor *sorted, Tensor *values, SearchOptions option
 /* Where an element is among `candidates`. */
 Tensor *tensor_isin(Tensor *elements, Tensor *candidates);
 
-typedef struct {
-    int dim;
-    bool return_inverse, return_counts;
-    char end;
-} UniqueOptions;
-#define UniqueOptions_DEFAULTS .dim = DIM_NONE
+#define UniqueOptions_FIELDS(FIELD)                                                                \
+    FIELD(int, dim, DIM_NONE)                                                                      \
+    FIELD(bool, return_inverse, false)                                                             \
+    FIELD(bool, return_counts, false)
+TAPER_DEFINE_OPTIONS(UniqueOptions);
 UniqueOptions taper_unique_options(void);
 /* What was not asked for is TENSOR_NONE. All are NULL on failure. */
 typedef struct {
@@ -109,12 +99,10 @@ typedef struct {
  * how often each occurs. It has no gradient. */
 Unique tensor_unique(Tensor *x, UniqueOptions options);
 
-typedef struct {
-    Tensor *weights;
-    int64_t minlength;
-    char end;
-} BincountOptions;
-#define BincountOptions_DEFAULTS .weights = TENSOR_NONE
+#define BincountOptions_FIELDS(FIELD)                                                              \
+    FIELD(Tensor *, weights, TENSOR_NONE)                                                          \
+    FIELD(int64_t, minlength, 0)
+TAPER_DEFINE_OPTIONS(BincountOptions);
 BincountOptions taper_bincount_options(void);
 
 /* How often each of 0, 1, 2, ... occurs in a vector of integers, or the sum of their weights. */
@@ -127,17 +115,17 @@ TAPER_END_API
 #define tensor_argsort(x, ...)                                                                     \
     TAPER_CALL(tensor_argsort(x, TAPER_OPTIONS(SortOptions, __VA_ARGS__)))
 #define tensor_topk(x, k, ...)                                                                     \
-    TAPER_CALL(tensor_topk(x, k, TAPER_OPTIONS(TopkOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_topk(x, TAPER_INTEGER(k), TAPER_OPTIONS(TopkOptions, __VA_ARGS__)))
 #define tensor_max_dim(x, dim, ...)                                                                \
-    TAPER_CALL(tensor_max_dim(x, dim, TAPER_OPTIONS(KeepdimOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_max_dim(x, TAPER_INTEGER(dim), TAPER_OPTIONS(KeepdimOptions, __VA_ARGS__)))
 #define tensor_min_dim(x, dim, ...)                                                                \
-    TAPER_CALL(tensor_min_dim(x, dim, TAPER_OPTIONS(KeepdimOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_min_dim(x, TAPER_INTEGER(dim), TAPER_OPTIONS(KeepdimOptions, __VA_ARGS__)))
 #define tensor_median_dim(x, dim, ...)                                                             \
-    TAPER_CALL(tensor_median_dim(x, dim, TAPER_OPTIONS(KeepdimOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_median_dim(x, TAPER_INTEGER(dim), TAPER_OPTIONS(KeepdimOptions, __VA_ARGS__)))
 #define tensor_argmax(x, ...) TAPER_CALL(tensor_argmax(x, TAPER_OPTIONS(ArgOptions, __VA_ARGS__)))
 #define tensor_argmin(x, ...) TAPER_CALL(tensor_argmin(x, TAPER_OPTIONS(ArgOptions, __VA_ARGS__)))
 #define tensor_kthvalue(x, k, ...)                                                                 \
-    TAPER_CALL(tensor_kthvalue(x, k, TAPER_OPTIONS(ArgOptions, __VA_ARGS__)))
+    TAPER_CALL(tensor_kthvalue(x, TAPER_INTEGER(k), TAPER_OPTIONS(ArgOptions, __VA_ARGS__)))
 #define tensor_quantile(x, q, ...)                                                                 \
     TAPER_CALL(tensor_quantile(x, TAPER_OPERAND(q), TAPER_OPTIONS(QuantileOptions, __VA_ARGS__)))
 #define tensor_searchsorted(sorted, values, ...)                                                   \

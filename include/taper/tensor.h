@@ -123,14 +123,13 @@ const char *shape_repr(Shape shape);
 /* Digits after the point; the number of elements above which only `edgeitems` at each end of a
  * dimension are shown; the width of a line. `sci_mode` is true, false, or -1 to go by the values.
  */
-typedef struct {
-    int precision;
-    int64_t threshold;
-    int edgeitems, linewidth, sci_mode;
-    char end;
-} PrintOptions;
-#define PrintOptions_DEFAULTS                                                                      \
-    .precision = 4, .threshold = 1000, .edgeitems = 3, .linewidth = 80, .sci_mode = -1
+#define PrintOptions_FIELDS(FIELD)                                                                 \
+    FIELD(int, precision, 4)                                                                       \
+    FIELD(int64_t, threshold, 1000)                                                                \
+    FIELD(int, edgeitems, 3)                                                                       \
+    FIELD(int, linewidth, 80)                                                                      \
+    FIELD(int, sci_mode, -1)
+TAPER_DEFINE_OPTIONS(PrintOptions);
 PrintOptions taper_print_options(void);
 
 /* Sets how all threads print tensors. An option left out returns to its default. */
@@ -181,7 +180,7 @@ TAPER_END_API
 #define TAPER_IN_PLACE_AT(call, a, dim, index, b)                                                  \
     TAPER_CALL(({                                                                                  \
         Tensor *taper_target = (a), *taper_positions = (index);                                    \
-        int taper_dim = (dim);                                                                     \
+        int taper_dim = TAPER_INTEGER(dim);                                                        \
         __auto_type taper_source = (b);                                                            \
         TENSOR_SCOPE;                                                                              \
         call(taper_target, taper_dim, taper_positions, TAPER_OPERAND(taper_source));               \

@@ -66,12 +66,20 @@ const char *device_name(Device device);
 typedef enum { MEMORY_PRESERVE, MEMORY_CONTIGUOUS, MEMORY_CHANNELS_LAST } MemoryFormat;
 
 #define TENSOR_MAX_DIMS 12
-/* Sizes, or a list of dimensions. A failed shape has ndim -1, and calls given it fail too. */
+/* Sizes, or a list of dimensions, written SHAPE(2, 3). Plain braces would set `ndim` first. A
+ * failed shape has ndim -1, and calls given it fail too. */
 typedef struct {
+#ifdef __cplusplus
+    TaperNameEachOption write_it_with_SHAPE;
+#endif
     int ndim;
     int64_t size[TENSOR_MAX_DIMS];
 } Shape;
-#define SHAPE(...) ((Shape){TAPER_COUNT(int64_t, __VA_ARGS__), {__VA_ARGS__}})
+#ifdef __cplusplus
+#define SHAPE(...) (Shape{{}, TAPER_COUNT_INTEGERS(__VA_ARGS__), {__VA_ARGS__}})
+#else
+#define SHAPE(...) ((Shape){.ndim = TAPER_COUNT_INTEGERS(__VA_ARGS__), .size = {__VA_ARGS__}})
+#endif
 #define DIMS SHAPE
 /* A `.dim` option left out. */
 #define DIM_NONE INT32_MIN

@@ -39,11 +39,8 @@ Tensor *tensor_trunc_(Tensor *x);
 Tensor *tensor_frac(Tensor *x);
 Tensor *tensor_frac_(Tensor *x);
 
-typedef struct {
-    int decimals;
-    char end;
-} RoundOptions;
-#define RoundOptions_DEFAULTS .decimals = 0
+#define RoundOptions_FIELDS(FIELD) FIELD(int, decimals, 0)
+TAPER_DEFINE_OPTIONS(RoundOptions);
 RoundOptions taper_round_options(void);
 
 /* Rounds to `.decimals` places, which may be negative. Halves go to the even neighbour. */
@@ -51,11 +48,11 @@ Tensor *tensor_round(Tensor *x, RoundOptions options);
 Tensor *tensor_round_(Tensor *x, RoundOptions options);
 
 /* An infinite replacement stands for the dtype's largest or lowest number. */
-typedef struct {
-    double nan, posinf, neginf;
-    char end;
-} NanToNumOptions;
-#define NanToNumOptions_DEFAULTS .posinf = __builtin_inf(), .neginf = -__builtin_inf()
+#define NanToNumOptions_FIELDS(FIELD)                                                              \
+    FIELD(double, nan, 0)                                                                          \
+    FIELD(double, posinf, __builtin_inf())                                                         \
+    FIELD(double, neginf, -__builtin_inf())
+TAPER_DEFINE_OPTIONS(NanToNumOptions);
 NanToNumOptions taper_nan_to_num_options(void);
 
 /* Replaces NaN and the two infinities. */

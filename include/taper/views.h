@@ -17,11 +17,10 @@ Tensor *tensor_reshape(Tensor *x, Shape shape);
 /* tensor_reshape, to the shape of `other`. */
 Tensor *tensor_reshape_as(Tensor *x, const Tensor *other);
 
-typedef struct {
-    int start_dim, end_dim;
-    char end;
-} FlattenOptions;
-#define FlattenOptions_DEFAULTS .end_dim = -1
+#define FlattenOptions_FIELDS(FIELD)                                                               \
+    FIELD(int, start_dim, 0)                                                                       \
+    FIELD(int, end_dim, -1)
+TAPER_DEFINE_OPTIONS(FlattenOptions);
 FlattenOptions taper_flatten_options(void);
 
 /* Reshapes the dimensions from `.start_dim` to `.end_dim` into one. */
@@ -32,12 +31,10 @@ Tensor *tensor_unflatten(Tensor *x, int dim, Shape sizes);
 Tensor *tensor_unsqueeze(Tensor *x, int dim);
 Tensor *tensor_unsqueeze_(Tensor *x, int dim);
 
-typedef struct {
-    int dim;
-    Shape dims;
-    char end;
-} SqueezeOptions;
-#define SqueezeOptions_DEFAULTS .dim = DIM_NONE
+#define SqueezeOptions_FIELDS(FIELD)                                                               \
+    FIELD(int, dim, DIM_NONE)                                                                      \
+    FIELD(Shape, dims, {})
+TAPER_DEFINE_OPTIONS(SqueezeOptions);
 SqueezeOptions taper_squeeze_options(void);
 
 /* Without the dimensions of size 1: all, or those among `.dim` or `.dims`. */
@@ -75,11 +72,8 @@ Tensor *tensor_broadcast_to(Tensor *x, Shape shape);
 TensorList tensor_broadcast_tensors(TensorList tensors);
 
 typedef enum { INDEXING_IJ, INDEXING_XY } Indexing;
-typedef struct {
-    Indexing indexing;
-    char end;
-} MeshgridOptions;
-#define MeshgridOptions_DEFAULTS .indexing = INDEXING_IJ
+#define MeshgridOptions_FIELDS(FIELD) FIELD(Indexing, indexing, INDEXING_IJ)
+TAPER_DEFINE_OPTIONS(MeshgridOptions);
 MeshgridOptions taper_meshgrid_options(void);
 
 /* For each vector, a grid in which it runs along its own dimension. XY swaps the first two. */
@@ -88,11 +82,8 @@ TensorList tensor_meshgrid(TensorList vectors, MeshgridOptions options);
 Tensor *tensor_unfold(Tensor *x, int dim, int64_t size, int64_t step);
 
 /* An offset left out is that of x. */
-typedef struct {
-    int64_t storage_offset;
-    char end;
-} AsStridedOptions;
-#define AsStridedOptions_DEFAULTS .storage_offset = -1
+#define AsStridedOptions_FIELDS(FIELD) FIELD(int64_t, storage_offset, -1)
+TAPER_DEFINE_OPTIONS(AsStridedOptions);
 AsStridedOptions taper_as_strided_options(void);
 
 /* Any view of the memory from the first element of x to its last. */
@@ -106,12 +97,11 @@ Tensor *tensor_select(Tensor *x, int dim, int64_t index);
 Tensor *tensor_narrow(Tensor *x, int dim, int64_t start, int64_t length);
 
 /* A positive offset is above the main diagonal. */
-typedef struct {
-    int64_t offset;
-    int dim1, dim2;
-    char end;
-} DiagonalOptions;
-#define DiagonalOptions_DEFAULTS .dim2 = 1
+#define DiagonalOptions_FIELDS(FIELD)                                                              \
+    FIELD(int64_t, offset, 0)                                                                      \
+    FIELD(int, dim1, 0)                                                                            \
+    FIELD(int, dim2, 1)
+TAPER_DEFINE_OPTIONS(DiagonalOptions);
 DiagonalOptions taper_diagonal_options(void);
 
 /* The diagonal of two dimensions, as the last one. */
