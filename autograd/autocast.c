@@ -24,7 +24,7 @@ void autocast_restore(DType *previous) {
 }
 
 static bool is_castable(const Tensor *x) {
-    return x && x != TENSOR_NONE && !x->is_number && is_castable_dtype(x->dtype);
+    return is_live_tensor(x) && !x->is_number && is_castable_dtype(x->dtype);
 }
 
 Tensor *autocast_input(Tensor *x, DType dtype) {

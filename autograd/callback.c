@@ -11,14 +11,16 @@ bool callback_failed(const char *caller, const char *what, uint64_t errors_befor
     return false;
 }
 
-bool list_is_sound(TensorList list) {
-    for (int i = 0; list.items && i < list.count; i++)
-        if (!list.items[i]) return false;
+bool list_is_sound(const char *caller, TensorList list) {
+    for (int i = 0; list.items && i < list.count; i++) {
+        const Tensor *x = list.items[i];
+        if (!x || (x != TENSOR_NONE && !PRESENT_IN(caller, x))) return false;
+    }
     return list.items && list.count >= 0;
 }
 
 bool callback_check_arguments(const char *caller, TensorFunction function, TensorList inputs) {
-    if (!list_is_sound(inputs)) return error_propagate(caller), false;
+    if (!list_is_sound(caller, inputs)) return error_propagate(caller), false;
     return function || FAIL_IN(caller, "the function is NULL");
 }
 
@@ -26,6 +28,6 @@ TensorList callback_run(const char *caller, TensorFunction function, TensorList 
                         void *user) {
     uint64_t errors = error_count();
     TensorList outputs = function(inputs, user);
-    if (list_is_sound(outputs)) return tensor_list(outputs.items, outputs.count);
+    if (list_is_sound(caller, outputs)) return tensor_list(outputs.items, outputs.count);
     return callback_failed(caller, "the function", errors), LIST_FAILED;
 }

@@ -100,7 +100,7 @@ static bool check_in_forward(const char *caller, const AutogradContext *context)
 }
 
 static bool mark(const char *caller, Marked *marked, TensorList tensors) {
-    if (!list_is_sound(tensors)) return error_propagate(caller), false;
+    if (!list_is_sound(caller, tensors)) return error_propagate(caller), false;
     unmark_all(marked);
     for (int i = 0; i < tensors.count; i++)
         if (!APPEND(*marked, tensor_keep(tensors.items[i]))) return false;
@@ -163,7 +163,7 @@ void *autograd_user(const AutogradContext *context) {
 /* A copy of the list that a callback returns, or a failed one with the error set. */
 static TensorList checked_list(const char *caller, const Application *a, const char *callback,
                                TensorList list, uint64_t errors_before) {
-    if (list_is_sound(list)) return tensor_list(list.items, list.count);
+    if (list_is_sound(caller, list)) return tensor_list(list.items, list.count);
     char what[ERROR_CAPACITY / 4];
     snprintf(what, sizeof what, "the %s of %s", callback, a->operation.name);
     return callback_failed(caller, what, errors_before), LIST_FAILED;
@@ -269,7 +269,7 @@ static TensorList outputs_for(const AutogradContext *context, Node *joint, Tenso
 
 static bool check_function(const char *caller, const AutogradFunction *function,
                            TensorList inputs) {
-    if (!list_is_sound(inputs)) return error_propagate(caller), false;
+    if (!list_is_sound(caller, inputs)) return error_propagate(caller), false;
     return (function && function->name && function->forward && function->backward) ||
            FAIL_IN(caller, "the function needs a .name, a .forward and a .backward");
 }

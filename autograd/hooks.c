@@ -108,6 +108,7 @@ static Tensor *call_hook(const char *caller, const Hook *hook, Tensor *grad) {
     Tensor *other = hook->call(grad, hook->options.user);
     if (!other) return callback_failed(caller, "a hook", errors), NULL;
     if (other == TENSOR_NONE) return grad;
+    if (!PRESENT_IN(caller, other)) return NULL;
     if (shapes_match(&grad->shape, &other->shape) && grad->dtype == other->dtype &&
         device_equal(device_of(grad), device_of(other)))
         return scope_hold(other);

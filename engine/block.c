@@ -5,12 +5,11 @@
 
 #include "engine/error.h"
 
-enum { STEP = 64, CLASSES = 16 };
-#ifdef __SANITIZE_ADDRESS__
-enum { MOST_KEPT = 0 }; /* So that a use after free is caught. */
-#else
-enum { MOST_KEPT = 256 };
-#endif
+enum { STEP = 64, CLASSES = 16, MOST_KEPT = 256 };
+
+/* It is there if the library or the program was built with AddressSanitizer. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+extern void __asan_init(void) __attribute__((weak, visibility("default")));
 
 typedef struct Spare {
     struct Spare *next;
@@ -21,7 +20,9 @@ typedef struct Shelf {
         Spare *first;
         int room;
     } spares[CLASSES];
-    _Atomic int64_t counted; /* Made here less freed here. Only this thread writes it. */
+    void *waiting[HANDLE_DELAY]; /* The next handles to be given out, as a ring. */
+    unsigned turn;
+    _Atomic int64_t counted; /* Handles made here less freed here. Only this thread writes it. */
     enum { SHELF_NEW, SHELF_OPEN, SHELF_CLOSED } state;
     struct Shelf *next;
 } Shelf;
@@ -49,6 +50,7 @@ static void close_shelf(void *unused) {
     for (int i = 0; i < CLASSES; i++)
         for (Spare *spare = own.spares[i].first, *next; spare; spare = next)
             next = spare->next, free(spare);
+    for (int i = 0; i < HANDLE_DELAY; i++) free(own.waiting[i]);
     own = (Shelf){.state = SHELF_CLOSED};
 }
 
@@ -56,7 +58,8 @@ static void open_shelf(void) {
     own.state =
         has_thread_end && pthread_setspecific(thread_end, &own) == 0 ? SHELF_OPEN : SHELF_CLOSED;
     if (own.state == SHELF_CLOSED) return;
-    for (int i = 0; i < CLASSES; i++) own.spares[i].room = MOST_KEPT;
+    /* The sanitizer sees a use after free only if the block is truly freed. */
+    for (int i = 0; i < CLASSES; i++) own.spares[i].room = __asan_init ? 0 : MOST_KEPT;
     pthread_mutex_lock(&lock);
     own.next = open_shelves;
     open_shelves = &own;
@@ -85,7 +88,7 @@ __attribute__((destructor)) static void close_at_exit(void) { close_shelf(NULL);
 
 /* ---- Blocks ---- */
 
-/* Only an open shelf has spares, or room for them. */
+/* Only an open shelf has spares, room for them, or handles that wait. */
 
 static void count(Shelf *shelf, int change) {
     if (shelf->state == SHELF_OPEN)
@@ -93,28 +96,23 @@ static void count(Shelf *shelf, int change) {
     else counted_elsewhere += change;
 }
 
-static __attribute__((noinline)) void *from_system(size_t class, bool is_counted) {
+static __attribute__((noinline)) void *from_system(size_t class) {
     if (own.state == SHELF_NEW) open_shelf();
     void *block = malloc((class + 1) * STEP);
-    count(&own, block && is_counted);
     return block ? block : FAIL_IN(NULL, "out of memory");
 }
 
-static ALWAYS_INLINE void *take(size_t size, bool is_counted) {
-    Shelf *shelf = THREAD_OWN(own);
+static ALWAYS_INLINE void *take(Shelf *shelf, size_t size) {
     size_t class = (size - 1) / STEP;
     Spare *spare = class < CLASSES ? shelf->spares[class].first : NULL;
-    if (!spare) return from_system(class, is_counted);
+    if (!spare) return from_system(class);
     shelf->spares[class].first = spare->next;
     shelf->spares[class].room++;
-    if (is_counted) count(shelf, 1);
     return spare;
 }
 
-static ALWAYS_INLINE void put_back(Spare *block, size_t size, bool is_counted) {
-    Shelf *shelf = THREAD_OWN(own);
+static ALWAYS_INLINE void put_back(Shelf *shelf, Spare *block, size_t size) {
     size_t class = (size - 1) / STEP;
-    if (is_counted) count(shelf, -1);
     if (class >= CLASSES || shelf->spares[class].room == 0) {
         free(block);
         return;
@@ -124,10 +122,34 @@ static ALWAYS_INLINE void put_back(Spare *block, size_t size, bool is_counted) {
     shelf->spares[class].room--;
 }
 
-void *block_new(size_t size) { return take(size, false); }
-void block_free(void *block, size_t size) { put_back(block, size, false); }
-void *block_new_counted(size_t size) { return take(size, true); }
-void block_free_counted(void *block, size_t size) { put_back(block, size, true); }
+void *block_new(size_t size) { return take(THREAD_OWN(own), size); }
+void block_free(void *block, size_t size) { put_back(THREAD_OWN(own), block, size); }
+
+/* A free block joins the ring, and the one that has waited longest leaves it. The ring starts
+ * empty, so a thread's first call goes round until it is full. */
+void *block_new_counted(size_t size) {
+    Shelf *shelf = THREAD_OWN(own);
+    void *handle = NULL;
+    while (!handle) {
+        void *block = take(shelf, size);
+        if (!block) return NULL;
+        void **place = &shelf->waiting[shelf->turn++ % HANDLE_DELAY];
+        if (shelf->state == SHELF_OPEN) {
+            handle = *place;
+            *place = block;
+        } else {
+            handle = block;
+        }
+    }
+    count(shelf, 1);
+    return handle;
+}
+
+void block_free_counted(void *block, size_t size) {
+    Shelf *shelf = THREAD_OWN(own);
+    count(shelf, -1);
+    put_back(shelf, block, size);
+}
 
 int64_t block_count(void) {
     pthread_mutex_lock(&lock);

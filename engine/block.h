@@ -11,7 +11,11 @@ void *block_new(size_t size);
 /* On any thread, with the size that was asked for. */
 void block_free(void *block, size_t size);
 
-/* The same, with a count of those that are alive: for tensors' handles. */
+/* The same for tensors' handles, which all have one size, and are counted. A thread does not reuse
+ * a freed handle until it has made HANDLE_DELAY others, so a program that uses a tensor soon after
+ * its scope has ended finds it still marked as freed. Under AddressSanitizer, the handle first
+ * waits in the sanitizer's own quarantine. */
+enum { HANDLE_DELAY = 64 };
 void *block_new_counted(size_t size);
 void block_free_counted(void *block, size_t size);
 int64_t block_count(void);

@@ -44,18 +44,46 @@ void error_unmute(bool *previous);
 #define REFUSE(reader, format, ...)                                                                \
     FAIL_IN(NULL, "cannot read %s: " format, (reader)->path, ##__VA_ARGS__)
 
-static inline bool all_present(const char *caller, const void *const *arguments, int count) {
+/* A tensor starts with this mark, from when it is made until it is freed. */
+#define TENSOR_ALIVE UINT64_C(0x7461706572616c76)
+/* No object has an address below this. An integer that was passed for a tensor often does. */
+#define LOWEST_ADDRESS 4096
+
+/* Whether x is a tensor: not NULL, not TENSOR_NONE, and not one that has been freed. The last reads
+ * freed memory on purpose, and engine/block.h says why that is likely to be unchanged. */
+__attribute__((no_sanitize_address)) static inline bool is_live_tensor(const Tensor *x) {
+    return x && (uintptr_t)x >= LOWEST_ADDRESS && *(const uint64_t *)x == TENSOR_ALIVE;
+}
+
+/* Sets the error for an argument that PRESENT refuses. */
+__attribute__((cold)) void error_absent(const char *caller, const void *argument);
+
+/* `tensors` has a bit for each argument that is a tensor. */
+static ALWAYS_INLINE bool all_present(const char *caller, const void *const *arguments, int count,
+                                      unsigned tensors) {
+#pragma GCC unroll 6
     for (int i = 0; i < count; i++) {
-        if (arguments[i] == TENSOR_NONE)
-            return FAIL_IN(caller, "expected a tensor, but got TENSOR_NONE");
-        if (arguments[i] == NULL) return error_propagate(caller), false;
+        const void *argument = arguments[i];
+        if (tensors >> i & 1 ? is_live_tensor(argument) : argument && argument != TENSOR_NONE)
+            continue;
+        error_absent(caller, argument);
+        return false;
     }
     return true;
 }
 
-/* Whether none of these pointers is NULL or TENSOR_NONE. If one is, the error is set. */
+/* clang-format off */
+#define TENSOR_BIT(x, place) (_Generic((x), Tensor *: 1U, const Tensor *: 1U, default: 0U) << place)
+#define TENSOR_BITS(a, b, c, d, e, f, ...)                                                         \
+    (TENSOR_BIT(a, 0) + TENSOR_BIT(b, 1) + TENSOR_BIT(c, 2) + TENSOR_BIT(d, 3) +                   \
+     TENSOR_BIT(e, 4) + TENSOR_BIT(f, 5))
+/* clang-format on */
+
+/* Whether none of up to six pointers is NULL, TENSOR_NONE, or a tensor that has been freed. If one
+ * is, the error is set. */
 #define PRESENT_IN(caller, ...)                                                                    \
-    all_present(caller, (const void *[]){__VA_ARGS__}, TAPER_COUNT(const void *, __VA_ARGS__))
+    all_present(caller, (const void *[]){__VA_ARGS__}, TAPER_COUNT(const void *, __VA_ARGS__),     \
+                TENSOR_BITS(__VA_ARGS__, 0, 0, 0, 0, 0, 0))
 #define PRESENT(...) PRESENT_IN(__func__, __VA_ARGS__)
 
 #endif

@@ -6,7 +6,10 @@
 
 #include "engine/error.h"
 #include "engine/memory.h"
+#include "engine/tensor.h"
 #include "engine/text.h"
+
+enum { LIST_DELAY = 64 };
 
 typedef struct {
     void *object;
@@ -16,7 +19,9 @@ typedef struct {
 
 typedef struct {
     ARRAY_OF(Owned) owned;
-    size_t depth; /* 0 with no scope open. */
+    size_t depth;                  /* 0 with no scope open. */
+    void *ended_lists[LIST_DELAY]; /* The latest, as a ring. See release_list. */
+    unsigned turn;
 } Scopes;
 
 static _Thread_local Scopes scopes;
@@ -37,6 +42,7 @@ static void release_all(void *unused) {
     (void)unused;
     release_from(&scopes, 0);
     free(scopes.owned.items);
+    for (int i = 0; i < LIST_DELAY; i++) free(scopes.ended_lists[i]);
     scopes = (Scopes){0};
 }
 
@@ -112,9 +118,9 @@ Tensor *tensor_escape(Tensor *x) {
 }
 
 bool tensor_assign(Tensor **slot, Tensor *value) {
-    if (!PRESENT(slot) || !tensor_keep(value)) return false;
+    if (!PRESENT(slot) || (value != TENSOR_NONE && !PRESENT(value))) return false;
     Tensor *previous = *slot;
-    *slot = value;
+    *slot = tensor_keep(value);
     tensor_release(previous);
     return true;
 }
@@ -126,16 +132,26 @@ typedef struct {
     Tensor *items[];
 } OwnedList;
 
+/* A program may use a list after its scope has ended. So the list's memory stays for a while, with
+ * items that every call refuses as freed. */
 static void release_list(void *object) {
+    static Tensor freed;
     OwnedList *list = object;
-    for (int i = 0; i < list->count; i++) tensor_release(list->items[i]);
-    free(list);
+    for (int i = 0; i < list->count; i++) {
+        tensor_release(list->items[i]);
+        list->items[i] = &freed;
+    }
+    Scopes *own = THREAD_OWN(scopes);
+    void **place = &own->ended_lists[own->turn++ % LIST_DELAY];
+    free(*place);
+    *place = list;
 }
 
 TensorList tensor_list(Tensor *const *items, int count) {
     if (count < 0) return error_raise(__func__, "the count %d is negative", count), LIST_FAILED;
+    if (count > 0 && !PRESENT(items)) return LIST_FAILED;
     for (int i = 0; i < count; i++)
-        if (!items || !items[i]) return error_propagate(__func__), LIST_FAILED;
+        if (items[i] != TENSOR_NONE && !PRESENT(items[i])) return LIST_FAILED;
 
     OwnedList *list = memory_allocate(sizeof *list + count * sizeof(Tensor *));
     if (!list) return LIST_FAILED;
@@ -155,7 +171,8 @@ Tensor *tensor_list_at(TensorList list, int position) {
     if (!PRESENT(list.items)) return NULL;
     if (position < -list.count || position >= list.count)
         return FAIL("position %d is out of range for a list of %d", position, list.count);
-    return scope_hold(list.items[position < 0 ? position + list.count : position]);
+    Tensor *x = list.items[position < 0 ? position + list.count : position];
+    return x == TENSOR_NONE || PRESENT(x) ? scope_hold(x) : NULL;
 }
 
 bool list_present(const char *caller, TensorList list) {

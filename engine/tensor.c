@@ -12,6 +12,7 @@ int64_t taper_live_tensors(void) { return block_count(); }
 static Tensor *handle_new(Storage *storage, DType dtype, const Layout *layout) {
     Tensor *x = block_new_counted(sizeof *x);
     if (!x) return storage_release(storage), NULL;
+    x->mark = TENSOR_ALIVE;
     atomic_init(&x->references, 1);
     x->storage = storage;
     x->dtype = dtype;
@@ -72,12 +73,13 @@ Tensor *tensor_keep(Tensor *x) {
 }
 
 void tensor_release(Tensor *x) {
-    if (!x || x == TENSOR_NONE) return;
+    if (!x || x == TENSOR_NONE || !PRESENT(x)) return;
     if (!(x->is_weakly_held ? references_drop_atomically(&x->references)
                             : references_drop(&x->references)))
         return;
     if (x->attachment) x->attachment->destroy(x);
     storage_release(x->storage);
+    x->mark = 0;
     block_free_counted(x, sizeof *x);
 }
 

@@ -15,6 +15,7 @@ typedef struct {
 } Attachment;
 
 struct Tensor {
+    uint64_t mark; /* TENSOR_ALIVE. It comes first, where is_live_tensor looks for it. */
     References references;
     Storage *storage;
     DType dtype;
@@ -51,7 +52,7 @@ bool tensor_has_dim(const char *caller, const Tensor *x, int *dim);
 
 /* A view to pass to a kernel by address. It holds no reference, and so costs nothing. */
 static inline Tensor tensor_borrow(const Tensor *x, Layout layout) {
-    return (Tensor){.storage = x->storage, .dtype = x->dtype, .layout = layout};
+    return (Tensor){x->mark, .storage = x->storage, .dtype = x->dtype, .layout = layout};
 }
 
 static inline void *data_of(const Tensor *x) {

@@ -60,7 +60,7 @@ static bool check_layer_mask(const char *caller, const char *name, const Tensor 
 
 static bool check_masks(const char *caller, const Multihead *m, const AttentionForwardOptions *o,
                         Sizes s, bool is_batched) {
-    bool is_per_head = o->attn_mask && o->attn_mask != TENSOR_NONE && o->attn_mask->shape.ndim > 2;
+    bool is_per_head = is_live_tensor(o->attn_mask) && o->attn_mask->shape.ndim > 2;
     return check_layer_mask(caller, "key padding mask", o->key_padding_mask,
                             is_batched ? SHAPE(s.N, s.S) : SHAPE(s.S)) &&
            check_layer_mask(caller, "attention mask", o->attn_mask,

@@ -2,6 +2,7 @@
 #include "engine/cpu/kernels.h"
 #include "engine/scope.h"
 #include "tests/faults.h"
+#include "tests/freed.h"
 #include "tests/op_samples.h"
 
 /* A sanitized process takes longer to start and end than most rows take, so there they share one.
@@ -188,6 +189,12 @@ TEST_SAMPLES(passes_on_a_failure) {
         taper_set_error("the first failure");
         EXPECT(!sample.op->call(broken.inputs));
         EXPECT_TEXT(taper_error(), "the first failure");
+    }
+    for (int i = 0; i < 2 * sample.count; i++) {
+        AUTOCAST(i % 2 ? DTYPE_BF16 : DTYPE_AUTO);
+        Sample broken = sample;
+        broken.inputs[i / 2] = freed_tensor();
+        EXPECT_REFUSED(sample.op->call(broken.inputs), "scope has ended");
     }
     sample.inputs[0] = TENSOR_NONE;
     EXPECT_REFUSED(sample.op->call(sample.inputs), "TENSOR_NONE");

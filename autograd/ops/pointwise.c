@@ -145,7 +145,7 @@ static bool is_plain(const Pointwise *op, const PointwiseCall *call) {
     const Tensor *first = call->inputs[0];
     for (int i = 0; i < call->count; i++) {
         const Tensor *x = call->inputs[i];
-        if (!x || x == TENSOR_NONE) return false;
+        if (!is_live_tensor(x)) return false;
         if (i > 0 && x->is_number && !dtype_is_complex(x->dtype)) continue;
         if (x->dtype != first->dtype || !layout_is_plain(&x->layout, &first->shape) ||
             !device_equal(device_of(x), device_of(first)))

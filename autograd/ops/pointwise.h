@@ -75,7 +75,7 @@ static inline Tensor *in_place(const char *caller, const Pointwise *op, Tensor *
         }                                                                                          \
     }
 static inline const Pointwise *variant(const Pointwise *ops, const Tensor *last) {
-    return &ops[last && last != TENSOR_NONE && !last->is_number];
+    return &ops[is_live_tensor(last) && !last->is_number];
 }
 /* Defines the public functions of <name>_ops. */
 #define DEFINE_VARIANTS(name)                                                                      \
