@@ -51,8 +51,25 @@ Member *module_member(const Module *self, const char *name, size_t length) {
     return NULL;
 }
 
-static bool check_name(const char *caller, const Module *self, const char *name) {
-    if (!PRESENT_IN(caller, name)) return false;
+static bool is_in_use(const Module *self) {
+    for (size_t i = 0; i < self->parents.count; i++)
+        if (is_in_use(self->parents.items[i])) return true;
+    return self->was_used;
+}
+
+/* A module that is still being built fails with a part that could not be made, so that its
+ * constructor need not check each one. A module that is in use stays as it was. Returns false. */
+static bool lose_part(Module *self) {
+    if (self && !is_in_use(self)) self->has_failed = true;
+    return false;
+}
+
+/* Whether a member may be added. `is_made` is false if the member is the result of a failed call.
+ */
+static bool check_member(const char *caller, Module *self, const char *name, bool is_made) {
+    if (!is_made) return lose_part(self);
+    if (!module_present(caller, self)) return false;
+    if (!PRESENT_IN(caller, name)) return lose_part(self);
     if (!*name || strchr(name, '.'))
         return FAIL_IN(caller, "the name \"%s\" must not be empty or hold a dot", name);
     if (module_member(self, name, strlen(name)))
@@ -60,15 +77,11 @@ static bool check_name(const char *caller, const Module *self, const char *name)
     return true;
 }
 
-/* `is_valid` says whether the member passed its own checks. */
-static bool add_member(const char *caller, Module *self, const char *name, Member member,
-                       bool is_valid) {
-    if (!module_present(caller, self)) return false;
-    bool added = is_valid && check_name(caller, self, name) &&
-                 (member.name = memory_copy_text(name)) && APPEND(self->members, member);
-    if (!added) free(member.name);
-    self->has_failed = !added;
-    return added;
+static bool append_member(Module *self, const char *name, Member member) {
+    member.name = memory_copy_text(name);
+    if (member.name && APPEND(self->members, member)) return true;
+    free(member.name);
+    return lose_part(self);
 }
 
 static bool contains(const Module *outer, const Module *inner) {
@@ -84,47 +97,76 @@ static void forget_parent(Module *child, const Module *parent) {
     child->parents.items[i] = child->parents.items[--child->parents.count];
 }
 
+static void free_member(const Module *self, Member member) {
+    if (member.child) forget_parent(member.child, self);
+    module_free(member.child);
+    tensor_release(member.tensor);
+    free(member.name);
+}
+
+static void remove_last_member(Module *self) {
+    free_member(self, self->members.items[--self->members.count]);
+}
+
+static bool link_child(Module *self, const char *name, Module *child) {
+    if (!APPEND(child->parents, self)) return lose_part(self);
+    if (append_member(self, name, (Member){MEMBER_CHILD, .child = child})) return true;
+    forget_parent(child, self);
+    return false;
+}
+
 Module *module_add(Module *self, const char *name, Module *child) {
-    bool is_circular = self && child && contains(child, self);
-    if (is_circular) error_raise(__func__, "%s cannot be a part of itself", child->type_name);
-    bool is_linked =
-        !is_circular && module_present(__func__, child) && APPEND(child->parents, self);
-    if (add_member(__func__, self, name, (Member){MEMBER_CHILD, .child = child}, is_linked))
+    if (self && child && contains(child, self))
+        return FAIL("%s cannot be a part of itself", child->type_name);
+    if (check_member(__func__, self, name, module_present(__func__, child)) &&
+        link_child(self, name, child))
         return child;
-    if (is_linked) forget_parent(child, self);
-    if (!is_circular) module_free(child);
+    module_free(child);
     return NULL;
 }
 
+/* Adds the child at a path, whose dots it overwrites. A container that it makes on the way is
+ * removed again if the child cannot be added. */
+static Module *add_below(Module *self, char *path, Module *child) {
+    char *rest = self && path ? strchr(path, '.') : NULL;
+    if (!rest) return module_add(self, path, child);
+    *rest++ = '\0';
+    const Member *member = module_member(self, path, strlen(path));
+    bool is_new = !member || !member->child;
+    Module *inner = is_new ? module_add(self, path, module_new("Module", NULL, 0)) : member->child;
+    Module *added = add_below(inner, rest, child);
+    if (inner && inner->has_failed) lose_part(self);
+    if (inner && is_new && !added) remove_last_member(self);
+    return added;
+}
+
 Module *module_add_at(Module *self, Module *child, const char *format, ...) {
-    Text text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    if (PRESENT(format)) text_append_list(&text, format, arguments);
-    va_end(arguments);
-    TENSOR_SCOPE;
-    char *rest = scope_adopt(text_take(&text), free), *name = strsep(&rest, ".");
-    Module *parent = name && format ? self : NULL;
-    for (; parent && rest; name = strsep(&rest, ".")) {
-        Member *member = module_member(parent, name, strlen(name));
-        parent = member && member->child ? member->child
-                                         : module_add(parent, name, module_new("Module", NULL, 0));
+    char *path = NULL;
+    if (PRESENT(format)) {
+        Text text = {0};
+        va_list arguments;
+        va_start(arguments, format);
+        text_append_list(&text, format, arguments);
+        va_end(arguments);
+        path = text_take(&text);
     }
-    child = module_add(parent, name, child);
-    if (self && !child) self->has_failed = true;
-    return child;
+    Module *added = add_below(self, path, child);
+    free(path);
+    return added;
 }
 
 Tensor *module_add_parameter(Module *self, const char *name, Tensor *value) {
     TENSOR_SCOPE;
     Tensor *leaf = !PRESENT(value) ? NULL : tensor_is_leaf(value) ? value : tensor_detach(value);
-    if (leaf && !dtype_is_floating_point(tensor_dtype(leaf)))
-        leaf = FAIL("a parameter must be floating point, but is %s; use module_add_buffer",
+    if (!check_member(__func__, self, name, leaf)) return NULL;
+    if (!dtype_is_floating_point(tensor_dtype(leaf)))
+        return FAIL("a parameter must be floating point, but is %s; use module_add_buffer",
                     dtype_name(tensor_dtype(leaf)));
-    if (!add_member(__func__, self, name, (Member){MEMBER_PARAMETER, .tensor = leaf}, leaf))
-        return NULL;
-    self->has_failed = !tensor_requires_grad_(tensor_keep(leaf), true);
-    return self->has_failed ? NULL : leaf;
+    if (!append_member(self, name, (Member){MEMBER_PARAMETER, .tensor = leaf})) return NULL;
+    if (tensor_requires_grad_(tensor_keep(leaf), true)) return leaf;
+    remove_last_member(self);
+    lose_part(self);
+    return NULL;
 }
 
 Tensor *module_add_buffer(Module *self, const char *name, Tensor *value) {
@@ -132,9 +174,9 @@ Tensor *module_add_buffer(Module *self, const char *name, Tensor *value) {
     Tensor *buffer = !PRESENT(value)               ? NULL
                      : tensor_requires_grad(value) ? tensor_detach(value)
                                                    : value;
-    return add_member(__func__, self, name, (Member){MEMBER_BUFFER, .tensor = buffer}, buffer)
-               ? tensor_keep(buffer)
-               : NULL;
+    bool is_added = check_member(__func__, self, name, buffer) &&
+                    append_member(self, name, (Member){MEMBER_BUFFER, .tensor = buffer});
+    return is_added ? tensor_keep(buffer) : NULL;
 }
 
 bool module_set_extra_repr(Module *self, const char *format, ...) {
@@ -144,9 +186,11 @@ bool module_set_extra_repr(Module *self, const char *format, ...) {
     va_start(arguments, format);
     text_append_list(&text, format, arguments);
     va_end(arguments);
+    char *extra_repr = text_take(&text);
+    if (!extra_repr) return false;
     free(self->extra_repr);
-    self->extra_repr = text_take(&text);
-    return self->extra_repr;
+    self->extra_repr = extra_repr;
+    return true;
 }
 
 static Metadata *metadata_at(const Module *self, const char *key) {
@@ -173,13 +217,7 @@ const char *module_metadata(const Module *self, const char *key) {
 void module_free(Module *self) {
     if (!self || self->parents.count > 0 || self->holds > 0) return;
     if (self->options.destroy) self->options.destroy(self);
-    for (size_t i = 0; i < self->members.count; i++) {
-        Member *member = &self->members.items[i];
-        if (member->child) forget_parent(member->child, self);
-        module_free(member->child);
-        tensor_release(member->tensor);
-        free(member->name);
-    }
+    for (size_t i = 0; i < self->members.count; i++) free_member(self, self->members.items[i]);
     for (size_t i = 0; i < self->metadata.count; i++)
         free(self->metadata.items[i].key), free(self->metadata.items[i].text);
     free(self->metadata.items);
@@ -201,6 +239,7 @@ TensorList module_observed(const Module *self, TensorList outputs) {
 
 Tensor *module_forward(Module *self, Tensor *x) {
     if (!module_present(__func__, self) || !PRESENT(x)) return NULL;
+    module_mark_used(self);
     TENSOR_SCOPE;
     if (self->forward) {
         Tensor *y = self->forward(self, x);
@@ -217,6 +256,7 @@ Tensor *module_forward(Module *self, Tensor *x) {
 
 TensorList module_call(Module *self, TensorList inputs) {
     if (!module_present(__func__, self) || !PRESENT(inputs.items)) return LIST_FAILED;
+    module_mark_used(self);
     TENSOR_SCOPE;
     if (self->options.call)
         return tensor_list_escape(module_observed(self, self->options.call(self, inputs)));

@@ -30,7 +30,8 @@ struct Module {
     ARRAY_OF(Member) members;
     ARRAY_OF(Metadata) metadata;
     bool is_training;
-    bool has_failed;            /* A part of it could not be made or added. */
+    bool has_failed;            /* A part of it could not be made. */
+    _Atomic bool was_used;      /* It has been run or loaded, and so is no longer being built. */
     ARRAY_OF(Module *) parents; /* A child may be added in several places. */
     int holds;                  /* While a constructor holds it, freeing it does nothing. */
 
@@ -57,6 +58,10 @@ TensorList module_observed(const Module *self, TensorList outputs);
 Module *layer_new(const char *type_name, ModuleForward forward, const void *state, size_t size);
 /* Whether a module exists and is whole. If not, the error is set. */
 bool module_present(const char *caller, const Module *self);
+/* Several threads may run a module at once, so only the first call writes. */
+static inline void module_mark_used(Module *self) {
+    if (!self->was_used) self->was_used = true;
+}
 /* Ends a constructor: returns the module or, having freed it, NULL if it is not whole. */
 Module *module_finish(Module *self);
 /* The member whose name is the first `length` characters of `name`, or NULL. */

@@ -135,12 +135,18 @@ static int set_trained(const char *caller, Module *self, const char *pattern, bo
     if (!all.tensors.items || !PRESENT_IN(caller, pattern)) return -1;
     const char *below = taper_format("%s.*", pattern);
     if (!below) return -1;
+    Tensor **matched = scope_allocate(all.tensors.count, sizeof(Tensor *));
+    if (!matched) return -1;
     int matches = 0;
     for (int i = 0; i < all.tensors.count; i++) {
         if (fnmatch(pattern, all.names[i], 0) && fnmatch(below, all.names[i], 0)) continue;
-        if (!tensor_requires_grad_(all.tensors.items[i], is_trained)) return -1;
-        matches++;
+        Tensor *x = all.tensors.items[i];
+        /* A load with `.assign` can turn a frozen parameter into integers. */
+        if (is_trained && !check_fractional(caller, x)) return -1;
+        matched[matches++] = x;
     }
+    for (int i = 0; i < matches; i++)
+        if (!tensor_requires_grad_(matched[i], is_trained)) return -1;
     return matches;
 }
 

@@ -38,11 +38,16 @@ static const Source *source_of(const Loading *l, int i) {
     return bsearch(&l->own.names[i], l->given, l->count, sizeof(Source), by_name);
 }
 
+static bool has_match(const Loading *l) {
+    for (int i = 0; i < l->own.tensors.count; i++)
+        if (source_of(l, i)) return true;
+    return false;
+}
+
 /* The length of a prefix that DataParallel or torch.compile put on every given name, or 0. */
 static size_t wrapper_prefix(const Loading *l) {
     static const char *const wrappers[] = {"module.", "_orig_mod."};
-    for (int i = 0; i < l->own.tensors.count; i++)
-        if (source_of(l, i)) return 0;
+    if (has_match(l)) return 0;
     for (int w = 0; w < TAPER_LENGTH(wrappers); w++) {
         int length = (int)strlen(wrappers[w]), count = 0;
         while (count < l->count && !strncmp(l->given[count].name, wrappers[w], length)) count++;
@@ -77,9 +82,9 @@ static bool check_names(const Loading *l) {
         if (!bsearch(&l->given[i].name, names, count, sizeof *names, by_name))
             list_name(&text, &extra, "; the module has no ", l->given[i].full_name);
     const char *differences = scope_adopt(text_take(&text), free);
-    return differences &&
-           (missing + extra == 0 ||
-            FAIL_IN(l->caller, "%s does not match the module%s", l->origin, differences));
+    if (!differences || missing + extra == 0) return differences;
+    return FAIL_IN(l->caller, "%s %s the module%s", l->origin,
+                   has_match(l) ? "does not match" : "does not match any name in", differences);
 }
 
 static bool check_tensor(const Loading *l, const Tensor *own, const Source *source) {
@@ -126,10 +131,11 @@ static bool load_state(Loading *l, Module *self, NamedTensors state) {
     for (size_t length; (length = wrapper_prefix(l)); prefix += length)
         for (int i = 0; i < l->count; i++) l->given[i].name += length;
 
-    if (l->options.strict && !check_names(l)) return false;
+    if ((l->options.strict || !has_match(l)) && !check_names(l)) return false;
     for (int i = 0; i < l->own.tensors.count; i++)
         if (source_of(l, i) && !check_tensor(l, l->own.tensors.items[i], source_of(l, i)))
             return false;
+    module_mark_used(self);
     if (prefix)
         fprintf(stderr, "taper: removed the prefix \"%.*s\" from the names in %s\n", (int)prefix,
                 l->given[0].full_name, l->origin);

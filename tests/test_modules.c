@@ -154,12 +154,52 @@ TEST(a_failed_part_fails_the_whole) {
     Module *module = scaled_new(nn_relu());
     EXPECT_REFUSED(module_forward(module_add(module, "gain", nn_relu()), T("1.")), "already",
                    "gain");
+    EXPECT_VALUES(module_forward(module, T("1.")), "2");
+    module_free(module);
+    module = scaled_new(nn_relu());
+    EXPECT_REFUSED(module_add_at(module, nn_linear(-1, 2), "blocks.0"), "nn_linear");
     EXPECT(!module_forward(module, T("1.")) && !module_parameters(module).items);
     module_free(module);
     module = nn_relu();
     EXPECT_REFUSED(module_add(module, "self", module), "itself");
     module_free(module);
     module_free(NULL);
+}
+
+TEST(a_refused_part_leaves_a_model_as_it_was) {
+    for (int is_loaded = 0; is_loaded < 2; is_loaded++) {
+        Module *model = nn_sequential(nn_linear(2, 2), nn_relu());
+        Module *inner = module_get_submodule(model, "0");
+        const char *before = module_repr(model);
+        Tensor *x = T("[1., 2.]"), *expected = tensor_relu(module_forward(inner, x));
+        if (is_loaded) EXPECT(module_save(model, "saved") && module_load(model, "saved"));
+        else EXPECT(module_forward(model, x));
+
+        EXPECT_REFUSED(module_add(model, "0", nn_linear(2, 3)), "already");
+        EXPECT_REFUSED(module_add(model, "a.b", nn_relu()), "dot");
+        EXPECT_REFUSED(module_add(inner, "whole", model), "itself");
+        EXPECT_REFUSED(module_add(model, "2", nn_linear(2, -3)), "-3");
+        EXPECT_REFUSED(module_add_at(model, nn_relu(), "new.deeper..empty"), "empty");
+        EXPECT_REFUSED(module_add_at(model, nn_relu(), "0.weight.below"), "already");
+        EXPECT_REFUSED(module_add_at(model, nn_linear(2, -3), "1.new.head"), "-3");
+        EXPECT_REFUSED(module_add_parameter(inner, "count", T("1")), "floating point");
+        EXPECT_REFUSED(module_add_parameter(inner, "bias", x), "already");
+        EXPECT_REFUSED(module_add_buffer(inner, "mask", tensor_ones(SHAPE(-1))), "negative");
+
+        EXPECT(!tensor_requires_grad(x) && module_state_dict(model).tensors.count == 2);
+        EXPECT_TEXT(module_repr(model), before);
+        EXPECT_CLOSE(module_forward(model, x), expected, 1e-6);
+        module_free(model);
+    }
+}
+
+TEST(a_refused_unfreezing_unfreezes_nothing) {
+    Module *model = nn_linear(1, 1);
+    NamedTensors state = {TENSORS(T("[[1.]]"), T("[1]")), (const char *[]){"weight", "bias"}};
+    EXPECT(module_freeze(model, "*") && module_load_state_dict(model, state, .assign = true));
+    EXPECT_REFUSED(module_unfreeze(model, "*"), "int64");
+    EXPECT(module_parameter_count(model, .only_trainable = true) == 0);
+    module_free(model);
 }
 
 TEST(a_wrong_input_names_both_sides) {

@@ -203,6 +203,22 @@ TEST(a_mismatch_is_listed_and_changes_nothing) {
     module_free(model);
 }
 
+TEST(a_load_in_which_no_name_matches_is_refused) {
+    Module *model = nn_linear(1, 1), *empty = nn_relu();
+    save_as("other", TENSORS(T("[[9.]]")), (const char *[]){"fc.weight"});
+    EXPECT(module_save(empty, "nothing") && checkpoint_save("run", .model = model));
+    EXPECT_REFUSED(module_load(model, "other", .strict = false), "does not match any name",
+                   "lacks weight, bias", "has no fc.weight");
+    EXPECT_REFUSED(module_load(model, "run", .strict = false), "model.weight");
+    EXPECT_REFUSED(module_load(model, "nothing", .strict = false), "any name");
+    EXPECT_REFUSED(module_load(empty, "other", .strict = false), "any name");
+    EXPECT_REFUSED(
+        module_load_state_dict(model, safetensors_load("other"), .strict = false, .assign = true),
+        "any name");
+    EXPECT(module_load(empty, "nothing"));
+    module_free(model), module_free(empty);
+}
+
 TEST(a_state_dict_loads_without_a_file) {
     Module *model = nn_linear(1, 1);
     NamedTensors state = {TENSORS(T("[[9.]]")), (const char *[]){"weight"}};

@@ -18,8 +18,9 @@ typedef Tensor *(*ModuleForward)(Module *self, Tensor *x);
 TAPER_DEFINE_OPTIONS(ModuleOptions);
 ModuleOptions taper_module_options(void);
 
-/* An empty module in training mode, with `state_size` zeroed bytes for its own use. If adding a
- * part to it fails, so does every later use but module_free. */
+/* An empty module in training mode, with `state_size` zeroed bytes for its own use. If it is given
+ * the result of a failed call as a part, every later use but module_free fails too. That holds only
+ * until it is first run or loaded. Any other part that is refused leaves it as it was. */
 Module *module_new(const char *type_name, ModuleForward forward, size_t state_size,
                    ModuleOptions options);
 /* The module's own bytes: the place for its settings and for what module_add* returned. */
@@ -106,9 +107,10 @@ int64_t module_parameter_count(Module *self, ParameterCountOptions options);
  * buffers and the default generator as they were. The text lives with the scope. */
 const char *module_summary(Module *self, TensorList example_inputs);
 
-/* Without `.strict`, missing and extra names are let pass. A wrong shape never is.
- * With `.assign`, parameters and buffers take over the given tensors' memory, strides, dtype and
- * device instead of copying, and lose their gradients. Their handles and ties stay valid. */
+/* Without `.strict`, missing and extra names are let pass, as long as some name matches. A wrong
+ * shape never is. With `.assign`, parameters and buffers take over the given tensors' memory,
+ * strides, dtype and device instead of copying, and lose their gradients. Their handles and ties
+ * stay valid. */
 #define LoadOptions_FIELDS(FIELD)                                                                  \
     FIELD(bool, strict, true)                                                                      \
     FIELD(bool, assign, false)
