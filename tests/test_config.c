@@ -32,6 +32,24 @@ TEST(configs_come_in_many_forms) {
         EXPECT_TEXT(resolved(forms[i][0], forms[i][1], ""), expected);
 }
 
+TEST(null_and_numbers_are_spelt_as_in_pyyaml) {
+    char *expected = resolved("c.yaml", "model: {hidden: [8, 5, 16]}\ntrain: {seed: 15}", "");
+    EXPECT_MENTIONS(expected, "hidden: [8, 5, 16]", "seed: 15");
+    EXPECT_TEXT(resolved("c.yaml",
+                         "model: {hidden: [010, 0b1_01, 0x10], from: Null}\ndata: NULL\n"
+                         "train: {seed: !!int +017, clip_norm: .inf, patience: +.INF}",
+                         ""),
+                expected);
+    EXPECT_TEXT(resolved("c.yaml",
+                         "model: {hidden: [8, 5, 16]}\n"
+                         "train: {seed: 1, clip_norm: 1, save_every: 9}",
+                         "train.seed=015 train.clip_norm=.Inf train.save_every=null"),
+                expected);
+    EXPECT_MENTIONS(
+        resolved("c.yaml", "data: {classes: [yes, no, 'Null', NULL, .inf, 010, a, b, c, d]}", ""),
+        "[\"yes\", \"no\", \"Null\", \"NULL\", \".inf\", \"010\", ");
+}
+
 TEST(a_config_may_have_any_usual_encoding) {
     const char *json = "{\"data\": {\"classes\": [\"caf\xc3\xa9\", 1, 2, 3, 4, 5, 6, 7, 8, 9]}}";
     char *expected = resolved("plain", json, "");
@@ -96,6 +114,13 @@ TEST(a_bad_config_names_file_line_and_cure) {
         {"train: {device: gpu}", "c.yaml:1: train.device", "cuda"},
         {"optimizer:\n  lr: 0,5", "c.yaml:2: optimizer.lr", "\"0,5\""},
         {"optimizer: {lr: .nan}", "optimizer.lr", "a number"},
+        {"optimizer: {lr: .inf}", "optimizer.lr", "\".inf\""},
+        {"train: {clip_norm: -.inf}", "train.clip_norm", "\"-.inf\""},
+        {"train: {clip_norm: 'Null'}", "train.clip_norm", "\"Null\""},
+        {"optimizer: {lr: NULL}", "optimizer.lr", "no value"},
+        {"train:\n  out: !env HOME", "c.yaml:2", "the tag \"!env\""},
+        {"train: {out: !!str null}", "c.yaml:1", "the tag"},
+        {"train: {'<<': {seed: 1}}", "c.yaml:1", "unknown key"},
         {"optimizer: {lr: [1, 2]}", "optimizer.lr", "not a list"},
         {"optimizer:\n  eps:", "c.yaml:2", "no value"},
         {"optimizer: {name: lion}", "optimizer.name", "adamw, adam, sgd"},

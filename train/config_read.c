@@ -23,7 +23,8 @@ static bool set_from_text(Config *config, Setting setting, const char *text) {
         return list && set_from_yaml(config, setting, list);
     }
     setting.items = &text;
-    setting.count = *text != '\0';
+    bool is_number = key->type == TYPE_INTEGER || key->type == TYPE_NUMBER;
+    setting.count = *text && !(is_number && means_unset(key, text));
     return config_set(config, &setting);
 }
 

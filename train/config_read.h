@@ -33,6 +33,8 @@ size_t line_at(const Document *document, size_t offset);
 
 bool read_yaml(const Document *document);
 bool read_json(const Document *document);
+/* Whether a value without quotes unsets its key, as null does in YAML. */
+bool means_unset(const Key *key, const char *text);
 /* Applies a setting whose value is the YAML text `list`. */
 bool set_from_yaml(Config *config, Setting setting, const char *list);
 

@@ -1,4 +1,5 @@
-/* Configs in YAML. libyaml gives a tree of strings; repeats, merges and limits are ours. */
+/* Configs in YAML. libyaml gives a tree of strings; repeats, merges, limits and the spellings of
+ * null and of numbers are ours, and follow PyYAML. */
 #include <yaml.h>
 
 #include "train/config_read.h"
@@ -39,6 +40,30 @@ static bool start_parser(yaml_parser_t *parser, const Document *d) {
     return true;
 }
 
+static bool spells_null(const char *text) {
+    return !*text || !strcmp(text, "~") || !strcmp(text, "null") || !strcmp(text, "Null") ||
+           !strcmp(text, "NULL");
+}
+
+/* A tag that changes what a node means, or NULL. The key's own type decides how a value is read, so
+ * the standard tags change nothing, except where they disagree on whether it is null. */
+static const char *misleading_tag(const yaml_event_t *event) {
+    const char *tag = NULL;
+    if (event->type == YAML_SCALAR_EVENT) tag = (const char *)event->data.scalar.tag;
+    if (event->type == YAML_SEQUENCE_START_EVENT)
+        tag = (const char *)event->data.sequence_start.tag;
+    if (event->type == YAML_MAPPING_START_EVENT) tag = (const char *)event->data.mapping_start.tag;
+    if (!tag) return NULL;
+    if (event->type == YAML_SCALAR_EVENT && event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+        spells_null((const char *)event->data.scalar.value))
+        return strcmp(tag, YAML_NULL_TAG) == 0 ? NULL : tag;
+    static const char *const standard[] = {YAML_STR_TAG,  YAML_INT_TAG, YAML_FLOAT_TAG,
+                                           YAML_BOOL_TAG, YAML_SEQ_TAG, YAML_MAP_TAG};
+    for (int i = 0; i < TAPER_LENGTH(standard); i++)
+        if (strcmp(tag, standard[i]) == 0) return NULL;
+    return tag;
+}
+
 /* On events, because building a deeply nested tree takes quadratic time. */
 static bool check_outline(const Document *d) {
     yaml_parser_t parser;
@@ -55,6 +80,9 @@ static bool check_outline(const Document *d) {
         size_t line = event.start_mark.line + 1;
         depth += opens - (type == YAML_MAPPING_END_EVENT || type == YAML_SEQUENCE_END_EVENT);
         documents += type == YAML_DOCUMENT_START_EVENT;
+        if (misleading_tag(&event))
+            ok = FAIL("%s:%zu: the tag \"%s\" is not supported here; write the value without one",
+                      d->name, line, misleading_tag(&event));
         yaml_event_delete(&event);
         if (depth > CONFIG_MAX_DEPTH)
             ok = FAIL("%s:%zu: the nesting is over the limit of %d levels", d->name, line,
@@ -77,7 +105,7 @@ static bool parse_tree(Reader *r) {
     return ok;
 }
 
-/* ---- Walking ---- */
+/* ---- Values ---- */
 
 static yaml_node_t *node_at(Reader *r, int index) {
     return yaml_document_get_node(&r->tree, index);
@@ -90,16 +118,60 @@ static const char *text_of(const yaml_node_t *node) {
     return text && strlen(text) == node->data.scalar.length ? text : NULL;
 }
 
-static bool is_null(const yaml_node_t *node) {
-    const char *text = text_of(node);
-    return text && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-           (!*text || !strcmp(text, "~") || !strcmp(text, "null"));
+/* The text of a value that has no quotes; else NULL. */
+static const char *plain_text_of(const yaml_node_t *node) {
+    return text_of(node) && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE ? text_of(node)
+                                                                               : NULL;
 }
 
-/* A layer may be a mapping: {linear: 8}, {name: linear, out: 8} and {linear: {out: 8}} become
- * "linear=8", "name=linear out=8" and "linear=out=8". NULL for what nests deeper. */
+static bool is_null(const yaml_node_t *node) {
+    return plain_text_of(node) && spells_null(plain_text_of(node));
+}
+
+bool means_unset(const Key *key, const char *text) {
+    /* These are limits, and an infinite limit is none. */
+    return spells_null(text) || (is_among(key->full_name, "train.clip_norm, train.patience") &&
+                                 is_among(text, ".inf, +.inf"));
+}
+
+/* The value of a number key. An integer that starts with 0b is binary, and one that starts with 0
+ * is octal. config.c reads the other spellings. */
+static const char *number_of(const yaml_node_t *node) {
+    const char *text = plain_text_of(node);
+    if (!text) return text_of(node);
+    const char *digits = text + (*text == '+');
+    if (digits[0] != '0') return text;
+    int base = digits[1] == 'b' ? 2 : 8;
+    digits += base == 2 ? 2 : 1;
+    if (!*digits || digits[strspn(digits, base == 2 ? "01_" : "01234567_")]) return text;
+    int64_t number = 0;
+    for (; *digits; digits++) {
+        if (number > INT64_MAX / base) return text;
+        if (*digits != '_') number = number * base + (*digits - '0');
+    }
+    return taper_format("%" PRId64, number);
+}
+
+/* ---- Layers ---- */
+
+static const char *words_of_list(Reader *r, const yaml_node_t *list) {
+    const char *words = "[";
+    const int *first = list->data.sequence.items.start;
+    for (const int *item = first; words && item < list->data.sequence.items.top; item++) {
+        const char *value = text_of(node_at(r, *item));
+        words = value && strlen(words) < CONFIG_LONGEST_LAYER
+                    ? taper_format("%s%s%s", words, item == first ? "" : ", ", value)
+                    : NULL;
+    }
+    return words ? taper_format("%s]", words) : NULL;
+}
+
+/* A layer may be a mapping: {linear: 8}, {name: linear, out: 8} and {conv2d: {kernel: [3, 5]}}
+ * become "linear=8", "name=linear out=8" and "conv2d=kernel=[3, 5]". NULL for what nests deeper. */
 static const char *words_of(Reader *r, const yaml_node_t *node, int levels) {
-    if (text_of(node) || levels == 0 || node->type != YAML_MAPPING_NODE) return text_of(node);
+    if (is_null(node)) return "";
+    if (node->type == YAML_SCALAR_NODE || levels == 0) return text_of(node);
+    if (node->type == YAML_SEQUENCE_NODE) return words_of_list(r, node);
     const char *words = "";
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
          words && pair < node->data.mapping.pairs.top; pair++) {
@@ -112,21 +184,53 @@ static const char *words_of(Reader *r, const yaml_node_t *node, int levels) {
     return words;
 }
 
+static bool has_open_parenthesis(const char *text) {
+    int depth = 0;
+    for (; *text; text++) depth += (*text == '(') - (*text == ')');
+    return depth > 0;
+}
+
+/* In the list [conv2d(8, 3), relu], YAML sees three items. This joins the first two again. */
+static bool join_calls(const char **items, int *count) {
+    int joined = 0;
+    for (int i = 0; i < *count; i++) {
+        const char *last = joined > 0 ? items[joined - 1] : "";
+        if (has_open_parenthesis(last) && strlen(last) < CONFIG_LONGEST_LAYER)
+            items[joined - 1] = taper_format("%s, %s", last, items[i]);
+        else items[joined++] = items[i];
+        if (!items[joined - 1]) return false;
+    }
+    *count = joined;
+    return true;
+}
+
+/* ---- Settings ---- */
+
+/* One value of a key. Names are taken as they stand, so the classes [yes, null] are two words. */
+static const char *item_of(Reader *r, const Key *key, const yaml_node_t *node) {
+    enum { DEEPEST_LAYER = 3 };
+    if (key->type == TYPE_LAYERS) return words_of(r, node, DEEPEST_LAYER);
+    bool is_number = key->type == TYPE_INTEGER || key->type == TYPE_NUMBER;
+    return is_number || key->type == TYPE_SIZES ? number_of(node) : text_of(node);
+}
+
 static bool set_from_node(Reader *r, Setting setting, const yaml_node_t *node) {
     TENSOR_SCOPE;
-    int levels = config_find_key(setting.name, setting.where)->type == TYPE_LAYERS ? 2 : 0;
+    const Key *key = config_find_key(setting.name, setting.where);
     setting.is_list = node->type == YAML_SEQUENCE_NODE;
     setting.count = setting.is_list
                         ? (int)(node->data.sequence.items.top - node->data.sequence.items.start)
-                        : !is_null(node);
+                        : !plain_text_of(node) || !means_unset(key, plain_text_of(node));
     AUTO_FREE const char **items = new_array(setting.count, sizeof(char *));
     if (!items) return false;
-    for (int i = 0; i < setting.count; i++)
-        if (!(items[i] = words_of(
-                  r, setting.is_list ? node_at(r, node->data.sequence.items.start[i]) : node,
-                  levels)))
+    for (int i = 0; i < setting.count; i++) {
+        items[i] = item_of(r, key,
+                           setting.is_list ? node_at(r, node->data.sequence.items.start[i]) : node);
+        if (!items[i])
             return FAIL("%s: %s must be a plain value, or a list of such", setting.where,
                         setting.name);
+    }
+    if (key->type == TYPE_LAYERS && !join_calls(items, &setting.count)) return false;
     setting.items = items;
     return config_set(r->source->config, &setting);
 }
@@ -190,7 +294,8 @@ static bool read_mapping(Reader *r, const yaml_node_t *mapping, Place place) {
                     r->source->name);
     for (const yaml_node_pair_t *pair = first; pair < end; pair++) {
         if (!check_key(r, mapping, pair)) return false;
-        if (!strcmp(text_of(node_at(r, pair->key)), "<<")) merge = pair;
+        const char *plain_key = plain_text_of(node_at(r, pair->key));
+        if (plain_key && !strcmp(plain_key, "<<")) merge = pair;
         else if (!read_pair(r, node_at(r, pair->key), node_at(r, pair->value), place)) return false;
     }
     return !merge || read_merge(r, node_at(r, merge->value), place);
