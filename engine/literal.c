@@ -13,6 +13,7 @@ typedef struct {
     DTypeKind kind; /* The highest so far. */
     Shape shape;    /* A size is -1 until a list at its depth has ended. */
     bool has_rank;  /* A number, or an empty list, has shown how deep the nesting goes. */
+    int groups;     /* The open parentheses that make no list. */
     ARRAY_OF(Scalar) values;
 } Parser;
 
@@ -80,9 +81,32 @@ static bool parse_number(Parser *p) {
     return APPEND(p->values, value);
 }
 
+/* As in Python, parentheses make a list only if they are empty or hold a comma of their own.
+ * `text` follows the opening one. */
+static bool is_tuple(const char *text) {
+    if (text[strspn(text, " \t\r\n")] == ')') return true;
+    for (int depth = 0; *text && depth >= 0; text++) {
+        if (*text == ',' && depth == 0) return true;
+        depth += (*text == '(' || *text == '[') - (*text == ')' || *text == ']');
+    }
+    return false;
+}
+
+static bool parse_item(Parser *p, int depth);
+
+/* An item in parentheses, such as (1+2j). */
+static bool parse_group(Parser *p, int depth) {
+    if (p->groups == TENSOR_MAX_DIMS) return refuse(p, "the parentheses are nested too deeply");
+    p->groups++;
+    bool is_read = parse_item(p, depth);
+    p->groups--;
+    return is_read && (accept(p, ")") || refuse(p, "expected a comma or a closing bracket"));
+}
+
 static bool parse_item(Parser *p, int depth) {
     const char *close = accept(p, "[") ? "]" : accept(p, "(") ? ")" : NULL;
     if (!close) return parse_number(p) && reach_bottom(p, depth);
+    if (*close == ')' && !is_tuple(p->at)) return parse_group(p, depth);
     if (!shape_check_ndim(p->caller, depth + 1)) return false;
 
     int64_t count = 0;

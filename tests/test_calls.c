@@ -38,6 +38,7 @@ static const BadCall bad_in_c[] = {
     {"tensor_sum(x, .dim = (0, 2))", "comma"},
     {"tensor_sum(x, .dims = {0, 2})", "braces"},
     {"tensor_sum(x, .dims = 1)", "braces"},
+    {"tensor_index(x, 1, 2)", "braces"},
     {"nn_conv2d(1, 8, 3, .padding = \"same\")", "int-conversion"},
     {"tensor_linear(x, x, .bias = true)", "int-conversion"},
     {"tensor_matmul(x, 2)", "int-conversion"},

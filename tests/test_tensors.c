@@ -114,6 +114,10 @@ TEST(literals_parse_as_in_python) {
     EXPECT_REPR(T("[1, 2.]"), "tensor([1., 2.])");
     EXPECT_REPR(T("False"), "tensor(False)");
     EXPECT_REPR(T("[[], []]"), "tensor([], size=(2, 0))");
+    EXPECT_REPR(T("[(1+2j), (3-4j)]"), "tensor([1.+2.j, 3.-4.j])");
+    EXPECT_REPR(T("([(1,), ((2), )])"), "tensor([[1],\n        [2]])");
+    EXPECT_SHAPE(tensor_shape(T("( )")), 0);
+    EXPECT_REFUSED(T(repeated("(", 100000)), "too deeply");
     EXPECT_REFUSED(T("[[1, 2], [3]]"), "differ in length");
     EXPECT_REFUSED(T("[1, [2]]"), "unevenly");
     EXPECT_REFUSED(T("[1 2]"), "comma", "character 4");
