@@ -125,22 +125,26 @@ static ALWAYS_INLINE void put_back(Shelf *shelf, Spare *block, size_t size) {
 void *block_new(size_t size) { return take(THREAD_OWN(own), size); }
 void block_free(void *block, size_t size) { put_back(THREAD_OWN(own), block, size); }
 
-/* A free block joins the ring, and the one that has waited longest leaves it. The ring starts
- * empty, so a thread's first call goes round until it is full. */
+/* A thread's first handle comes after those that fill its ring. */
+static __attribute__((noinline)) void *take_without_ring(size_t size) {
+    if (own.state == SHELF_NEW) open_shelf();
+    for (int i = 0; own.state == SHELF_OPEN && i < HANDLE_DELAY; i++) {
+        if (!own.waiting[i]) own.waiting[i] = take(&own, size);
+        if (!own.waiting[i]) return NULL;
+    }
+    void *handle = from_system((size - 1) / STEP);
+    if (handle) count(&own, 1);
+    return handle;
+}
+
+/* A free block joins the ring, and the one that has waited longest leaves it. */
 void *block_new_counted(size_t size) {
     Shelf *shelf = THREAD_OWN(own);
-    void *handle = NULL;
-    while (!handle) {
-        void *block = take(shelf, size);
-        if (!block) return NULL;
-        void **place = &shelf->waiting[shelf->turn++ % HANDLE_DELAY];
-        if (shelf->state == SHELF_OPEN) {
-            handle = *place;
-            *place = block;
-        } else {
-            handle = block;
-        }
-    }
+    if (!shelf->waiting[HANDLE_DELAY - 1]) return take_without_ring(size);
+    void *block = take(shelf, size);
+    if (!block) return NULL;
+    void **place = &shelf->waiting[shelf->turn++ % HANDLE_DELAY], *handle = *place;
+    *place = block;
     count(shelf, 1);
     return handle;
 }

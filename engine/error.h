@@ -45,7 +45,7 @@ void error_unmute(bool *previous);
     FAIL_IN(NULL, "cannot read %s: " format, (reader)->path, ##__VA_ARGS__)
 
 /* A tensor starts with this mark, from when it is made until it is freed. */
-#define TENSOR_ALIVE UINT64_C(0x7461706572616c76)
+#define TENSOR_ALIVE 0x7e450a11
 /* No object has an address below this. An integer that was passed for a tensor often does. */
 #define LOWEST_ADDRESS 4096
 

@@ -112,7 +112,9 @@ void *scope_allocate(size_t count, size_t size) {
 
 Tensor *tensor_escape(Tensor *x) {
     if (x == TENSOR_NONE) return x;
-    if (!PRESENT(x) || !scope_hold(x)) return NULL;
+    if (!PRESENT(x)) return NULL;
+    references_add(&x->references);
+    if (!scope_adopt_tensor(x)) return NULL;
     escape_last();
     return x;
 }

@@ -73,7 +73,10 @@ Tensor *tensor_keep(Tensor *x) {
 }
 
 void tensor_release(Tensor *x) {
-    if (!x || x == TENSOR_NONE || !PRESENT(x)) return;
+    if (!is_live_tensor(x)) {
+        if (x && x != TENSOR_NONE) error_absent(__func__, x);
+        return;
+    }
     if (!(x->is_weakly_held ? references_drop_atomically(&x->references)
                             : references_drop(&x->references)))
         return;

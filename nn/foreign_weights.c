@@ -9,7 +9,6 @@
     "it is in PyTorch's own format, from torch.save; convert it in Python with "                   \
     "safetensors.torch.save_file(torch.load(OLD, map_location=\"cpu\"), NEW), having taken out "   \
     "the state dict if it holds more"
-#define WEB_PAGE "it is a web page, and not a safetensors file; download the file that it links to"
 #define PICKLE "it is a Python pickle; " EXPORT
 #define EXPORT "save its weights as safetensors, under the names that PyTorch gives them"
 
@@ -39,8 +38,6 @@ static const struct {
     {257, "ustar", NULL, "it is a tar archive; unpack it first"},
     {0, "version https://git-lfs", NULL,
      "it is a Git LFS pointer, and not the weights; fetch them with \"git lfs pull\""},
-    {0, "<!", NULL, WEB_PAGE},
-    {0, "<html", NULL, WEB_PAGE},
     {0, "{", "\"weight_map\"",
      "it is the index of weights in several files; give its folder to model_from_pretrained"},
 };

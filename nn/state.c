@@ -84,7 +84,8 @@ static bool check_names(const Loading *l) {
     const char *differences = scope_adopt(text_take(&text), free);
     if (!differences || missing + extra == 0) return differences;
     return FAIL_IN(l->caller, "%s %s the module%s", l->origin,
-                   has_match(l) ? "does not match" : "does not match any name in", differences);
+                   l->options.strict ? "does not match" : "does not match any name in",
+                   differences);
 }
 
 static bool check_tensor(const Loading *l, const Tensor *own, const Source *source) {

@@ -25,7 +25,6 @@ static const struct {
     {BYTES("\x08\x08\x12\x07pytorch"), "ONNX"},
     {BYTES("\x1f\x8b\x08\0\0\0\0\0\0\3"), "gzip"},
     {BYTES("version https://git-lfs.github.com/spec/v1\n"), "git lfs pull"},
-    {BYTES("<!doctype html>"), "web page"},
     {BYTES("{\"metadata\": {}, \"weight_map\": {}}"), "model_from_pretrained"},
 };
 

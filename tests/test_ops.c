@@ -194,7 +194,9 @@ TEST_SAMPLES(passes_on_a_failure) {
         AUTOCAST(i % 2 ? DTYPE_BF16 : DTYPE_AUTO);
         Sample broken = sample;
         broken.inputs[i / 2] = freed_tensor();
-        EXPECT_REFUSED(sample.op->call(broken.inputs), "scope has ended");
+        taper_clear_error();
+        EXPECT(!sample.op->call(broken.inputs));
+        EXPECT_MENTIONS(taper_error(), "scope has ended");
     }
     sample.inputs[0] = TENSOR_NONE;
     EXPECT_REFUSED(sample.op->call(sample.inputs), "TENSOR_NONE");

@@ -90,9 +90,9 @@ Tensor *(tensor_flatten)(Tensor *x, FlattenOptions options) {
 
 Tensor *tensor_unflatten(Tensor *x, int dim, Shape sizes) {
     COMPOSITE_OP;
-    if (!tensor_has_dim(__func__, x, &dim) ||
-        !complete_shape(__func__, &(Tensor){.shape = SHAPE(x->shape.size[dim])}, &sizes))
-        return NULL;
+    if (!tensor_has_dim(__func__, x, &dim)) return NULL;
+    Tensor line = tensor_borrow(x, (Layout){.shape = SHAPE(x->shape.size[dim])});
+    if (!complete_shape(__func__, &line, &sizes)) return NULL;
     Shape front = shape_join(shape_slice(&x->shape, 0, dim), sizes);
     return tensor_escape(
         tensor_view(x, shape_join(front, shape_slice(&x->shape, dim + 1, x->shape.ndim))));

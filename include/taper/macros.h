@@ -95,9 +95,11 @@ class TaperNameEachOption {
 #define TAPER_SET_DEFAULT(type, name, ...) .name = __VA_ARGS__,
 #define TAPER_LISTED_DEFAULTS(Type) Type##_FIELDS(TAPER_SET_DEFAULT)
 
-/* The struct with its defaults, and then the options given. Error messages quote its comment. */
+/* The struct with its defaults, and then the options given. It takes two steps so that gcc, whose
+ * own message says less, quotes the comment. */
+#define TAPER_BY_NAME(Type, ...) ((union Type##Call){{TAPER_DEFAULTS(Type) __VA_ARGS__}}.options)
 #define TAPER_LISTED_OPTIONS(Type, ...)                                                            \
-    ((union Type##Call){{TAPER_DEFAULTS(Type) __VA_ARGS__}}.options) /* Name each option. */
+    TAPER_BY_NAME(Type, __VA_ARGS__) /* Name each option, as in .dim = 1. */
 
 /* Begin: structs without a list of fields. */
 #define TAPER_IS_LISTED(...) , TAPER_LISTED_,
@@ -107,7 +109,7 @@ class TaperNameEachOption {
 #define TAPER_PLAIN_OPTIONS(Type, ...) ((Type){Type##_DEFAULTS, .end = 0, __VA_ARGS__})
 #define TAPER_FORM(Type, name) TAPER_JOIN(TAPER_CHOOSE(Type##_FIELDS(TAPER_IS_LISTED)), name)
 #define TAPER_DEFAULTS(Type) TAPER_FORM(Type, DEFAULTS)(Type)
-#define TAPER_OPTIONS(Type, ...) TAPER_FORM(Type, OPTIONS)(Type, __VA_ARGS__) /* Name each option. */
+#define TAPER_OPTIONS(Type, ...) TAPER_FORM(Type, OPTIONS)(Type, __VA_ARGS__)
 /* End: structs without a list of fields. */
 
 #endif
@@ -116,16 +118,17 @@ class TaperNameEachOption {
 
 /* Within a call these warnings are errors, since the call would not do what it reads as. */
 #ifdef __clang__
-#define TAPER_FORBID_IN_THIS_COMPILER                                                              \
+#define TAPER_THIS_COMPILERS_WARNINGS                                                              \
     TAPER_FORBID("-Wdeprecated-declarations")    /* tensor_sum(x, 1) */                            \
     TAPER_FORBID("-Wmissing-field-initializers") /* .dims = {1} */                                 \
     TAPER_FORBID("-Wliteral-conversion")         /* .stride = 1.5 */
 #else
-#define TAPER_FORBID_IN_THIS_COMPILER                                                              \
+#define TAPER_THIS_COMPILERS_WARNINGS                                                              \
+    TAPER_IGNORE("-Woverride-init-side-effects") /* A default SHAPE that an option replaces. */   \
     TAPER_FORBID("-Wdesignated-init")            /* tensor_sum(x, 1), .dims = {1} */
 #endif
 #define TAPER_FORBID_MISREADINGS                                                                   \
-    TAPER_FORBID_IN_THIS_COMPILER                                                                  \
+    TAPER_THIS_COMPILERS_WARNINGS                                                                  \
     TAPER_FORBID("-Wmissing-braces")             /* .dims = 1 */                                   \
     TAPER_FORBID("-Wunused-value")               /* .stride = (2, 1) */                            \
     TAPER_FORBID("-Wint-conversion")             /* .padding = "same" */                           \
