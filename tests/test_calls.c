@@ -40,7 +40,7 @@ static const BadCall bad_in_c[] = {
     {"tensor_sum(x, .dims = 1)", "braces"},
     {"tensor_index(x, 1, 2)", "braces"},
     {"nn_conv2d(1, 8, 3, .padding = \"same\")", "int-conversion"},
-    {"tensor_linear(x, x, .bias = true)", "int-conversion"},
+    {"tensor_linear(x, x, .bias = true)", "Tensor *"},
     {"tensor_matmul(x, 2)", "int-conversion"},
     {"tensor_mse_loss(x, x, .reduction = ROUNDING_NONE)", "enum-conversion"},
     {"checkpoint_load(\"run\", .epoch = &n)", "incompatible-pointer-types"},

@@ -124,7 +124,7 @@ class TaperNameEachOption {
     TAPER_FORBID("-Wliteral-conversion")         /* .stride = 1.5 */
 #else
 #define TAPER_THIS_COMPILERS_WARNINGS                                                              \
-    TAPER_IGNORE("-Woverride-init-side-effects") /* A default SHAPE that an option replaces. */   \
+    TAPER_IGNORE("-Woverride-init-side-effects") /* A default SHAPE that an option replaces. */    \
     TAPER_FORBID("-Wdesignated-init")            /* tensor_sum(x, 1), .dims = {1} */
 #endif
 #define TAPER_FORBID_MISREADINGS                                                                   \
