@@ -64,10 +64,7 @@ static bool lose_part(Module *self) {
     return false;
 }
 
-/* Whether a member may be added. `is_made` is false if the member is the result of a failed call.
- */
-static bool check_member(const char *caller, Module *self, const char *name, bool is_made) {
-    if (!is_made) return lose_part(self);
+static bool check_name(const char *caller, Module *self, const char *name) {
     if (!module_present(caller, self)) return false;
     if (!PRESENT_IN(caller, name)) return lose_part(self);
     if (!*name || strchr(name, '.'))
@@ -118,9 +115,8 @@ static bool link_child(Module *self, const char *name, Module *child) {
 Module *module_add(Module *self, const char *name, Module *child) {
     if (self && child && contains(child, self))
         return FAIL("%s cannot be a part of itself", child->type_name);
-    if (check_member(__func__, self, name, module_present(__func__, child)) &&
-        link_child(self, name, child))
-        return child;
+    if (!module_present(__func__, child)) lose_part(self);
+    else if (check_name(__func__, self, name) && link_child(self, name, child)) return child;
     module_free(child);
     return NULL;
 }
@@ -158,7 +154,8 @@ Module *module_add_at(Module *self, Module *child, const char *format, ...) {
 Tensor *module_add_parameter(Module *self, const char *name, Tensor *value) {
     TENSOR_SCOPE;
     Tensor *leaf = !PRESENT(value) ? NULL : tensor_is_leaf(value) ? value : tensor_detach(value);
-    if (!check_member(__func__, self, name, leaf)) return NULL;
+    if (!leaf) lose_part(self);
+    if (!leaf || !check_name(__func__, self, name)) return NULL;
     if (!dtype_is_floating_point(tensor_dtype(leaf)))
         return FAIL("a parameter must be floating point, but is %s; use module_add_buffer",
                     dtype_name(tensor_dtype(leaf)));
@@ -174,7 +171,8 @@ Tensor *module_add_buffer(Module *self, const char *name, Tensor *value) {
     Tensor *buffer = !PRESENT(value)               ? NULL
                      : tensor_requires_grad(value) ? tensor_detach(value)
                                                    : value;
-    bool is_added = check_member(__func__, self, name, buffer) &&
+    if (!buffer) lose_part(self);
+    bool is_added = buffer && check_name(__func__, self, name) &&
                     append_member(self, name, (Member){MEMBER_BUFFER, .tensor = buffer});
     return is_added ? tensor_keep(buffer) : NULL;
 }

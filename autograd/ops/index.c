@@ -2,7 +2,8 @@
  * one tensor of positions in neighbouring dimensions of that view, to gather or scatter by. */
 #include "autograd/ops/picking.h"
 
-enum { INDEX_INT = 1, INDEX_TENSOR, INDEX_SLICE, INDEX_ELLIPSIS, INDEX_NEWAXIS };
+/* They start far from 0, so that a number given without IX is not taken for a kind of index. */
+enum { INDEX_INT = 1 << 30, INDEX_TENSOR, INDEX_SLICE, INDEX_ELLIPSIS, INDEX_NEWAXIS };
 
 TensorIndex index_int(int64_t position) { return (TensorIndex){INDEX_INT, .start = position}; }
 TensorIndex index_tensor(Tensor *mask_or_positions) {

@@ -152,7 +152,7 @@ class TaperNameEachOption {
 #define TAPER_COUNT(type, ...) ((int)(sizeof((type[]){0, __VA_ARGS__}) / sizeof(type)) - 1)
 
 /* TAPER_COUNT for up to 12 integers. GNU C lets the middle of a conditional be missing. */
-#define TAPER_ZERO_LIKE(x) (0 ? x : 0)
+#define TAPER_ZERO_LIKE(x) (0 ? x : (char)0)
 #define TAPER_TYPE_OF_INTEGERS(a, b, c, d, e, f, g, h, i, j, k, l, ...)                            \
     __typeof__(__extension__(                                                                      \
         TAPER_ZERO_LIKE(a) | TAPER_ZERO_LIKE(b) | TAPER_ZERO_LIKE(c) | /* Integers only. */        \
