@@ -241,6 +241,7 @@ Tensor *module_forward(Module *self, Tensor *x) {
     TENSOR_SCOPE;
     if (self->forward) {
         Tensor *y = self->forward(self, x);
+        if (y && y != TENSOR_NONE && !PRESENT(y)) return NULL;
         if (y) module_observed(self, (TensorList){1, &y});
         return y || taper_error()
                    ? tensor_escape(y)
@@ -257,7 +258,7 @@ TensorList module_call(Module *self, TensorList inputs) {
     module_mark_used(self);
     TENSOR_SCOPE;
     if (self->options.call)
-        return tensor_list_escape(module_observed(self, self->options.call(self, inputs)));
+        return module_observed(self, tensor_list_escape(self->options.call(self, inputs)));
     if (self->forward && inputs.count == 1)
         return tensor_list_escape(TENSORS(module_forward(self, inputs.items[0])));
     if (self->forward)

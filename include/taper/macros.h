@@ -160,8 +160,8 @@ class TaperNameEachOption {
         TAPER_ZERO_LIKE(g) | TAPER_ZERO_LIKE(h) | TAPER_ZERO_LIKE(i) | /* Integers only. */        \
         TAPER_ZERO_LIKE(j) | TAPER_ZERO_LIKE(k) | TAPER_ZERO_LIKE(l))) /* Integers only. */
 #define TAPER_COUNT_INTEGERS(...)                                                                  \
-    ((int)(TAPER_TYPE_OF_INTEGERS(__VA_ARGS__, , , , , , , , , , , , ))                            \
-         TAPER_COUNT(int64_t, __VA_ARGS__))
+    (TAPER_COUNT(int64_t, __VA_ARGS__) +                                                           \
+     0 * (int)sizeof(TAPER_TYPE_OF_INTEGERS(__VA_ARGS__, , , , , , , , , , , , )))
 
 /* Calls `call(array, count)` on the remaining arguments. */
 #define TAPER_WITH_ARRAY(type, call, ...)                                                          \

@@ -76,7 +76,7 @@ typedef struct {
     int64_t size[TENSOR_MAX_DIMS];
 } Shape;
 #ifdef __cplusplus
-#define SHAPE(...) (Shape{{}, TAPER_COUNT_INTEGERS(__VA_ARGS__), {__VA_ARGS__}})
+#define SHAPE(...) (Shape{TaperNameEachOption(), TAPER_COUNT_INTEGERS(__VA_ARGS__), {__VA_ARGS__}})
 #else
 #define SHAPE(...) ((Shape){.ndim = TAPER_COUNT_INTEGERS(__VA_ARGS__), .size = {__VA_ARGS__}})
 #endif
