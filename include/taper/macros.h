@@ -58,10 +58,13 @@ class TaperNameEachOption {
     __extension__ char nothing[0];
 };
 
+/* It lets any type, even an array or a pointer to a function, stand before a name. */
+extern "C++" template <typename Type> using TaperType = Type;
+
 #define TAPER_NAMES_ONLY
 #define TAPER_FIELD(type, name, ...)                                                               \
     TaperNameEachOption before_##name = {};                                                        \
-    __typeof__(type) name = __VA_ARGS__;
+    TaperType<type> name = __VA_ARGS__;
 #define TAPER_DEFINE_OPTIONS(Type) struct Type { Type##_FIELDS(TAPER_FIELD) char end = 0; }
 
 #else
