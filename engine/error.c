@@ -94,16 +94,6 @@ void error_propagate(const char *caller) {
     if (!*latest) error_raise(caller, "an argument is NULL, or the result of a failed call");
 }
 
-void error_absent(const char *caller, const void *argument) {
-    if (!argument) error_propagate(caller);
-    else if (argument == TENSOR_NONE) error_raise(caller, "expected a tensor, but got TENSOR_NONE");
-    else if ((uintptr_t)argument < LOWEST_ADDRESS)
-        error_raise(caller, "expected a tensor, but got the number %d", (int)(uintptr_t)argument);
-    else
-        error_raise(caller, "the tensor's scope has ended, or it was released; to use it longer, "
-                            "see tensor_assign, tensor_escape and tensor_keep");
-}
-
 bool error_mute(bool muted) {
     bool previous = is_muted;
     is_muted = muted;

@@ -55,8 +55,18 @@ __attribute__((no_sanitize_address)) static inline bool is_live_tensor(const Ten
     return x && (uintptr_t)x >= LOWEST_ADDRESS && *(const uint64_t *)x == TENSOR_ALIVE;
 }
 
-/* Sets the error for an argument that PRESENT refuses. */
-__attribute__((cold)) void error_absent(const char *caller, const void *argument);
+/* Sets the error for an argument that PRESENT refuses. It is defined here since the CUDA plug-in
+ * uses PRESENT too, and does not link error.c. */
+__attribute__((cold, noinline, unused)) static void error_absent(const char *caller,
+                                                                 const void *argument) {
+    if (!argument) error_propagate(caller);
+    else if (argument == TENSOR_NONE) error_raise(caller, "expected a tensor, but got TENSOR_NONE");
+    else if ((uintptr_t)argument < LOWEST_ADDRESS)
+        error_raise(caller, "expected a tensor, but got the number %d", (int)(uintptr_t)argument);
+    else
+        error_raise(caller, "the tensor's scope has ended, or it was released; to use it longer, "
+                            "see tensor_assign, tensor_escape and tensor_keep");
+}
 
 /* `tensors` has a bit for each argument that is a tensor. */
 static ALWAYS_INLINE bool all_present(const char *caller, const void *const *arguments, int count,
