@@ -171,7 +171,7 @@ static TensorList get_image(void *user, int64_t index) {
     const ImageFile *file = &files->all.items[index];
     Tensor *image = (image_load)(file->path, files->options);
     return file->label < 0 ? TENSORS(image)
-                           : TENSORS(image, tensor_from_data(&file->label, DTYPE_I64, (Shape){0}));
+                           : TENSORS(image, tensor_from_data(&file->label, DTYPE_I64, SHAPE()));
 }
 
 /* An empty dataset, which grows by add_file. */

@@ -123,7 +123,7 @@ static bool parse_order(Reader *r) {
 
 static bool parse_shape(Reader *r) {
     if (!take(r, "(")) return malformed(r, "a tuple of sizes");
-    r->shape = (Shape){0};
+    r->shape = SHAPE();
     while (!take(r, ")")) {
         if (*r->next < '0' || *r->next > '9') return malformed(r, "a size");
         int64_t size = strtoll(r->next, &r->next, 10); /* One that overflows stays too large. */

@@ -29,7 +29,7 @@ static char *number_key(const char *text) {
 
 /* ---- Counting ---- */
 
-static Categories count_texts(const Table *table, int64_t column, Rows rows) {
+Categories categories_count(const Table *table, int64_t column, Rows rows) {
     json_t *places = scoped_json(json_object());
     ARRAY_OF(Category) texts = {0};
     bool is_counted = places && APPEND(texts, (Category){0});
@@ -146,8 +146,7 @@ static Categories join(Categories spellings, const Group *groups, Table *table, 
     return joined;
 }
 
-Categories categories_count(Table *table, int64_t column, Rows rows) {
-    Categories texts = count_texts(table, column, rows);
+Categories categories_join(Table *table, int64_t column, Categories texts) {
     if (!texts.items) return texts;
     blank_missing(texts);
     Categories spellings = join(texts, find_groups(texts, plain_key), NULL, column);

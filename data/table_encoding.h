@@ -62,9 +62,10 @@ typedef struct {
     int64_t count;
 } Categories;
 
-/* Spellings are joined only where the data shows them to be one. Marks such as "N/A" count as
- * empty. */
-Categories categories_count(Table *table, int64_t column, Rows rows);
+/* Each different text of a column. */
+Categories categories_count(const Table *table, int64_t column, Rows rows);
+/* Joins those that the data shows to be one label, in place. Marks such as "N/A" count as empty. */
+Categories categories_join(Table *table, int64_t column, Categories texts);
 /* The names of the `limit` commonest, sorted, as JSON that lives with the scope. */
 json_t *categories_list(Categories categories, int64_t limit);
 /* Each row's place among the names, or -1. They live with the scope. */

@@ -120,11 +120,15 @@ static bool fit_categories(Fitting *fitting, int64_t column, const Survey *surve
                            Reason *reason) {
     Table *table = fitting->table;
     Categories categories = categories_count(table, column, fitting->rows);
-    if (!categories.items) return false;
     int64_t known = fitting->rows.count;
+    bool may_drop = fitting->drops_useless && use == USE_AS_FOUND;
+    /* Joining is slow for texts that hardly ever repeat, and would not keep them from being left
+     * out. */
+    if (!may_drop || categories.count < MIN_IDENTIFIERS || categories.count * 10 < known * 9)
+        categories = categories_join(table, column, categories);
+    if (!categories.items) return false;
     for (int64_t i = 0; i < categories.count; i++)
         if (!*categories.items[i].name) known -= categories.items[i].count;
-    bool may_drop = fitting->drops_useless && use == USE_AS_FOUND;
     if (known == 0) *reason = IS_EMPTY;
     else if (may_drop && categories.count >= MIN_IDENTIFIERS && categories.count * 2 > known)
         *reason = IS_FREE_TEXT;

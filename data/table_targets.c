@@ -168,7 +168,8 @@ static bool list_numbers(Table *table, int64_t column, const TableEncodingOption
 
 static json_t *list_texts(Table *table, int64_t column, TableTask task) {
     int64_t rows = (int64_t)table->rows.count, count = 0;
-    Categories classes = categories_count(table, column, (Rows){NULL, rows});
+    Categories classes =
+        categories_join(table, column, categories_count(table, column, (Rows){NULL, rows}));
     if (!classes.items) return NULL;
     for (int64_t i = 0; i < classes.count; i++)
         if (*classes.items[i].name) classes.items[count++] = classes.items[i];

@@ -15,7 +15,7 @@
 
 /* Defines the exported function that returns an options struct's defaults. */
 #define DEFINE_DEFAULTS(Type, function)                                                            \
-    Type function(void) { return (Type){Type##_DEFAULTS}; }
+    Type function(void) { return (Type){TAPER_DEFAULTS(Type)}; }
 
 static ALWAYS_INLINE int64_t min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
 static ALWAYS_INLINE int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }

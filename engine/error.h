@@ -7,12 +7,6 @@
 
 #include "engine/common.h"
 
-/* Begin: structs without a list of fields. */
-#undef DEFINE_DEFAULTS
-#define DEFINE_DEFAULTS(Type, function)                                                            \
-    Type function(void) { return (Type){TAPER_DEFAULTS(Type)}; }
-/* End: structs without a list of fields. */
-
 #define ERROR_CAPACITY 2048
 
 /* Sets this thread's error to "caller: message". `caller` is the public function at fault, which

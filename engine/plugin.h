@@ -6,7 +6,7 @@
 #include "engine/backend.h"
 
 /* Raised with any change to these tables, to Backend, or to the structs that they pass. */
-#define PLUGIN_VERSION 3
+#define PLUGIN_VERSION 4
 #define PLUGIN_FILE "libtaper_cuda.so"
 #define PLUGIN_ENTRY "taper_cuda_plugin"
 

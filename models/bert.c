@@ -1,7 +1,7 @@
 /* BERT (Devlin et al., 2019), with the names of transformers' BertModel and its heads. */
 #include "models/zoo.h"
 
-BertOptions taper_bert_options(void) { return (BertOptions){BertOptions_DEFAULTS}; }
+BertOptions taper_bert_options(void) { return (BertOptions){TAPER_DEFAULTS(BertOptions)}; }
 
 static Module *norm(const BertOptions *o) {
     return nn_layer_norm(SHAPE(o->hidden_size), .eps = o->layer_norm_eps);

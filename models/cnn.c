@@ -1,7 +1,7 @@
 /* A small convolutional classifier. */
 #include <taper/taper.h>
 
-CnnOptions taper_cnn_options(void) { return (CnnOptions){CnnOptions_DEFAULTS}; }
+CnnOptions taper_cnn_options(void) { return (CnnOptions){TAPER_DEFAULTS(CnnOptions)}; }
 
 Module *(model_cnn)(Shape image, int64_t num_classes, CnnOptions options) {
     enum { SHRINKAGE = 4, LARGEST_SIDE = 65535 }; /* Each of the two poolings halves the image. */

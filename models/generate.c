@@ -4,7 +4,9 @@
 
 #include "models/generation_rules.h"
 
-GenerateOptions taper_generate_options(void) { return (GenerateOptions){GenerateOptions_DEFAULTS}; }
+GenerateOptions taper_generate_options(void) {
+    return (GenerateOptions){TAPER_DEFAULTS(GenerateOptions)};
+}
 
 /* ---- Choosing a token from logits [batch, vocabulary] ---- */
 

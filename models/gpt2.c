@@ -3,7 +3,7 @@
 
 #include "models/zoo.h"
 
-Gpt2Options taper_gpt2_options(void) { return (Gpt2Options){Gpt2Options_DEFAULTS}; }
+Gpt2Options taper_gpt2_options(void) { return (Gpt2Options){TAPER_DEFAULTS(Gpt2Options)}; }
 
 /* ---- A linear layer whose weight is [in, out], as the published checkpoints have it ---- */
 

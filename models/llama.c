@@ -3,7 +3,7 @@
 
 #include "models/zoo.h"
 
-LlamaOptions taper_llama_options(void) { return (LlamaOptions){LlamaOptions_DEFAULTS}; }
+LlamaOptions taper_llama_options(void) { return (LlamaOptions){TAPER_DEFAULTS(LlamaOptions)}; }
 
 /* How fast each pair of a head's elements turns with the position. Llama 3 stretches its context by
  * slowing the pairs that turn less than a few times within the original one. */

@@ -2,7 +2,7 @@
 #include <taper/taper.h>
 
 LstmModelOptions taper_lstm_model_options(void) {
-    return (LstmModelOptions){LstmModelOptions_DEFAULTS};
+    return (LstmModelOptions){TAPER_DEFAULTS(LstmModelOptions)};
 }
 
 typedef struct {

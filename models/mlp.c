@@ -1,7 +1,7 @@
 /* The multilayer perceptron. */
 #include <taper/taper.h>
 
-MlpOptions taper_mlp_options(void) { return (MlpOptions){MlpOptions_DEFAULTS}; }
+MlpOptions taper_mlp_options(void) { return (MlpOptions){TAPER_DEFAULTS(MlpOptions)}; }
 
 Module *(model_mlp)(int64_t in_features, int64_t out_features, MlpOptions options) {
     Shape hidden = shape_from(options.hidden.size, options.hidden.ndim);

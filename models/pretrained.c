@@ -2,7 +2,7 @@
 #include "models/architecture.h"
 
 PretrainedOptions taper_pretrained_options(void) {
-    return (PretrainedOptions){PretrainedOptions_DEFAULTS};
+    return (PretrainedOptions){TAPER_DEFAULTS(PretrainedOptions)};
 }
 
 /* ---- Loading ---- */

@@ -3,7 +3,7 @@
 
 enum { STAGES = 4, EXPANSION = 4 };
 
-ResnetOptions taper_resnet_options(void) { return (ResnetOptions){ResnetOptions_DEFAULTS}; }
+ResnetOptions taper_resnet_options(void) { return (ResnetOptions){TAPER_DEFAULTS(ResnetOptions)}; }
 
 static Module *convolution(int64_t in, int64_t out, int64_t kernel, int64_t stride) {
     Module *layer;

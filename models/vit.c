@@ -2,7 +2,7 @@
  * ViTForImageClassification. */
 #include "models/zoo.h"
 
-VitOptions taper_vit_options(void) { return (VitOptions){VitOptions_DEFAULTS}; }
+VitOptions taper_vit_options(void) { return (VitOptions){TAPER_DEFAULTS(VitOptions)}; }
 
 /* ---- Embeddings: a class token, and then a token for each patch ---- */
 

@@ -19,6 +19,7 @@
 #include "engine/memory.h"
 #include "engine/pool.h"
 #include "engine/scope.h"
+#include "nn/foreign_weights.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "tensors are written as they lie in memory");
@@ -150,6 +151,8 @@ static bool map_file(Safetensors *file) {
 }
 
 static bool read_header(Safetensors *file) {
+    const char *foreign = describe_foreign_weights(file->map, file->size);
+    if (foreign) return REFUSE(file, "%s", foreign);
     uint64_t length;
     memcpy(&length, file->map, sizeof length);
     if (length > MAX_HEADER)

@@ -16,13 +16,15 @@ awk '
         if (code == "") { if (comment != "") print "\n" text_of(comment); comment = ""; return }
         if (code !~ /^(typedef|static|#)/ && match(code, /[a-z][A-Za-z0-9_]*\(/)) name = substr(code, RSTART, RLENGTH - 1)
         else if (code ~ /^typedef/ && match(code, /[A-Z][A-Za-z0-9]*;\n$/)) name = substr(code, RSTART, RLENGTH - 2)
+        else if (match(code, /^#define [A-Za-z0-9]*_FIELDS/)) name = substr(code, 9, RLENGTH - 15)
         if (name != "") print "\n### " name
         print "\n```c\n" code "```"
         if (comment != "") print "\n" text_of(comment)
         code = comment = ""
     }
     FNR == 1 { flush(); print "\n## " FILENAME; is_over = 0 }
-    is_over || /^#(include|ifndef TAPER|define TAPER_[A-Z]*_H|endif)|^TAPER_BEGIN_API|clang-format/ { next }
+    /^#ifdef __cplusplus/, /^#(else|endif)/ { next }
+    is_over || /^#(include|ifndef TAPER|define TAPER_[A-Z]*_H|endif)|^TAPER_(BEGIN_API|DEFINE_OPTIONS)|clang-format/ { next }
     /^TAPER_END_API/ { flush(); is_over = 1; next }
     /^\/\* ----/ && !is_open { flush(); sub(/-+ /, "**"); sub(/ -+ \*\//, "** */") }
     /^\/\*/ && code == "" { flush(); in_comment = 1 }

@@ -37,6 +37,7 @@ static const BadCall bad_in_c[] = {
     {"nn_conv2d(1, 8, (3, 5))", "comma"},
     {"tensor_sum(x, .dim = (0, 2))", "comma"},
     {"tensor_sum(x, .dims = {0, 2})", "braces"},
+    {"tensor_sum(x, .dims = {1})", "initializ"},
     {"tensor_sum(x, .dims = 1)", "braces"},
     {"tensor_index(x, 1, 2)", "braces"},
     {"nn_conv2d(1, 8, 3, .padding = \"same\")", "int-conversion"},
@@ -122,6 +123,15 @@ TEST_EACH(an_ordinary_call_compiles_without_a_warning, two) {
     const char *compile = text("%s -std=c11 -I\"$TAPER_ROOT/include\" calls.c", compilers[_i].name);
     EXPECT_TEXT(succeeded(run("%s -DONCE=2 -Wall -Wextra -fsyntax-only", compile)).err, "");
     EXPECT(occurrences(succeeded(run("%s -E", compile)).out, "= ONCE") == 1);
+}
+
+/* A struct that is written by hand would take options without names, and have zeros in C++. */
+TEST(every_options_struct_is_a_list_of_fields) {
+    const char *headers = "\"$TAPER_ROOT\"/include/taper/*.h";
+    char *listed = run("sed -n 's/^TAPER_DEFINE_OPTIONS(\\(.*\\));/\\1/p' %s", headers).out;
+    EXPECT_MENTIONS(listed, "LinearOptions\n", "TrainerOptions\n");
+    EXPECT_TEXT(run("sed -n 's/ taper_.*_options(void);//p' %s", headers).out, listed);
+    EXPECT_TEXT(run("grep '^} .*Options;' %s", headers).out, "");
 }
 
 TEST_EACH(cpp_has_the_defaults_of_c, two) {

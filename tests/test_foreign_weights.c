@@ -35,3 +35,12 @@ TEST(a_foreign_format_is_named_with_its_cure) {
     EXPECT(!describe_foreign_weights(BYTES("\x80\2\0\0\0\0\0\0{\"weight\"")));
     EXPECT(!describe_foreign_weights(BYTES("some other text")));
 }
+
+TEST(each_reader_of_weights_names_a_foreign_format) {
+    Module *model = nn_linear(1, 1);
+    write_file("model.pth", files[0].bytes, files[0].size);
+    EXPECT_REFUSED(module_load(model, "model.pth"), "model.pth", "PyTorch's", "save_file");
+    EXPECT_REFUSED(checkpoint_load("model.pth", .model = model), "PyTorch's");
+    EXPECT_REFUSED(safetensors_load("model.pth").names, "PyTorch's");
+    module_free(model);
+}

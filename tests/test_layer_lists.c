@@ -31,6 +31,9 @@ TEST(layers_take_pairs) {
     EXPECT_MENTIONS(weights_of(IMAGES, "{conv2d: {out: 2, kernel_size: [3, 5], bias: no}}, "
                                        "{relu: null}, flatten, linear"),
                     "0.weight 2 1 3 5;3.weight 10 160;");
+    write_text("c.json", "{\"model\": {\"name\": \"sequential\", \"layers\": [{\"conv2d\": "
+                         "{\"out\": 2, \"kernel\": [3, 5]}}, \"flatten\", \"linear\"]}}");
+    EXPECT_MENTIONS(weights_of("c.json " SMALL, ""), "0.weight 2 1 3 5;");
 }
 
 TEST(layers_take_their_input_size_as_in_pytorch) {

@@ -166,7 +166,7 @@ TEST(children_are_added_and_found_by_path) {
     EXPECT_TEXT(module_metadata(model, "k"), "new");
     EXPECT_TEXT(module_metadata(model, "other"), "");
     EXPECT_REFUSED(module_add_at(model, nn_relu(), "a.c"), "already has");
-    EXPECT(!module_parameters(model).items);
+    EXPECT(module_parameters(model).count == 2);
     module_free(model);
 }
 

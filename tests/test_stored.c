@@ -43,3 +43,17 @@ TEST_EACH(a_stored_run_is_used_and_resumed, stored_runs) {
         "resuming after step 4 of 8");
     expect_as_recorded(succeeded(run("taper eval %s", name)).out, text("%s.resumed", name));
 }
+
+/* Today these would be a kernel of 3 by 1, and a layer of 2 inputs and 9 outputs. */
+TEST(the_layers_of_version_1_are_read_as_they_were) {
+    succeeded(run(
+        "cp -r " TAPER_ROOT "/tests/stored/1/* . && chmod -R u+w . && sed -i "
+        "'s/conv2d 2 3/conv2d(2,(3,1))/; s/\"linear\"/\"linear(2, 9)\"/' pictures/config.yaml"));
+    EXPECT_MENTIONS(read_file("pictures/config.yaml", NULL), "conv2d(2,(3,1))", "linear(2, 9)");
+    succeeded(
+        run("taper train pictures/config.yaml model.from=pictures optimizer.lr=0 train.out=new"));
+    EXPECT_MENTIONS(read_file("new/config.yaml", NULL),
+                    "conv2d out_channels=2 kernel_size=3 stride=1");
+    expect_as_recorded(succeeded(run("taper predict pictures images/0/2.pgm")).out,
+                       "pictures.used");
+}

@@ -21,10 +21,10 @@ static char *locate(Reader *r, const char *key) {
                        line_at(r->source, r->position - r->source->text));
 }
 
-/* Numbers, booleans and a layer's mappings become their text, as they do in YAML. */
+/* Numbers, booleans and a layer's mappings and lists become their text, as they do in YAML. */
 static const char *words_of(json_t *value, int levels) {
     if (json_is_string(value)) return json_string_value(value);
-    if (json_is_number(value) || json_is_boolean(value)) {
+    if (json_is_number(value) || json_is_boolean(value) || (levels > 0 && json_is_array(value))) {
         AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY);
         return text ? taper_format("%s", text) : NULL;
     }
@@ -41,7 +41,7 @@ static const char *words_of(json_t *value, int levels) {
 
 static bool set_from_json(const Reader *r, Setting setting, json_t *value) {
     TENSOR_SCOPE;
-    int levels = config_find_key(setting.name, setting.where)->type == TYPE_LAYERS ? 2 : 0;
+    int levels = config_find_key(setting.name, setting.where)->type == TYPE_LAYERS ? 3 : 0;
     setting.is_list = json_is_array(value);
     setting.count = setting.is_list ? (int)json_array_size(value) : !json_is_null(value);
     AUTO_FREE const char **items = new_array(setting.count, sizeof(char *));

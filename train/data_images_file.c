@@ -69,7 +69,7 @@ static Shape shape_of(json_t *json) {
     json_int_t first = 0, second = 1;
     if (json_unpack(json, json_array_size(json) == 1 ? "[I]" : "[II!]", &first, &second) != 0 ||
         first < 1 || second < 1 || first > 65535 || second > 65535)
-        return (Shape){0};
+        return SHAPE();
     return json_array_size(json) == 1 ? SHAPE(first) : SHAPE(first, second);
 }
 

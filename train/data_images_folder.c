@@ -16,7 +16,7 @@ Shape image_shape_of_files(const Dataset *files, bool must_be_square) {
     ImageFile first = dataset_image_file(files, 0);
     int64_t count = dataset_length(files), channels = 1;
     Tensor *sides = tensor_empty(SHAPE(2, count), .dtype = DTYPE_F64);
-    if (!sides) return (Shape){0};
+    if (!sides) return SHAPE();
     double *heights = tensor_data(sides), *widths = heights + count;
     bool are_alike = true;
     for (int64_t i = 0; i < count; i++) {
@@ -27,7 +27,7 @@ Shape image_shape_of_files(const Dataset *files, bool must_be_square) {
     }
     double height = tensor_item(tensor_median(tensor_select(sides, 0, 0))),
            width = tensor_item(tensor_median(tensor_select(sides, 0, 1)));
-    if (isnan(height + width)) return (Shape){0};
+    if (isnan(height + width)) return SHAPE();
     double side = sqrt(height * width), scale = fmin(1, LARGEST_OWN_SIDE / side);
     if (are_alike && scale == 1 && fmax(height, width) <= 4096 &&
         (!must_be_square || height == width))

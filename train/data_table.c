@@ -76,34 +76,48 @@ static bool choose_target(Data *data, const Config *config) {
     return tables->encoding;
 }
 
-static bool fit_inputs(const Tables *tables, const Config *config, Tensor *rows, bool quiet) {
+/* Fits the encoding to all rows, which chooses its columns. */
+static bool choose_columns(const Tables *tables, const Config *config) {
     const Value *drop = &config->data_drop;
     AUTO_FREE const char **dropped = new_array(drop->name_count + 2, sizeof *dropped);
     if (!dropped) return false;
     dropped[0] = "auto";
     for (int i = 0; i < drop->name_count; i++) dropped[i + 1] = drop->names[i];
-    return table_encoding_fit(tables->encoding, tables->table, .rows = rows, .drop = dropped,
-                              .keep = names_of(&config->data_keep),
-                              .categories = names_of(&config->data_categories),
-                              .fill = config->data_fill.text, .quiet = quiet);
+    return table_encoding_fit(
+        tables->encoding, tables->table, .drop = dropped, .keep = names_of(&config->data_keep),
+        .categories = names_of(&config->data_categories), .fill = config->data_fill.text);
 }
 
-/* Rows are copies if they agree in the columns that are used. So a first fit, to all rows, finds
- * those columns, and the one that counts is to the training rows alone. Returns the rows held out.
- */
+/* Fits those columns again, to the training rows alone. */
+static bool refit_columns(const Tables *tables, const Config *config, Tensor *rows) {
+    int64_t count = table_column_count(tables->table), left_out = 0;
+    AUTO_FREE const char **dropped = new_array(count + 1, sizeof *dropped);
+    if (!dropped) return false;
+    for (int64_t column = 0, input = 0; column < count; column++) {
+        const char *name = table_column_name(tables->table, column);
+        if (input < table_encoding_input_count(tables->encoding) &&
+            !strcmp(name, table_encoding_input_name(tables->encoding, input)))
+            input++;
+        else dropped[left_out++] = name;
+    }
+    return table_encoding_fit(tables->encoding, tables->table, .rows = rows, .drop = dropped,
+                              .categories = names_of(&config->data_categories),
+                              .fill = config->data_fill.text, .quiet = true);
+}
+
+/* Rows are copies if they agree in the columns that are used, so those are chosen before the split.
+ * Returns which rows are held out. */
 static Tensor *fit_and_draw(Data *data, const Config *config, Tensor *targets) {
     TENSOR_SCOPE;
     const Tables *tables = data->own;
-    Tensor *is_held = tensor_zeros(SHAPE(table_row_count(tables->table)), .dtype = DTYPE_BOOL);
-    if (split_fraction(config) > 0) {
-        TENSOR_SCOPE;
-        if (!fit_inputs(tables, config, TENSOR_NONE, true)) return NULL;
-        Tensor *columns = table_encode_columns(tables->encoding, tables->table, .quiet = true);
-        if (!columns || !rows_judge_repeats(data, columns)) return NULL;
-        is_held = tensor_escape(
-            split_draw(data, config, rows_fingerprints(data, columns, targets), targets));
-    }
-    return fit_inputs(tables, config, indices_of(tensor_logical_not(is_held)), false)
+    if (!choose_columns(tables, config)) return NULL;
+    if (split_fraction(config) == 0)
+        return tensor_escape(
+            tensor_zeros(SHAPE(table_row_count(tables->table)), .dtype = DTYPE_BOOL));
+    Tensor *columns = table_encode_columns(tables->encoding, tables->table, .quiet = true);
+    if (!columns || !rows_judge_repeats(data, columns)) return NULL;
+    Tensor *is_held = split_draw(data, config, rows_fingerprints(data, columns, targets), targets);
+    return refit_columns(tables, config, indices_of(tensor_logical_not(is_held)))
                ? tensor_escape(is_held)
                : NULL;
 }

@@ -8,6 +8,9 @@
 Module *build_model(Config *config, const Problem *problem);
 /* The one of model.layers. */
 Module *build_sequential(const Value *layers, const Problem *problem);
+/* An item of model.layers with each argument named, as format version 1 read it. It lives with the
+ * scope. */
+const char *layer_of_version_1(const char *text);
 /* Whether model.name can serve the problem at all. */
 bool check_model_suits(const Config *config, const Problem *problem);
 /* A batch of one sample, of zeros. */

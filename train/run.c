@@ -119,6 +119,7 @@ static bool refuse_key(const char *folder, const Key *key) {
 static bool is_unfinished(const Key *key, const Config *config) {
     const Value *value = value_of(config, key);
     return value == &config->data_image_size ||
+           (value == &config->model_layers && config->model_from.is_set) ||
            (value == &config->data_target && !strcmp(config->data_name.text, "npy"));
 }
 

@@ -266,6 +266,38 @@ static Module *build_layer(const char *text, Request request) {
     return kind->build(&request);
 }
 
+/* ---- Runs of format version 1 ---- */
+
+/* Brackets only separated words there, every layer had the short form, and any number was a flag.
+ */
+const char *layer_of_version_1(const char *text) {
+    AUTO_FREE char *words = format_text("%s", text);
+    for (char *c = words; c && *c; c++)
+        if (*c == '(' || *c == ')') *c = ' ';
+    LayerText layer;
+    const LayerKind *kind = words && read_layer_text(words, &layer) ? find_kind(layer.name) : NULL;
+    if (!kind) return NULL;
+    const Argument *values[MOST_ARGUMENTS] = {0};
+    int count = parameter_count(kind), next = 0;
+    for (const Argument *given = layer.arguments; given < layer.arguments + layer.count; given++) {
+        int i = given->name ? 0 : next;
+        while (i < count && (kind->parameters[i].from_input ||
+                             (given->name && !is_among(given->name, kind->parameters[i].names))))
+            i++;
+        if (i >= count) return taper_format("%s", text);
+        values[i] = given;
+        if (!given->name) next = i + 1;
+    }
+    const char *named = layer.name;
+    for (int i = 0; named && i < count; i++) {
+        if (!values[i]) continue;
+        double value = values[i]->numbers[0];
+        named = taper_format("%s %s=%.15g", named, name_of(&kind->parameters[i]),
+                             kind->parameters[i].type == FLAG ? value != 0 : value);
+    }
+    return named;
+}
+
 /* ---- The model ---- */
 
 Module *build_sequential(const Value *layers, const Problem *problem) {
@@ -275,8 +307,10 @@ Module *build_sequential(const Value *layers, const Problem *problem) {
     Tensor *x = blank_input(problem);
     for (int i = 0; x && i < layers->name_count; i++) {
         Shape shape = tensor_shape(x);
+        const char *text =
+            problem->version == 1 ? layer_of_version_1(layers->names[i]) : layers->names[i];
         Module *layer = module_add_at(
-            model, build_layer(layers->names[i], (Request){shape, .problem = problem}), "%d", i);
+            model, text ? build_layer(text, (Request){shape, .problem = problem}) : NULL, "%d", i);
         module_eval(layer);
         if (!(x = module_forward(layer, x)))
             (void)MISUSE("%s: layer %d of model.layers, \"%s\", on inputs %s: %s", layers->where,

@@ -138,12 +138,27 @@ static bool copy_body(Module *model, Module *old, const char *place) {
     while (count < all.tensors.count && strncmp(all.names[count], last, length) != 0) count++;
     fprintf(stderr, "taper: %s: the classes differ, so layer %.*s is new\n", place, (int)length - 1,
             last);
+    if (count == 0) return true;
     return module_load_state_dict(model, ((NamedTensors){{count, all.tensors.items}, all.names}),
                                   .strict = false);
 }
 
+static bool update_layers(Config *config) {
+    const Value *layers = &config->model_layers;
+    if (layers->name_count == 0) return true;
+    AUTO_FREE const char **texts = new_array(layers->name_count, sizeof *texts);
+    for (int i = 0; texts && i < layers->name_count; i++) {
+        texts[i] = layer_of_version_1(layers->names[i]);
+        if (!texts[i]) return false;
+    }
+    return texts && config_resolve(config, "model.layers", texts, layers->name_count);
+}
+
 /* What the config says of the architecture must be true of the source. */
-static bool take_architecture(const ModelSource *s, Config *config) {
+static bool take_architecture(ModelSource *s, Config *config, const Problem *problem) {
+    /* A new run's config is read by today's rules. */
+    bool is_updated = s->problem.version == 1 && problem->version != 1;
+    if (is_updated && (!update_layers(&s->config) || !update_layers(config))) return false;
     for (const Key *key = config_keys; key < config_keys + config_key_count; key++) {
         if (!describes_architecture(key)) continue;
         const Value *given = value_of(config, key), *own = value_of(&s->config, key);
@@ -158,7 +173,7 @@ static bool take_architecture(const ModelSource *s, Config *config) {
 
 Module *source_adapt(ModelSource *s, Config *config, const Problem *problem) {
     TENSOR_SCOPE;
-    if (!take_architecture(s, config) || !check_model_suits(config, problem) ||
+    if (!take_architecture(s, config, problem) || !check_model_suits(config, problem) ||
         !check_weights(s, WEIGHTS_FILE))
         return NULL;
     bool keeps_head = problem->goal == GOAL_NEXT_TOKEN || outputs_agree(&s->problem, problem);

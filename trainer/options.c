@@ -4,7 +4,9 @@
 /* As much as a checkpoint can count. */
 #define MAX_STEPS ((int64_t)1 << 53)
 
-TrainerOptions taper_trainer_options(void) { return (TrainerOptions){TrainerOptions_DEFAULTS}; }
+TrainerOptions taper_trainer_options(void) {
+    return (TrainerOptions){TAPER_DEFAULTS(TrainerOptions)};
+}
 
 bool trainer_check_options(const char *caller, const TrainerOptions *o) {
 #define AT_LEAST(name, least)                                                                      \

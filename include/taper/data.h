@@ -12,11 +12,8 @@ TAPER_BEGIN_API
 typedef struct Dataset Dataset;
 
 /* `destroy` frees `user` once nothing uses the dataset, or at once if it cannot be made. */
-typedef struct {
-    void (*destroy)(void *user);
-    char end;
-} DatasetOptions;
-#define DatasetOptions_DEFAULTS .destroy = NULL
+#define DatasetOptions_FIELDS(FIELD) FIELD(void (*)(void *user), destroy, NULL)
+TAPER_DEFINE_OPTIONS(DatasetOptions);
 DatasetOptions taper_dataset_options(void);
 
 /* A dataset of your own. `get` returns one sample's fields, and may run on several of a loader's
@@ -30,12 +27,10 @@ Dataset *dataset_from_tensors(Tensor *inputs, Tensor *targets);
 /* `.path` is a folder with the published files, packed or not. Without it they come from the
  * system's package or taper_cache_directory(), and else are downloaded there: from
  * $TAPER_DATASET_MIRROR alone if that is set. docs/images.md has the details. */
-typedef struct {
-    bool train;
-    const char *path;
-    char end;
-} MnistOptions;
-#define MnistOptions_DEFAULTS .train = true
+#define MnistOptions_FIELDS(FIELD)                                                                 \
+    FIELD(bool, train, true)                                                                       \
+    FIELD(const char *, path, NULL)
+TAPER_DEFINE_OPTIONS(MnistOptions);
 MnistOptions taper_mnist_options(void);
 
 /* Fashion-MNIST: a float32 image [1, 28, 28] in [0, 1], and an int64 class. */
@@ -70,12 +65,11 @@ Dataset *dataset_subset(Dataset *dataset, Tensor *indices);
  * training sample. Samples with the same integer in `.groups`, such as copies of one another, stay
  * on one side. A group of over two samples and over a twentieth of all is never held out, since
  * training would miss too much. */
-typedef struct {
-    Tensor *labels, *groups;
-    uint64_t seed;
-    char end;
-} SplitIndicesOptions;
-#define SplitIndicesOptions_DEFAULTS .labels = TENSOR_NONE, .groups = TENSOR_NONE
+#define SplitIndicesOptions_FIELDS(FIELD)                                                          \
+    FIELD(Tensor *, labels, TENSOR_NONE)                                                           \
+    FIELD(Tensor *, groups, TENSOR_NONE)                                                           \
+    FIELD(uint64_t, seed, 0)
+TAPER_DEFINE_OPTIONS(SplitIndicesOptions);
 SplitIndicesOptions taper_split_indices_options(void);
 
 /* Splits `length` samples at random into (training, validation): two ascending int64 vectors. The
@@ -94,16 +88,15 @@ typedef struct DataLoader DataLoader;
  * With `.distributed`, the ranks go through one order together, that of rank 0, and each gets its
  * part of each batch of `.batch_size`. A rank that the samples do not reach gets fields of no rows.
  */
-typedef struct {
-    int64_t batch_size;
-    bool shuffle, drop_last;
-    Device device;
-    int num_workers;
-    TensorList (*collate)(const TensorList *samples, int count);
-    bool distributed;
-    char end;
-} DataLoaderOptions;
-#define DataLoaderOptions_DEFAULTS .batch_size = 1
+#define DataLoaderOptions_FIELDS(FIELD)                                                            \
+    FIELD(int64_t, batch_size, 1)                                                                  \
+    FIELD(bool, shuffle, false)                                                                    \
+    FIELD(bool, drop_last, false)                                                                  \
+    FIELD(Device, device, {})                                                                      \
+    FIELD(int, num_workers, 0)                                                                     \
+    FIELD(TensorList (*)(const TensorList *samples, int count), collate, NULL)                     \
+    FIELD(bool, distributed, false)
+TAPER_DEFINE_OPTIONS(DataLoaderOptions);
 DataLoaderOptions taper_data_loader_options(void);
 
 /* The loader's, until its next call. Inputs and targets are the first and the last field. */
@@ -149,12 +142,13 @@ TAPER_END_API
 
 #ifndef __cplusplus
 #define dataset_new(length, get, user, ...)                                                        \
-    TAPER_CALL(dataset_new(length, get, user, TAPER_OPTIONS(DatasetOptions, __VA_ARGS__)))
+    TAPER_CALL(                                                                                    \
+        dataset_new(TAPER_INTEGER(length), get, user, TAPER_OPTIONS(DatasetOptions, __VA_ARGS__)))
 #define dataset_fashion_mnist(...)                                                                 \
     TAPER_CALL(dataset_fashion_mnist(TAPER_OPTIONS(MnistOptions, __VA_ARGS__)))
 #define dataset_split_indices(length, fraction, ...)                                               \
-    TAPER_CALL(                                                                                    \
-        dataset_split_indices(length, fraction, TAPER_OPTIONS(SplitIndicesOptions, __VA_ARGS__)))
+    TAPER_CALL(dataset_split_indices(TAPER_INTEGER(length), fraction,                              \
+                                     TAPER_OPTIONS(SplitIndicesOptions, __VA_ARGS__)))
 #define dataset_mnist(...) TAPER_CALL(dataset_mnist(TAPER_OPTIONS(MnistOptions, __VA_ARGS__)))
 #define dataset_cifar10(...) TAPER_CALL(dataset_cifar10(TAPER_OPTIONS(MnistOptions, __VA_ARGS__)))
 #define dataloader_new(dataset, ...)                                                               \

@@ -32,11 +32,8 @@ typedef enum {
     DISTRIBUTED_MAX,
 } DistributedOp;
 
-typedef struct {
-    DistributedOp op;
-    char end;
-} AllReduceOptions;
-#define AllReduceOptions_DEFAULTS .op = DISTRIBUTED_SUM
+#define AllReduceOptions_FIELDS(FIELD) FIELD(DistributedOp, op, DISTRIBUTED_SUM)
+TAPER_DEFINE_OPTIONS(AllReduceOptions);
 AllReduceOptions taper_all_reduce_options(void);
 
 /* Overwrites x with the sum, or other `.op`, of all ranks' x. Returns x. */
@@ -62,12 +59,10 @@ typedef struct DataParallel DataParallel;
 
 /* Gradients travel in buckets of about `.bucket_cap_mb` MiB. With `.broadcast_buffers`, all ranks
  * take rank 0's buffers, such as batch norm's statistics, whenever they exchange gradients. */
-typedef struct {
-    double bucket_cap_mb;
-    bool broadcast_buffers;
-    char end;
-} DataParallelOptions;
-#define DataParallelOptions_DEFAULTS .bucket_cap_mb = 25, .broadcast_buffers = true
+#define DataParallelOptions_FIELDS(FIELD)                                                          \
+    FIELD(double, bucket_cap_mb, 25)                                                               \
+    FIELD(bool, broadcast_buffers, true)
+TAPER_DEFINE_OPTIONS(DataParallelOptions);
 DataParallelOptions taper_data_parallel_options(void);
 
 /* Gives a module, which is on one device, the parameters and buffers that it has on rank 0, and
@@ -75,11 +70,8 @@ DataParallelOptions taper_data_parallel_options(void);
 DataParallel *data_parallel_new(Module *module, DataParallelOptions options);
 
 /* Without `.sync` nothing is sent, and the gradients wait for the next call that has it. */
-typedef struct {
-    bool sync;
-    char end;
-} DataParallelBackwardOptions;
-#define DataParallelBackwardOptions_DEFAULTS .sync = true
+#define DataParallelBackwardOptions_FIELDS(FIELD) FIELD(bool, sync, true)
+TAPER_DEFINE_OPTIONS(DataParallelBackwardOptions);
 DataParallelBackwardOptions taper_data_parallel_backward_options(void);
 
 /* In place of tensor_backward. `loss` is a mean over `weight` samples, which is a number or a 0-d

@@ -18,21 +18,19 @@ TAPER_BEGIN_API
  * tokens for the end count.
  *
  * `on_token` is told each new token, and returns false to stop early. */
-typedef struct {
-    int64_t max_new_tokens;
-    double temperature;
-    int64_t top_k;
-    double top_p;
-    int64_t eos_token_id;
-    bool ignore_eos, ignore_settings;
-    int64_t context;
-    Generator *generator;
-    bool (*on_token)(void *user, int64_t row, int64_t id);
-    void *user;
-    char end;
-} GenerateOptions;
-#define GenerateOptions_DEFAULTS                                                                   \
-    .max_new_tokens = -1, .temperature = -1, .top_k = -1, .top_p = -1, .eos_token_id = -1
+#define GenerateOptions_FIELDS(FIELD)                                                              \
+    FIELD(int64_t, max_new_tokens, -1)                                                             \
+    FIELD(double, temperature, -1)                                                                 \
+    FIELD(int64_t, top_k, -1)                                                                      \
+    FIELD(double, top_p, -1)                                                                       \
+    FIELD(int64_t, eos_token_id, -1)                                                               \
+    FIELD(bool, ignore_eos, false)                                                                 \
+    FIELD(bool, ignore_settings, false)                                                            \
+    FIELD(int64_t, context, 0)                                                                     \
+    FIELD(Generator *, generator, NULL)                                                            \
+    FIELD(bool (*)(void *user, int64_t row, int64_t id), on_token, NULL)                           \
+    FIELD(void *, user, NULL)
+TAPER_DEFINE_OPTIONS(GenerateOptions);
 GenerateOptions taper_generate_options(void);
 
 /* The int64 ids of a prompt, [length] or [batch, length], and what the model adds to them, on the

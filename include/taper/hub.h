@@ -20,12 +20,12 @@ TAPER_BEGIN_API
  * its absence, and if the cached commit lacks it but the latest has it, the revision moves on to
  * that. `.force_download` looks the revision up anew, for later calls too, and fetches the file
  * even if it is cached. */
-typedef struct {
-    const char *revision;
-    bool optional, force_download, recheck;
-    char end;
-} HubFileOptions;
-#define HubFileOptions_DEFAULTS .revision = "main", .optional = false, .force_download = false
+#define HubFileOptions_FIELDS(FIELD)                                                               \
+    FIELD(const char *, revision, "main")                                                          \
+    FIELD(bool, optional, false)                                                                   \
+    FIELD(bool, force_download, false)                                                             \
+    FIELD(bool, recheck, false)
+TAPER_DEFINE_OPTIONS(HubFileOptions);
 HubFileOptions taper_hub_file_options(void);
 
 /* The local path of one of a model's files. It lives with the scope. `source` is a folder,
@@ -38,11 +38,10 @@ HubFileOptions taper_hub_file_options(void);
 const char *hub_file(const char *source, const char *name, HubFileOptions options);
 
 /* Checksums in hexadecimal. Without one, a download that breaks off starts again from nothing. */
-typedef struct {
-    const char *sha256, *md5;
-    char end;
-} DownloadOptions;
-#define DownloadOptions_DEFAULTS .sha256 = NULL, .md5 = NULL
+#define DownloadOptions_FIELDS(FIELD)                                                              \
+    FIELD(const char *, sha256, NULL)                                                              \
+    FIELD(const char *, md5, NULL)
+TAPER_DEFINE_OPTIONS(DownloadOptions);
 DownloadOptions taper_download_options(void);
 
 /* Fetches an http or https URL to `path`, making its folders, unless a file with the given

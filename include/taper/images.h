@@ -24,14 +24,13 @@ typedef struct {
  *
  * `.raw` gives the numbers as they are stored, as a mask needs: a PNG's palette indices as one
  * channel, and 16 bits as uint16. It drops alpha, and no other option counts. */
-typedef struct {
-    int channels;
-    int64_t min_side;
-    ImageLevels levels;
-    bool drop_alpha, raw;
-    char end;
-} ImageLoadOptions;
-#define ImageLoadOptions_DEFAULTS .channels = 3
+#define ImageLoadOptions_FIELDS(FIELD)                                                             \
+    FIELD(int, channels, 3)                                                                        \
+    FIELD(int64_t, min_side, 0)                                                                    \
+    FIELD(ImageLevels, levels, {})                                                                 \
+    FIELD(bool, drop_alpha, false)                                                                 \
+    FIELD(bool, raw, false)
+TAPER_DEFINE_OPTIONS(ImageLoadOptions);
 ImageLoadOptions taper_image_load_options(void);
 
 /* Reads a JPEG, PNG, BMP, GIF, PGM or PPM file as uint8 [C, H, W], with the channels last in
@@ -46,15 +45,13 @@ Shape image_shape(const char *path);
 /* `.train` chooses as in image_folder_part. `.classes` are the `.class_count` folder names, in the
  * order of their labels: give a validation set those of the training set. The last two are
  * image_load's. */
-typedef struct {
-    bool train;
-    const char *const *classes;
-    int64_t class_count;
-    int channels;
-    int64_t min_side;
-    char end;
-} ImageFolderOptions;
-#define ImageFolderOptions_DEFAULTS .train = true, .channels = 3
+#define ImageFolderOptions_FIELDS(FIELD)                                                           \
+    FIELD(bool, train, true)                                                                       \
+    FIELD(const char *const *, classes, NULL)                                                      \
+    FIELD(int64_t, class_count, 0)                                                                 \
+    FIELD(int, channels, 3)                                                                        \
+    FIELD(int64_t, min_side, 0)
+TAPER_DEFINE_OPTIONS(ImageFolderOptions);
 ImageFolderOptions taper_image_folder_options(void);
 
 /* A folder for each class, with its images at any depth. A sample is image_load's image and an

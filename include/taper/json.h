@@ -10,12 +10,10 @@ struct json_t;
 
 /* `.length` is the text's, in bytes; by default it ends at its first zero. Of two members with one
  * key the last counts, unless `.reject_duplicates` makes that an error. */
-typedef struct {
-    int64_t length;
-    bool reject_duplicates;
-    char end;
-} ParseJsonOptions;
-#define ParseJsonOptions_DEFAULTS .length = -1
+#define ParseJsonOptions_FIELDS(FIELD)                                                             \
+    FIELD(int64_t, length, -1)                                                                     \
+    FIELD(bool, reject_duplicates, false)
+TAPER_DEFINE_OPTIONS(ParseJsonOptions);
 ParseJsonOptions taper_parse_json_options(void);
 
 /* The value in a text, which the caller releases with jansson's json_decref. An error starts with

@@ -96,24 +96,13 @@ extern "C++" template <typename Type> using TaperType = Type;
 
 /* The defaults, as designated initializers that each end with a comma. */
 #define TAPER_SET_DEFAULT(type, name, ...) .name = __VA_ARGS__,
-#define TAPER_LISTED_DEFAULTS(Type) Type##_FIELDS(TAPER_SET_DEFAULT)
+#define TAPER_DEFAULTS(Type) Type##_FIELDS(TAPER_SET_DEFAULT)
 
 /* The struct with its defaults, and then the options given. It takes two steps so that gcc, whose
  * own message says less, quotes the comment. */
 #define TAPER_BY_NAME(Type, ...) ((union Type##Call){{TAPER_DEFAULTS(Type) __VA_ARGS__}}.options)
-#define TAPER_LISTED_OPTIONS(Type, ...)                                                            \
+#define TAPER_OPTIONS(Type, ...)                                                                   \
     TAPER_BY_NAME(Type, __VA_ARGS__) /* Name each option, as in .dim = 1. */
-
-/* Begin: structs without a list of fields. */
-#define TAPER_IS_LISTED(...) , TAPER_LISTED_,
-#define TAPER_SECOND(first, second, ...) second
-#define TAPER_CHOOSE(...) TAPER_SECOND(__VA_ARGS__, TAPER_PLAIN_, )
-#define TAPER_PLAIN_DEFAULTS(Type) Type##_DEFAULTS,
-#define TAPER_PLAIN_OPTIONS(Type, ...) ((Type){Type##_DEFAULTS, .end = 0, __VA_ARGS__})
-#define TAPER_FORM(Type, name) TAPER_JOIN(TAPER_CHOOSE(Type##_FIELDS(TAPER_IS_LISTED)), name)
-#define TAPER_DEFAULTS(Type) TAPER_FORM(Type, DEFAULTS)(Type)
-#define TAPER_OPTIONS(Type, ...) TAPER_FORM(Type, OPTIONS)(Type, __VA_ARGS__)
-/* End: structs without a list of fields. */
 
 #endif
 

@@ -10,21 +10,15 @@ TAPER_BEGIN_API
 /* ---- Classifiers ---- */
 
 /* `.hidden` lists the widths of the hidden layers. */
-typedef struct {
-    Shape hidden;
-    char end;
-} MlpOptions;
-#define MlpOptions_DEFAULTS .hidden = {2, {512, 512}}
+#define MlpOptions_FIELDS(FIELD) FIELD(Shape, hidden, SHAPE(512, 512))
+TAPER_DEFINE_OPTIONS(MlpOptions);
 MlpOptions taper_mlp_options(void);
 
 /* A sequence of linear layers with ReLU between them, for inputs [..., in_features]. */
 Module *model_mlp(int64_t in_features, int64_t out_features, MlpOptions options);
 
-typedef struct {
-    double dropout;
-    char end;
-} CnnOptions;
-#define CnnOptions_DEFAULTS .dropout = 0.25
+#define CnnOptions_FIELDS(FIELD) FIELD(double, dropout, 0.25)
+TAPER_DEFINE_OPTIONS(CnnOptions);
 CnnOptions taper_cnn_options(void);
 
 /* A small classifier of images of the shape [channels, height, width]: two 3x3 convolutions of 32
@@ -33,12 +27,14 @@ Module *model_cnn(Shape image, int64_t num_classes, CnnOptions options);
 
 /* `.width` is the first stage's. `.small_images` starts with a 3x3 convolution and no pooling, for
  * images such as CIFAR's. With `.zero_init_residual`, each block starts as the identity. */
-typedef struct {
-    int64_t num_classes, in_channels, depth, width;
-    bool small_images, zero_init_residual;
-    char end;
-} ResnetOptions;
-#define ResnetOptions_DEFAULTS .num_classes = 1000, .in_channels = 3, .depth = 18, .width = 64
+#define ResnetOptions_FIELDS(FIELD)                                                                \
+    FIELD(int64_t, num_classes, 1000)                                                              \
+    FIELD(int64_t, in_channels, 3)                                                                 \
+    FIELD(int64_t, depth, 18)                                                                      \
+    FIELD(int64_t, width, 64)                                                                      \
+    FIELD(bool, small_images, false)                                                               \
+    FIELD(bool, zero_init_residual, false)
+TAPER_DEFINE_OPTIONS(ResnetOptions);
 ResnetOptions taper_resnet_options(void);
 
 /* A ResNet of `.depth` 18, 34 or 50, for images [batch, channels, height, width]. */
@@ -50,19 +46,22 @@ Module *model_resnet34(ResnetOptions options);
 /* The same of depth 50. */
 Module *model_resnet50(ResnetOptions options);
 
-typedef struct {
-    int64_t num_classes, image_size, patch_size, num_channels;
-    int64_t hidden_size, num_hidden_layers, num_attention_heads, intermediate_size;
-    const char *hidden_act;
-    double hidden_dropout_prob, attention_probs_dropout_prob, layer_norm_eps, initializer_range;
-    bool qkv_bias;
-    char end;
-} VitOptions;
-#define VitOptions_DEFAULTS                                                                        \
-    .num_classes = 1000, .image_size = 224, .patch_size = 16, .num_channels = 3,                   \
-    .hidden_size = 768, .num_hidden_layers = 12, .num_attention_heads = 12,                        \
-    .intermediate_size = 3072, .hidden_act = "gelu", .layer_norm_eps = 1e-12,                      \
-    .initializer_range = 0.02, .qkv_bias = true
+#define VitOptions_FIELDS(FIELD)                                                                   \
+    FIELD(int64_t, num_classes, 1000)                                                              \
+    FIELD(int64_t, image_size, 224)                                                                \
+    FIELD(int64_t, patch_size, 16)                                                                 \
+    FIELD(int64_t, num_channels, 3)                                                                \
+    FIELD(int64_t, hidden_size, 768)                                                               \
+    FIELD(int64_t, num_hidden_layers, 12)                                                          \
+    FIELD(int64_t, num_attention_heads, 12)                                                        \
+    FIELD(int64_t, intermediate_size, 3072)                                                        \
+    FIELD(const char *, hidden_act, "gelu")                                                        \
+    FIELD(double, hidden_dropout_prob, 0)                                                          \
+    FIELD(double, attention_probs_dropout_prob, 0)                                                 \
+    FIELD(double, layer_norm_eps, 1e-12)                                                           \
+    FIELD(double, initializer_range, 0.02)                                                         \
+    FIELD(bool, qkv_bias, true)
+TAPER_DEFINE_OPTIONS(VitOptions);
 VitOptions taper_vit_options(void);
 
 /* A vision transformer, for images [batch, channels, image_size, image_size]. */
@@ -75,30 +74,33 @@ Module *model_vit(VitOptions options);
  * where this one ended. A transformer's state is its KV cache: each layer's keys and values. */
 
 /* `.dropout` acts between the LSTM's layers. */
-typedef struct {
-    int64_t embedding_dim, hidden_size;
-    int num_layers;
-    double dropout;
-    char end;
-} LstmModelOptions;
-#define LstmModelOptions_DEFAULTS .embedding_dim = 256, .hidden_size = 256, .num_layers = 2
+#define LstmModelOptions_FIELDS(FIELD)                                                             \
+    FIELD(int64_t, embedding_dim, 256)                                                             \
+    FIELD(int64_t, hidden_size, 256)                                                               \
+    FIELD(int, num_layers, 2)                                                                      \
+    FIELD(double, dropout, 0)
+TAPER_DEFINE_OPTIONS(LstmModelOptions);
 LstmModelOptions taper_lstm_model_options(void);
 
 /* An embedding "tokens", an LSTM "lstm" and a linear "head". Its state is (h, c). */
 Module *model_lstm(int64_t vocab_size, LstmModelOptions options);
 
 /* `.n_inner` left out is 4 * `.n_embd`. */
-typedef struct {
-    int64_t vocab_size, n_positions, n_embd, n_layer, n_head, n_inner;
-    const char *activation_function;
-    double resid_pdrop, embd_pdrop, attn_pdrop, layer_norm_epsilon, initializer_range;
-    bool tie_word_embeddings;
-    char end;
-} Gpt2Options;
-#define Gpt2Options_DEFAULTS                                                                       \
-    .vocab_size = 50257, .n_positions = 1024, .n_embd = 768, .n_layer = 12, .n_head = 12,          \
-    .activation_function = "gelu_new", .resid_pdrop = 0.1, .embd_pdrop = 0.1, .attn_pdrop = 0.1,   \
-    .layer_norm_epsilon = 1e-5, .initializer_range = 0.02, .tie_word_embeddings = true
+#define Gpt2Options_FIELDS(FIELD)                                                                  \
+    FIELD(int64_t, vocab_size, 50257)                                                              \
+    FIELD(int64_t, n_positions, 1024)                                                              \
+    FIELD(int64_t, n_embd, 768)                                                                    \
+    FIELD(int64_t, n_layer, 12)                                                                    \
+    FIELD(int64_t, n_head, 12)                                                                     \
+    FIELD(int64_t, n_inner, 0)                                                                     \
+    FIELD(const char *, activation_function, "gelu_new")                                           \
+    FIELD(double, resid_pdrop, 0.1)                                                                \
+    FIELD(double, embd_pdrop, 0.1)                                                                 \
+    FIELD(double, attn_pdrop, 0.1)                                                                 \
+    FIELD(double, layer_norm_epsilon, 1e-5)                                                        \
+    FIELD(double, initializer_range, 0.02)                                                         \
+    FIELD(bool, tie_word_embeddings, true)
+TAPER_DEFINE_OPTIONS(Gpt2Options);
 Gpt2Options taper_gpt2_options(void);
 
 /* GPT-2. */
@@ -107,22 +109,30 @@ Module *model_gpt2(Gpt2Options options);
 /* `.num_key_value_heads` and `.head_dim` left out follow from `.num_attention_heads`. A
  * `.rope_factor` stretches the context as Llama 3 does or, with `.rope_linear`, by dividing each
  * position by it. */
-typedef struct {
-    int64_t vocab_size, max_position_embeddings, hidden_size, intermediate_size, num_hidden_layers;
-    int64_t num_attention_heads, num_key_value_heads, head_dim, pad_token_id;
-    const char *hidden_act;
-    double attention_dropout, rms_norm_eps, initializer_range;
-    double rope_theta, rope_factor, rope_low_freq_factor, rope_high_freq_factor;
-    int64_t rope_original_max_position_embeddings;
-    bool attention_bias, mlp_bias, tie_word_embeddings, rope_linear;
-    char end;
-} LlamaOptions;
-#define LlamaOptions_DEFAULTS                                                                      \
-    .vocab_size = 32000, .max_position_embeddings = 2048, .hidden_size = 4096,                     \
-    .intermediate_size = 11008, .num_hidden_layers = 32, .num_attention_heads = 32,                \
-    .pad_token_id = -1, .hidden_act = "silu", .rms_norm_eps = 1e-6, .initializer_range = 0.02,     \
-    .rope_theta = 10000, .rope_factor = 1, .rope_low_freq_factor = 1, .rope_high_freq_factor = 4,  \
-    .rope_original_max_position_embeddings = 8192
+#define LlamaOptions_FIELDS(FIELD)                                                                 \
+    FIELD(int64_t, vocab_size, 32000)                                                              \
+    FIELD(int64_t, max_position_embeddings, 2048)                                                  \
+    FIELD(int64_t, hidden_size, 4096)                                                              \
+    FIELD(int64_t, intermediate_size, 11008)                                                       \
+    FIELD(int64_t, num_hidden_layers, 32)                                                          \
+    FIELD(int64_t, num_attention_heads, 32)                                                        \
+    FIELD(int64_t, num_key_value_heads, 0)                                                         \
+    FIELD(int64_t, head_dim, 0)                                                                    \
+    FIELD(int64_t, pad_token_id, -1)                                                               \
+    FIELD(const char *, hidden_act, "silu")                                                        \
+    FIELD(double, attention_dropout, 0)                                                            \
+    FIELD(double, rms_norm_eps, 1e-6)                                                              \
+    FIELD(double, initializer_range, 0.02)                                                         \
+    FIELD(double, rope_theta, 10000)                                                               \
+    FIELD(double, rope_factor, 1)                                                                  \
+    FIELD(double, rope_low_freq_factor, 1)                                                         \
+    FIELD(double, rope_high_freq_factor, 4)                                                        \
+    FIELD(int64_t, rope_original_max_position_embeddings, 8192)                                    \
+    FIELD(bool, attention_bias, false)                                                             \
+    FIELD(bool, mlp_bias, false)                                                                   \
+    FIELD(bool, tie_word_embeddings, false)                                                        \
+    FIELD(bool, rope_linear, false)
+TAPER_DEFINE_OPTIONS(LlamaOptions);
 LlamaOptions taper_llama_options(void);
 
 /* Llama. The defaults make 7 billion parameters. */
@@ -139,22 +149,25 @@ typedef enum {
 } BertHead;
 
 /* `.classifier_dropout` left out is `.hidden_dropout_prob`. */
-typedef struct {
-    BertHead head;
-    int64_t num_classes, vocab_size, max_position_embeddings, type_vocab_size, pad_token_id;
-    int64_t hidden_size, num_hidden_layers, num_attention_heads, intermediate_size;
-    const char *hidden_act;
-    double hidden_dropout_prob, attention_probs_dropout_prob, classifier_dropout, layer_norm_eps,
-        initializer_range;
-    bool tie_word_embeddings;
-    char end;
-} BertOptions;
-#define BertOptions_DEFAULTS                                                                       \
-    .vocab_size = 30522, .max_position_embeddings = 512, .type_vocab_size = 2, .hidden_size = 768, \
-    .num_hidden_layers = 12, .num_attention_heads = 12, .intermediate_size = 3072,                 \
-    .hidden_act = "gelu", .hidden_dropout_prob = 0.1, .attention_probs_dropout_prob = 0.1,         \
-    .classifier_dropout = -1, .layer_norm_eps = 1e-12, .initializer_range = 0.02,                  \
-    .tie_word_embeddings = true
+#define BertOptions_FIELDS(FIELD)                                                                  \
+    FIELD(BertHead, head, BERT_AUTO)                                                               \
+    FIELD(int64_t, num_classes, 0)                                                                 \
+    FIELD(int64_t, vocab_size, 30522)                                                              \
+    FIELD(int64_t, max_position_embeddings, 512)                                                   \
+    FIELD(int64_t, type_vocab_size, 2)                                                             \
+    FIELD(int64_t, pad_token_id, 0)                                                                \
+    FIELD(int64_t, hidden_size, 768)                                                               \
+    FIELD(int64_t, num_hidden_layers, 12)                                                          \
+    FIELD(int64_t, num_attention_heads, 12)                                                        \
+    FIELD(int64_t, intermediate_size, 3072)                                                        \
+    FIELD(const char *, hidden_act, "gelu")                                                        \
+    FIELD(double, hidden_dropout_prob, 0.1)                                                        \
+    FIELD(double, attention_probs_dropout_prob, 0.1)                                               \
+    FIELD(double, classifier_dropout, -1)                                                          \
+    FIELD(double, layer_norm_eps, 1e-12)                                                           \
+    FIELD(double, initializer_range, 0.02)                                                         \
+    FIELD(bool, tie_word_embeddings, true)
+TAPER_DEFINE_OPTIONS(BertOptions);
 BertOptions taper_bert_options(void);
 
 /* BERT. module_call takes (ids, attention_mask, token_type_ids), each [batch, length]; the last two
@@ -172,14 +185,15 @@ TAPER_END_API
 #define model_resnet50(...) TAPER_CALL(model_resnet50(TAPER_OPTIONS(ResnetOptions, __VA_ARGS__)))
 #define model_vit(...) TAPER_CALL(model_vit(TAPER_OPTIONS(VitOptions, __VA_ARGS__)))
 #define model_lstm(vocab_size, ...)                                                                \
-    TAPER_CALL(model_lstm(vocab_size, TAPER_OPTIONS(LstmModelOptions, __VA_ARGS__)))
+    TAPER_CALL(model_lstm(TAPER_INTEGER(vocab_size), TAPER_OPTIONS(LstmModelOptions, __VA_ARGS__)))
 #define model_gpt2(...) TAPER_CALL(model_gpt2(TAPER_OPTIONS(Gpt2Options, __VA_ARGS__)))
 #define model_llama(...) TAPER_CALL(model_llama(TAPER_OPTIONS(LlamaOptions, __VA_ARGS__)))
 #define model_bert(...) TAPER_CALL(model_bert(TAPER_OPTIONS(BertOptions, __VA_ARGS__)))
 #define model_mlp(in, out, ...)                                                                    \
-    TAPER_CALL(model_mlp(in, out, TAPER_OPTIONS(MlpOptions, __VA_ARGS__)))
+    TAPER_CALL(                                                                                    \
+        model_mlp(TAPER_INTEGER(in), TAPER_INTEGER(out), TAPER_OPTIONS(MlpOptions, __VA_ARGS__)))
 #define model_cnn(image, num_classes, ...)                                                         \
-    TAPER_CALL(model_cnn(image, num_classes, TAPER_OPTIONS(CnnOptions, __VA_ARGS__)))
+    TAPER_CALL(model_cnn(image, TAPER_INTEGER(num_classes), TAPER_OPTIONS(CnnOptions, __VA_ARGS__)))
 #endif
 
 #endif

@@ -13,14 +13,12 @@ TAPER_BEGIN_API
 /* `.num_classes` asks for a classifier of that many classes. Its head is new, and a note on
  * standard error says so, if the checkpoint has none of that size, or with `.new_head`. With
  * `.dtype = DTYPE_AUTO`, weights stay as they are stored. */
-typedef struct {
-    int64_t num_classes;
-    bool new_head;
-    DType dtype;
-    Device device;
-    char end;
-} PretrainedOptions;
-#define PretrainedOptions_DEFAULTS .dtype = DTYPE_F32
+#define PretrainedOptions_FIELDS(FIELD)                                                            \
+    FIELD(int64_t, num_classes, 0)                                                                 \
+    FIELD(bool, new_head, false)                                                                   \
+    FIELD(DType, dtype, DTYPE_F32)                                                                 \
+    FIELD(Device, device, {})
+TAPER_DEFINE_OPTIONS(PretrainedOptions);
 PretrainedOptions taper_pretrained_options(void);
 
 /* A ResNet, ViT, GPT-2, Llama or BERT with its weights, in evaluation mode. `source` is a folder or

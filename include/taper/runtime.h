@@ -4,7 +4,7 @@
 
 #include "macros.h"
 
-#define TAPER_VERSION "0.1.0"
+#define TAPER_VERSION "0.2.0"
 
 TAPER_BEGIN_API
 

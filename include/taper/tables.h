@@ -14,12 +14,11 @@ typedef struct Table Table;
 
 /* `.delimiter` is one character or "tab", and `.decimal` is "point" or "comma"; by default both are
  * detected. `.notes` gets a line for all that is skipped, filled or left out; NULL silences it. */
-typedef struct {
-    const char *delimiter, *decimal;
-    FILE *notes;
-    char end;
-} TableOptions;
-#define TableOptions_DEFAULTS .notes = stderr
+#define TableOptions_FIELDS(FIELD)                                                                 \
+    FIELD(const char *, delimiter, NULL)                                                           \
+    FIELD(const char *, decimal, NULL)                                                             \
+    FIELD(FILE *, notes, stderr)
+TAPER_DEFINE_OPTIONS(TableOptions);
 TableOptions taper_table_options(void);
 
 /* Reads a CSV or TSV file, less its titles, comments, footers, and empty rows and columns. "-" is
@@ -55,13 +54,11 @@ typedef enum { TASK_AUTO, TASK_CLASSIFICATION, TASK_REGRESSION } TableTask;
 /* By default, texts or a few integers are classes, in sorted order. `.classes`, which ends with
  * NULL, gives the labels in another order, or names for integer ones. `.inputs` is a fitted
  * encoding whose input columns are taken over. */
-typedef struct {
-    TableTask task;
-    const char *const *classes;
-    const TableEncoding *inputs;
-    char end;
-} TableEncodingOptions;
-#define TableEncodingOptions_DEFAULTS .task = TASK_AUTO
+#define TableEncodingOptions_FIELDS(FIELD)                                                         \
+    FIELD(TableTask, task, TASK_AUTO)                                                              \
+    FIELD(const char *const *, classes, NULL)                                                      \
+    FIELD(const TableEncoding *, inputs, NULL)
+TAPER_DEFINE_OPTIONS(TableEncodingOptions);
 TableEncodingOptions taper_table_encoding_options(void);
 
 /* An encoding of the column `target`, whose inputs are yet to be fitted. The rows without a target
@@ -72,14 +69,14 @@ TableEncoding *table_encoding_new(Table *table, const char *target, TableEncodin
  * "auto" for constant ones and those like identifiers, unless `.keep` lists them. `.categories`
  * lists those whose numbers are just labels. All three end with NULL. `.fill` is "median", "mean"
  * or a number; without it an empty cell is an error. If it is `.quiet`, it writes no notes. */
-typedef struct {
-    Tensor *rows;
-    const char *const *drop, *const *keep, *const *categories;
-    const char *fill;
-    bool quiet;
-    char end;
-} TableFitOptions;
-#define TableFitOptions_DEFAULTS .rows = TENSOR_NONE
+#define TableFitOptions_FIELDS(FIELD)                                                              \
+    FIELD(Tensor *, rows, TENSOR_NONE)                                                             \
+    FIELD(const char *const *, drop, NULL)                                                         \
+    FIELD(const char *const *, keep, NULL)                                                         \
+    FIELD(const char *const *, categories, NULL)                                                   \
+    FIELD(const char *, fill, NULL)                                                                \
+    FIELD(bool, quiet, false)
+TAPER_DEFINE_OPTIONS(TableFitOptions);
 TableFitOptions taper_table_fit_options(void);
 
 /* Learns the mean, deviation, range and decimal mark of each column of numbers, and the categories
@@ -91,11 +88,8 @@ bool table_encoding_fit(TableEncoding *encoding, Table *table, TableFitOptions o
 Tensor *table_encode_inputs(const TableEncoding *encoding, Table *table);
 
 /* If it is `.quiet`, it writes no notes. */
-typedef struct {
-    bool quiet;
-    char end;
-} TableEncodeOptions;
-#define TableEncodeOptions_DEFAULTS .quiet = false
+#define TableEncodeOptions_FIELDS(FIELD) FIELD(bool, quiet, false)
+TAPER_DEFINE_OPTIONS(TableEncodeOptions);
 TableEncodeOptions taper_table_encode_options(void);
 
 /* The same in less memory, for dataset_from_columns: float32 [rows, input columns], in which a
@@ -125,15 +119,13 @@ void table_encoding_free(TableEncoding *encoding);
 /* The header is the line that names the inputs of `.encoding`, or else the `.columns`, which end
  * with NULL. With `.any_column`, one of those will do, and a file that names none and is not called
  * .csv or .tsv has one cell on each line. `.delimiter` is used if it fits, and else is detected. */
-typedef struct {
-    const TableEncoding *encoding;
-    const char *const *columns;
-    bool any_column;
-    const char *delimiter;
-    FILE *notes;
-    char end;
-} TableOpenOptions;
-#define TableOpenOptions_DEFAULTS .notes = stderr
+#define TableOpenOptions_FIELDS(FIELD)                                                             \
+    FIELD(const TableEncoding *, encoding, NULL)                                                   \
+    FIELD(const char *const *, columns, NULL)                                                      \
+    FIELD(bool, any_column, false)                                                                 \
+    FIELD(const char *, delimiter, NULL)                                                           \
+    FIELD(FILE *, notes, stderr)
+TAPER_DEFINE_OPTIONS(TableOpenOptions);
 TableOpenOptions taper_table_open_options(void);
 
 /* Opens a file or pipe, and reads its header. The table has no rows yet. Unlike table_load, this
@@ -151,15 +143,17 @@ Dataset *dataset_from_columns(const TableEncoding *encoding, Tensor *columns, Te
 
 /* The options are those of the functions above. If `*encoding` is NULL it receives the encoding
  * that is fitted, for the caller to free; else it is used, as a validation file needs. */
-typedef struct {
-    TableEncoding **encoding;
-    TableTask task;
-    const char *const *classes, *const *drop, *const *categories;
-    const char *fill, *delimiter, *decimal;
-    FILE *notes;
-    char end;
-} CsvOptions;
-#define CsvOptions_DEFAULTS .notes = stderr
+#define CsvOptions_FIELDS(FIELD)                                                                   \
+    FIELD(TableEncoding **, encoding, NULL)                                                        \
+    FIELD(TableTask, task, TASK_AUTO)                                                              \
+    FIELD(const char *const *, classes, NULL)                                                      \
+    FIELD(const char *const *, drop, NULL)                                                         \
+    FIELD(const char *const *, categories, NULL)                                                   \
+    FIELD(const char *, fill, NULL)                                                                \
+    FIELD(const char *, delimiter, NULL)                                                           \
+    FIELD(const char *, decimal, NULL)                                                             \
+    FIELD(FILE *, notes, stderr)
+TAPER_DEFINE_OPTIONS(CsvOptions);
 CsvOptions taper_csv_options(void);
 
 /* A row's float32 [features], and its int64 class or float32 value [1] in the column's units. */
@@ -171,11 +165,10 @@ Dataset *dataset_csv(const char *path, const char *target, CsvOptions options);
 Tensor *npy_load_inputs(const char *path);
 
 /* It takes `.count` samples from the `.first` on, or as many as there are. */
-typedef struct {
-    int64_t first, count;
-    char end;
-} NpySamplesOptions;
-#define NpySamplesOptions_DEFAULTS .count = INT64_MAX
+#define NpySamplesOptions_FIELDS(FIELD)                                                            \
+    FIELD(int64_t, first, 0)                                                                       \
+    FIELD(int64_t, count, INT64_MAX)
+TAPER_DEFINE_OPTIONS(NpySamplesOptions);
 NpySamplesOptions taper_npy_samples_options(void);
 
 /* The same, but float64 where float32 could lose digits, for samples that are yet to be scaled. */

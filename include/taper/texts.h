@@ -10,12 +10,10 @@ TAPER_BEGIN_API
 
 /* `.length` receives the text's length in bytes. `.encoding` is a name that iconv knows, such as
  * "UTF-8"; by default uchardet finds it. */
-typedef struct {
-    int64_t *length;
-    const char *encoding;
-    char end;
-} TextLoadOptions;
-#define TextLoadOptions_DEFAULTS .length = NULL
+#define TextLoadOptions_FIELDS(FIELD)                                                              \
+    FIELD(int64_t *, length, NULL)                                                                 \
+    FIELD(const char *, encoding, NULL)
+TAPER_DEFINE_OPTIONS(TextLoadOptions);
 TextLoadOptions taper_text_load_options(void);
 
 /* The text of a file or pipe as UTF-8, without a byte order mark and with "\n" for each line end.
@@ -29,14 +27,12 @@ char *text_load(const char *path, TextLoadOptions options);
 char *text_characters(const char *path);
 
 /* `.val` receives a dataset of the last `.val_fraction` of the ids, which the result then lacks. */
-typedef struct {
-    int64_t context;
-    bool train;
-    Dataset **val;
-    double val_fraction;
-    char end;
-} TextOptions;
-#define TextOptions_DEFAULTS .context = 64, .train = true, .val_fraction = 0.1
+#define TextOptions_FIELDS(FIELD)                                                                  \
+    FIELD(int64_t, context, 64)                                                                    \
+    FIELD(bool, train, true)                                                                       \
+    FIELD(Dataset **, val, NULL)                                                                   \
+    FIELD(double, val_fraction, 0.1)
+TAPER_DEFINE_OPTIONS(TextOptions);
 TextOptions taper_text_options(void);
 
 /* Windows of `.context` ids of a file or folder, and their next ids: both int64 [context]. To
@@ -54,14 +50,13 @@ Tensor *dataset_text_ids(const Dataset *dataset);
  * all. `.pad_id` is by default the tokenizer's. With `.with_mask`, an input is [3, length]: the
  * ids, the attention mask and the token types, as BERT takes them. `.pairs` has a second text for
  * each, and implies that. */
-typedef struct {
-    Tensor *targets;
-    int64_t max_length, pad_id;
-    const char *const *pairs;
-    bool with_mask;
-    char end;
-} FromTextsOptions;
-#define FromTextsOptions_DEFAULTS .targets = TENSOR_NONE, .max_length = 128, .pad_id = -1
+#define FromTextsOptions_FIELDS(FIELD)                                                             \
+    FIELD(Tensor *, targets, TENSOR_NONE)                                                          \
+    FIELD(int64_t, max_length, 128)                                                                \
+    FIELD(int64_t, pad_id, -1)                                                                     \
+    FIELD(const char *const *, pairs, NULL)                                                        \
+    FIELD(bool, with_mask, false)
+TAPER_DEFINE_OPTIONS(FromTextsOptions);
 FromTextsOptions taper_from_texts_options(void);
 
 /* Each text's int64 ids, with its special tokens, and its target. A loader without a `.collate`
@@ -72,19 +67,18 @@ Dataset *dataset_from_texts(const char *const *texts, int64_t count, const Token
 /* `.val` receives `.val_fraction` of the rows, split as dataset_split_indices does with each class
  * giving its share, and copies of a text on one side. The others are those of dataset_from_texts
  * and dataset_csv. */
-typedef struct {
-    int64_t max_length, pad_id;
-    TableTask task;
-    const char *const *classes;
-    const char *delimiter, *decimal;
-    FILE *notes;
-    Dataset **val;
-    double val_fraction;
-    uint64_t seed;
-    char end;
-} TextCsvOptions;
-#define TextCsvOptions_DEFAULTS                                                                    \
-    .max_length = 128, .pad_id = -1, .notes = stderr, .val_fraction = 0.2
+#define TextCsvOptions_FIELDS(FIELD)                                                               \
+    FIELD(int64_t, max_length, 128)                                                                \
+    FIELD(int64_t, pad_id, -1)                                                                     \
+    FIELD(TableTask, task, TASK_AUTO)                                                              \
+    FIELD(const char *const *, classes, NULL)                                                      \
+    FIELD(const char *, delimiter, NULL)                                                           \
+    FIELD(const char *, decimal, NULL)                                                             \
+    FIELD(FILE *, notes, stderr)                                                                   \
+    FIELD(Dataset **, val, NULL)                                                                   \
+    FIELD(double, val_fraction, 0.2)                                                               \
+    FIELD(uint64_t, seed, 0)
+TAPER_DEFINE_OPTIONS(TextCsvOptions);
 TextCsvOptions taper_text_csv_options(void);
 
 /* The same for the column `text` of a CSV file. `target` gives an int64 class, or a float32 value
@@ -100,8 +94,8 @@ TAPER_END_API
 #define dataset_text(path, tokenizer, ...)                                                         \
     TAPER_CALL(dataset_text(path, tokenizer, TAPER_OPTIONS(TextOptions, __VA_ARGS__)))
 #define dataset_from_texts(texts, count, tokenizer, ...)                                           \
-    TAPER_CALL(                                                                                    \
-        dataset_from_texts(texts, count, tokenizer, TAPER_OPTIONS(FromTextsOptions, __VA_ARGS__)))
+    TAPER_CALL(dataset_from_texts(texts, TAPER_INTEGER(count), tokenizer,                          \
+                                  TAPER_OPTIONS(FromTextsOptions, __VA_ARGS__)))
 #define dataset_text_csv(path, text, target, tokenizer, ...)                                       \
     TAPER_CALL(dataset_text_csv(path, text, target, tokenizer,                                     \
                                 TAPER_OPTIONS(TextCsvOptions, __VA_ARGS__)))

@@ -29,12 +29,10 @@ Tokenizer *tokenizer_from_pretrained(const char *source);
 /* `.length` is the text's, in bytes; by default it ends at its first zero. With
  * `.special_tokens`, as BERT needs, [PAD], [UNK], [CLS] and [SEP] come first: the second stands for
  * any other character, and the last two go around a text, which is normalized to NFKC. */
-typedef struct {
-    int64_t length;
-    bool special_tokens;
-    char end;
-} CharactersOptions;
-#define CharactersOptions_DEFAULTS .length = -1
+#define CharactersOptions_FIELDS(FIELD)                                                            \
+    FIELD(int64_t, length, -1)                                                                     \
+    FIELD(bool, special_tokens, false)
+TAPER_DEFINE_OPTIONS(CharactersOptions);
 CharactersOptions taper_characters_options(void);
 
 /* One token for each distinct character of `text`, in the order of their code points. To encode any
@@ -45,12 +43,10 @@ bool tokenizer_save(const Tokenizer *tokenizer, const char *path);
 
 /* `.max_length` is where transformers is to truncate; by default that is the tokenizer's own.
  * Without `.token_type_ids`, transformers gives the model none, as GPT-2 and Llama need. */
-typedef struct {
-    int64_t max_length;
-    bool token_type_ids;
-    char end;
-} SaveTokenizerOptions;
-#define SaveTokenizerOptions_DEFAULTS .max_length = -1, .token_type_ids = true
+#define SaveTokenizerOptions_FIELDS(FIELD)                                                         \
+    FIELD(int64_t, max_length, -1)                                                                 \
+    FIELD(bool, token_type_ids, true)
+TAPER_DEFINE_OPTIONS(SaveTokenizerOptions);
 SaveTokenizerOptions taper_save_tokenizer_options(void);
 
 /* Writes a tokenizer.json and a tokenizer_config.json from which transformers makes this same
@@ -81,14 +77,12 @@ int64_t tokenizer_max_length(const Tokenizer *tokenizer);
  * text. `.add_special_tokens` puts those such as [CLS] and [SEP] around them. With `.max_length`,
  * which counts these too, the longer text loses tokens from its end, or from its start if a
  * pretrained tokenizer's "truncation_side" says so. */
-typedef struct {
-    int64_t length;
-    const char *pair;
-    bool add_special_tokens;
-    int64_t max_length;
-    char end;
-} EncodeOptions;
-#define EncodeOptions_DEFAULTS .length = -1, .add_special_tokens = true, .max_length = -1
+#define EncodeOptions_FIELDS(FIELD)                                                                \
+    FIELD(int64_t, length, -1)                                                                     \
+    FIELD(const char *, pair, NULL)                                                                \
+    FIELD(bool, add_special_tokens, true)                                                          \
+    FIELD(int64_t, max_length, -1)
+TAPER_DEFINE_OPTIONS(EncodeOptions);
 EncodeOptions taper_encode_options(void);
 
 /* The ids of a text: int64 [n], on the CPU. Invalid UTF-8 is an error that gives its offset. */
@@ -96,14 +90,14 @@ Tensor *tokenizer_encode(const Tokenizer *tokenizer, const char *text, EncodeOpt
 
 /* `.pairs` has a second text for each. Rows are padded to the longest, or with `.pad_to_max_length`
  * to `.max_length`. `.pad_id` is by default the files', or that of [PAD] or <pad>, or else 0. */
-typedef struct {
-    const char *const *pairs;
-    bool add_special_tokens;
-    int64_t max_length, pad_id;
-    bool pad_to_max_length, pad_left;
-    char end;
-} EncodeBatchOptions;
-#define EncodeBatchOptions_DEFAULTS .add_special_tokens = true, .max_length = -1, .pad_id = -1
+#define EncodeBatchOptions_FIELDS(FIELD)                                                           \
+    FIELD(const char *const *, pairs, NULL)                                                        \
+    FIELD(bool, add_special_tokens, true)                                                          \
+    FIELD(int64_t, max_length, -1)                                                                 \
+    FIELD(int64_t, pad_id, -1)                                                                     \
+    FIELD(bool, pad_to_max_length, false)                                                          \
+    FIELD(bool, pad_left, false)
+TAPER_DEFINE_OPTIONS(EncodeBatchOptions);
 EncodeBatchOptions taper_encode_batch_options(void);
 
 /* Each is int64 [texts, length], on the CPU; all are NULL on failure. The mask is 0 for padding and
@@ -120,12 +114,10 @@ BatchEncoding tokenizer_encode_batch(const Tokenizer *tokenizer, const char *con
 /* ---- Decoding ---- */
 
 /* `.length` receives the length in bytes of each text returned, which may hold zeros. */
-typedef struct {
-    bool skip_special_tokens;
-    int64_t *length;
-    char end;
-} DecodeOptions;
-#define DecodeOptions_DEFAULTS .skip_special_tokens = true
+#define DecodeOptions_FIELDS(FIELD)                                                                \
+    FIELD(bool, skip_special_tokens, true)                                                         \
+    FIELD(int64_t *, length, NULL)
+TAPER_DEFINE_OPTIONS(DecodeOptions);
 DecodeOptions taper_decode_options(void);
 
 /* The text of one id or of a row of them, on any device. It lives with the scope. Bytes that make
@@ -156,7 +148,7 @@ TAPER_END_API
 #define tokenizer_encode(tokenizer, text, ...)                                                     \
     TAPER_CALL(tokenizer_encode(tokenizer, text, TAPER_OPTIONS(EncodeOptions, __VA_ARGS__)))
 #define tokenizer_encode_batch(tokenizer, texts, count, ...)                                       \
-    TAPER_CALL(tokenizer_encode_batch(tokenizer, texts, count,                                     \
+    TAPER_CALL(tokenizer_encode_batch(tokenizer, texts, TAPER_INTEGER(count),                      \
                                       TAPER_OPTIONS(EncodeBatchOptions, __VA_ARGS__)))
 #define tokenizer_decode(tokenizer, ids, ...)                                                      \
     TAPER_CALL(tokenizer_decode(tokenizer, ids, TAPER_OPTIONS(DecodeOptions, __VA_ARGS__)))

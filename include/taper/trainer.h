@@ -36,29 +36,34 @@ typedef struct {
  * With loaders that are `.distributed`, the ranks train and score one model together. Each gets the
  * metrics of all and calls the callbacks, but only rank 0 writes and prints. A stepper, which has
  * no loader to tell it so, needs `.distributed` here. */
-typedef struct {
-    bool regression;
-    double target_std, label_smoothing;
-    Tensor *(*forward)(void *user, Module *model, const Batch *batch);
-    Tensor *(*loss)(void *user, Tensor *outputs, const Batch *batch);
-    DType autocast;
-    bool distributed;
-    void *user;
-
-    /* The rest is for training only. */
-    DataLoader *val;
-    Schedule *schedule;
-    int64_t epochs, steps, accumulate, patience;
-    double clip_norm;
-    int64_t log_every, eval_every, save_every;
-    const char *out;
-    bool resume, keep_best, quiet;
-    bool (*on_log)(void *user, const Metrics *train);
-    bool (*on_validation)(void *user, const Metrics *val);
-    NamedTensors (*on_save)(void *user, NamedTensors weights);
-    char end;
-} TrainerOptions;
-#define TrainerOptions_DEFAULTS .target_std = 1, .epochs = 1, .accumulate = 1, .log_every = 100
+#define TrainerOptions_FIELDS(FIELD)                                                               \
+    FIELD(bool, regression, false)                                                                 \
+    FIELD(double, target_std, 1)                                                                   \
+    FIELD(double, label_smoothing, 0)                                                              \
+    FIELD(Tensor *(*)(void *user, Module *model, const Batch *batch), forward, NULL)               \
+    FIELD(Tensor *(*)(void *user, Tensor *outputs, const Batch *batch), loss, NULL)                \
+    FIELD(DType, autocast, DTYPE_AUTO)                                                             \
+    FIELD(bool, distributed, false)                                                                \
+    FIELD(void *, user, NULL)                                                                      \
+    /* The rest is for training only. */                                                           \
+    FIELD(DataLoader *, val, NULL)                                                                 \
+    FIELD(Schedule *, schedule, NULL)                                                              \
+    FIELD(int64_t, epochs, 1)                                                                      \
+    FIELD(int64_t, steps, 0)                                                                       \
+    FIELD(int64_t, accumulate, 1)                                                                  \
+    FIELD(int64_t, patience, 0)                                                                    \
+    FIELD(double, clip_norm, 0)                                                                    \
+    FIELD(int64_t, log_every, 100)                                                                 \
+    FIELD(int64_t, eval_every, 0)                                                                  \
+    FIELD(int64_t, save_every, 0)                                                                  \
+    FIELD(const char *, out, NULL)                                                                 \
+    FIELD(bool, resume, false)                                                                     \
+    FIELD(bool, keep_best, false)                                                                  \
+    FIELD(bool, quiet, false)                                                                      \
+    FIELD(bool (*)(void *user, const Metrics *train), on_log, NULL)                                \
+    FIELD(bool (*)(void *user, const Metrics *val), on_validation, NULL)                           \
+    FIELD(NamedTensors (*)(void *user, NamedTensors weights), on_save, NULL)
+TAPER_DEFINE_OPTIONS(TrainerOptions);
 TrainerOptions taper_trainer_options(void);
 
 typedef enum {

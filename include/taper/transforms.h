@@ -14,11 +14,8 @@ TAPER_BEGIN_API
 typedef struct Transform Transform;
 
 /* `destroy` frees `user` once nothing uses the transform, or at once if it cannot be made. */
-typedef struct {
-    void (*destroy)(void *user);
-    char end;
-} LambdaOptions;
-#define LambdaOptions_DEFAULTS .destroy = NULL
+#define LambdaOptions_FIELDS(FIELD) FIELD(void (*)(void *user), destroy, NULL)
+TAPER_DEFINE_OPTIONS(LambdaOptions);
 LambdaOptions taper_lambda_options(void);
 
 /* A transform of your own. `apply` may run on several threads at once, and leaves x as it is, since
@@ -40,11 +37,8 @@ Transform *transform_to_tensor(void);
 /* (x - mean) / std, for a floating-point image. Each is a number, or has one for each channel. */
 Transform *transform_normalize(Tensor *mean, Tensor *std);
 
-typedef struct {
-    double p;
-    char end;
-} RandomFlipOptions;
-#define RandomFlipOptions_DEFAULTS .p = 0.5
+#define RandomFlipOptions_FIELDS(FIELD) FIELD(double, p, 0.5)
+TAPER_DEFINE_OPTIONS(RandomFlipOptions);
 RandomFlipOptions taper_random_flip_options(void);
 
 /* Swaps left and right, with the probability `.p`. */
@@ -55,13 +49,11 @@ Transform *transform_random_vertical_flip(RandomFlipOptions options);
 /* `.antialias` matters only to BILINEAR and BICUBIC. With `.max_ratio`, a side that is more than
  * that many times the other is first cut down to its middle: before a crop, that spares making the
  * parts of a long strip that the crop would drop. */
-typedef struct {
-    Interpolation interpolation;
-    bool antialias;
-    int64_t max_ratio;
-    char end;
-} ResizeOptions;
-#define ResizeOptions_DEFAULTS .interpolation = INTERPOLATION_BILINEAR, .antialias = true
+#define ResizeOptions_FIELDS(FIELD)                                                                \
+    FIELD(Interpolation, interpolation, INTERPOLATION_BILINEAR)                                    \
+    FIELD(bool, antialias, true)                                                                   \
+    FIELD(int64_t, max_ratio, 0)
+TAPER_DEFINE_OPTIONS(ResizeOptions);
 ResizeOptions taper_resize_options(void);
 
 /* Resizes to SHAPE(height, width) or, keeping the proportions, to SHAPE(shorter side). The dtype
@@ -72,50 +64,50 @@ Transform *transform_resize(Shape size, ResizeOptions options);
  * SHAPE(height, width). */
 Transform *transform_center_crop(Shape size);
 
-typedef struct {
-    int64_t padding;
-    double fill;
-    char end;
-} RandomCropOptions;
-#define RandomCropOptions_DEFAULTS .padding = 0
+#define RandomCropOptions_FIELDS(FIELD)                                                            \
+    FIELD(int64_t, padding, 0)                                                                     \
+    FIELD(double, fill, 0)
+TAPER_DEFINE_OPTIONS(RandomCropOptions);
 RandomCropOptions taper_random_crop_options(void);
 
 /* A random part of that size, after `.padding` pixels of `.fill` are added on each side. */
 Transform *transform_random_crop(Shape size, RandomCropOptions options);
 
 /* The scales are shares of the image's area, and the ratios are width over height. */
-typedef struct {
-    double min_scale, max_scale, min_ratio, max_ratio;
-    Interpolation interpolation;
-    bool antialias;
-    char end;
-} RandomResizedCropOptions;
-#define RandomResizedCropOptions_DEFAULTS                                                          \
-    .min_scale = 0.08, .max_scale = 1, .min_ratio = 0.75, .max_ratio = 4.0 / 3,                    \
-    .interpolation = INTERPOLATION_BILINEAR, .antialias = true
+#define RandomResizedCropOptions_FIELDS(FIELD)                                                     \
+    FIELD(double, min_scale, 0.08)                                                                 \
+    FIELD(double, max_scale, 1)                                                                    \
+    FIELD(double, min_ratio, 0.75)                                                                 \
+    FIELD(double, max_ratio, 4.0 / 3)                                                              \
+    FIELD(Interpolation, interpolation, INTERPOLATION_BILINEAR)                                    \
+    FIELD(bool, antialias, true)
+TAPER_DEFINE_OPTIONS(RandomResizedCropOptions);
 RandomResizedCropOptions taper_random_resized_crop_options(void);
 
 /* A part of random area and proportions, resized to SHAPE(side) or SHAPE(height, width). */
 Transform *transform_random_resized_crop(Shape size, RandomResizedCropOptions options);
 
 /* The first three scale by a factor within that much of 1. `.hue` is in turns, at most 0.5. */
-typedef struct {
-    double brightness, contrast, saturation, hue;
-    char end;
-} ColorJitterOptions;
-#define ColorJitterOptions_DEFAULTS .brightness = 0
+#define ColorJitterOptions_FIELDS(FIELD)                                                           \
+    FIELD(double, brightness, 0)                                                                   \
+    FIELD(double, contrast, 0)                                                                     \
+    FIELD(double, saturation, 0)                                                                   \
+    FIELD(double, hue, 0)
+TAPER_DEFINE_OPTIONS(ColorJitterOptions);
 ColorJitterOptions taper_color_jitter_options(void);
 
 /* Random changes of colour in a random order, for grey or RGB images of uint8, or in [0, 1]. */
 Transform *transform_color_jitter(ColorJitterOptions options);
 
 /* The scales are shares of the image's area, and the ratios are height over width. */
-typedef struct {
-    double p, min_scale, max_scale, min_ratio, max_ratio, value;
-    char end;
-} RandomErasingOptions;
-#define RandomErasingOptions_DEFAULTS                                                              \
-    .p = 0.5, .min_scale = 0.02, .max_scale = 0.33, .min_ratio = 0.3, .max_ratio = 3.3
+#define RandomErasingOptions_FIELDS(FIELD)                                                         \
+    FIELD(double, p, 0.5)                                                                          \
+    FIELD(double, min_scale, 0.02)                                                                 \
+    FIELD(double, max_scale, 0.33)                                                                 \
+    FIELD(double, min_ratio, 0.3)                                                                  \
+    FIELD(double, max_ratio, 3.3)                                                                  \
+    FIELD(double, value, 0)
+TAPER_DEFINE_OPTIONS(RandomErasingOptions);
 RandomErasingOptions taper_random_erasing_options(void);
 
 /* Sets a random box to `.value`, with the probability `.p`. */
@@ -124,12 +116,10 @@ Transform *transform_random_erasing(RandomErasingOptions options);
 /* ---- Batches ---- */
 
 /* `.num_classes` is needed if the targets are classes, and not yet their probabilities. */
-typedef struct {
-    double alpha;
-    int64_t num_classes;
-    char end;
-} MixupOptions;
-#define MixupOptions_DEFAULTS .alpha = 1
+#define MixupOptions_FIELDS(FIELD)                                                                 \
+    FIELD(double, alpha, 1)                                                                        \
+    FIELD(int64_t, num_classes, 0)
+TAPER_DEFINE_OPTIONS(MixupOptions);
 MixupOptions taper_mixup_options(void);
 
 /* For a loader's `.collate` to call: stacks inputs and targets, and blends each with the one before
@@ -148,13 +138,12 @@ Dataset *dataset_with_target_transform(Dataset *dataset, Transform *transform);
 
 /* `.nrow` is the number of images in a row. `.normalize` maps the lowest value to 0 and the highest
  * to 1. */
-typedef struct {
-    int64_t nrow, padding;
-    bool normalize;
-    double pad_value;
-    char end;
-} MakeGridOptions;
-#define MakeGridOptions_DEFAULTS .nrow = 8, .padding = 2
+#define MakeGridOptions_FIELDS(FIELD)                                                              \
+    FIELD(int64_t, nrow, 8)                                                                        \
+    FIELD(int64_t, padding, 2)                                                                     \
+    FIELD(bool, normalize, false)                                                                  \
+    FIELD(double, pad_value, 0)
+TAPER_DEFINE_OPTIONS(MakeGridOptions);
 MakeGridOptions taper_make_grid_options(void);
 
 /* Images [N, C, H, W] side by side as one, without gradients, for image_save. As in torchvision,
@@ -187,7 +176,8 @@ TAPER_END_API
 #define transform_random_erasing(...)                                                              \
     TAPER_CALL(transform_random_erasing(TAPER_OPTIONS(RandomErasingOptions, __VA_ARGS__)))
 #define collate_mixup(samples, count, ...)                                                         \
-    TAPER_CALL(collate_mixup(samples, count, TAPER_OPTIONS(MixupOptions, __VA_ARGS__)))
+    TAPER_CALL(                                                                                    \
+        collate_mixup(samples, TAPER_INTEGER(count), TAPER_OPTIONS(MixupOptions, __VA_ARGS__)))
 #define image_make_grid(images, ...)                                                               \
     TAPER_CALL(image_make_grid(images, TAPER_OPTIONS(MakeGridOptions, __VA_ARGS__)))
 #endif

@@ -68,7 +68,7 @@ typedef enum { MEMORY_PRESERVE, MEMORY_CONTIGUOUS, MEMORY_CHANNELS_LAST } Memory
 #define TENSOR_MAX_DIMS 12
 /* Sizes, or a list of dimensions, written SHAPE(2, 3). Plain braces would set `ndim` first. A
  * failed shape has ndim -1, and calls given it fail too. */
-typedef struct {
+typedef struct TAPER_NAMES_ONLY {
 #ifdef __cplusplus
     TaperNameEachOption write_it_with_SHAPE;
 #endif

@@ -1,0 +1,37 @@
+model:
+  name: bert
+  width: 4
+  depth: 1
+  heads: 1
+  dropout: 0
+data:
+  name: csv
+  path: "../table.csv"
+  target: "size"
+  text: "price"
+  max_length: 128
+  batch_size: 3
+  shuffle: true
+  workers: 1
+optimizer:
+  name: adamw
+  lr: 0.0005
+  weight_decay: 0.01
+  decay_vectors: false
+  beta1: 0.9
+  beta2: 0.999
+  eps: 1.0e-08
+  shard: false
+schedule:
+  name: constant
+  warmup_steps: 0
+train:
+  steps: 4
+  accumulate: 1
+  clip_norm: 1
+  label_smoothing: 0
+  seed: 0
+  device: "cpu"
+  precision: f32
+  threads: 0
+  log_every: 100
