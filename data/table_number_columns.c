@@ -80,7 +80,7 @@ Survey column_survey(const Table *table, int64_t column) {
  * different numbers beside a few different words are measurements, however often those stand. */
 bool survey_finds_numbers(const Survey *survey) {
     bool varies = survey->number_kinds > FEW_NUMBERS ||
-                  (survey->number_kinds >= 8 && survey->number_kinds * 2 > survey->numbers);
+                  (survey->number_kinds >= 8 && survey->number_kinds * 2L > survey->numbers);
     if (varies && survey->word_kinds <= FEW_WORDS) return true;
     if (varies && survey->has_fractions && survey->numbers > survey->words) return true;
     int64_t others = survey->words + (varies ? 0 : survey->bounds);

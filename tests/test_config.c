@@ -117,7 +117,7 @@ TEST(a_bad_config_names_file_line_and_cure) {
         {"optimizer: {lr: .inf}", "optimizer.lr", "\".inf\""},
         {"train: {clip_norm: -.inf}", "train.clip_norm", "\"-.inf\""},
         {"train: {clip_norm: 'Null'}", "train.clip_norm", "\"Null\""},
-        {"optimizer: {lr: NULL}", "optimizer.lr", "no value"},
+        {"optimizer: {eps: NULL}", "optimizer.eps", "no value"},
         {"train:\n  out: !env HOME", "c.yaml:2", "the tag \"!env\""},
         {"train: {out: !!str null}", "c.yaml:1", "the tag"},
         {"train: {'<<': {seed: 1}}", "c.yaml:1", "unknown key"},

@@ -354,7 +354,7 @@ TEST(memory_is_flat_over_100000_steps) {
                *val = dataloader_new(dataset, .batch_size = 40);
     Module *model = nn_sequential(nn_linear(3, 40), nn_dropout(0.1), nn_linear(40, 3));
     Optimizer *optimizer = optim_adamw(module_parameters(model));
-    size_t used[2];
+    size_t used[2] = {0};
     for (int late = 0; late < 2; late++) {
         /* The sanitizers are slow, and have a heap of their own, but find leaks anyway. */
         EXPECT(trainer_fit(model, optimizer, train, .val = val,

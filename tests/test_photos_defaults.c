@@ -133,6 +133,9 @@ static void expect_learnt(const char *size) {
 TEST(left_and_right_are_told_apart) {
     write_marks(8, 16, 2, 12);
     expect_learnt("1x8x16");
+    EXPECT_MENTIONS(read_file("run/config.yaml", NULL), "epochs: 25\n"); /* Of 8 steps, for 200. */
+    EXPECT_MENTIONS(succeeded(run(TRAIN " --resume")).out, "finished after 200 steps");
+    EXPECT_MENTIONS(succeeded(run("rm -r run && " TRAIN " train.epochs=2")).out, " 16 steps");
 }
 
 TEST(a_mark_at_the_end_of_a_long_image_is_seen) {

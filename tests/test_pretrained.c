@@ -114,13 +114,14 @@ TEST(the_prefixes_of_wrappers_are_removed_from_a_folder) {
     EXPECT(tensor_size(run_and_free(model_from_pretrained("m", .num_classes = 5), x), 1) == 5);
 }
 
-TEST(a_config_loads_in_utf16_and_a_chat_template_is_kept) {
+TEST(a_models_files_are_utf8_and_a_chat_template_is_kept) {
     Tensor *x = tiny_input(TINY_GPT2), *y = save(TINY_GPT2, x);
-    EXPECT(run("iconv -t UTF-16 m/config.json >wide && mv wide m/config.json").status == 0);
-    write_text("m/chat_template.jinja", "{{ messages }}");
+    write_text("m/chat_template.jinja", "{{ messages }} 😀");
     Module *model = model_from_pretrained("m");
     EXPECT(model_save_pretrained(model, "copy") && tensor_equal(run_and_free(model, x), y));
-    EXPECT_TEXT(read_file("copy/chat_template.jinja", NULL), "{{ messages }}");
+    EXPECT_TEXT(read_file("copy/chat_template.jinja", NULL), "{{ messages }} 😀");
+    EXPECT(run("iconv -t UTF-16 m/config.json >wide && mv wide m/config.json").status == 0);
+    EXPECT_REFUSED(model_from_pretrained("m"), "config.json", "save it as UTF-8");
 }
 
 TEST(saving_leaves_the_model_as_it_is) {

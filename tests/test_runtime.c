@@ -174,6 +174,7 @@ static long resident_mebibytes(void) {
 
 /* Once malloc has freed a block of 16 MiB, it takes smaller ones from a heap that it keeps. */
 TEST(memory_that_leaves_the_cache_goes_back_to_the_system) {
+    if (is_sanitized()) return; /* Its own malloc holds on to what is freed. */
     for (int64_t size = 16 << 20; size >= 4 << 20; size /= 4) {
         long filled;
         {

@@ -19,7 +19,7 @@ TEST(every_usual_encoding_and_line_end_reads_alike) {
     WRITE("5", "\xFF\xFE\0\0a\0\0\0 \0\0\0\xE9\0\0\0\n\0\0\0\xAC\x20\0\0\n\0\0\0");
     WRITE("6", "\0\0\xFE\xFF\0\0\0a\0\0\0 \0\0\0\xE9\0\0\0\n\0\0\x20\xAC\0\0\0\n");
     for (int i = 0; i <= 6; i++) {
-        int64_t length;
+        int64_t length = 0;
         EXPECT_TEXT(text_load(text("%d", i), .length = &length), "a é\n€\n");
         EXPECT(length == 9);
     }
@@ -93,8 +93,8 @@ static Tensor *ids_of(const char *path, const Tokenizer *tokenizer) {
 TEST(validation_has_the_last_ids_once_and_training_none_of_them) {
     write_text("a.txt", "abcdefghijklmnopqrs"); /* With its line end, the ids are 1 to 19 and 0. */
     Tokenizer *tokenizer = tokenizer_characters(text_characters("a.txt"));
-    Dataset *val,
-        *train = dataset_text("a.txt", tokenizer, .context = 3, .val = &val, .val_fraction = 0.3);
+    Dataset *val = NULL, *train = dataset_text("a.txt", tokenizer, .context = 3, .val = &val,
+                                               .val_fraction = 0.3);
     tokenizer_free(tokenizer);
     EXPECT(dataset_length(train) == 5 && dataset_length(val) == 2);
     int64_t starts = 0;

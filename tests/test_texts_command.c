@@ -114,3 +114,69 @@ TEST(a_published_classifier_predicts_and_is_fine_tuned) {
     module_free(model);
     tokenizer_free(tokenizer);
 }
+
+/* What the model in a folder gives for a text or a pair, with no help from the command. */
+static Tensor *outputs_of(const char *folder, const char *first, const char *second) {
+    Module *model = model_from_pretrained(folder);
+    Tokenizer *tokenizer = tokenizer_from_pretrained(folder);
+    BatchEncoding x =
+        tokenizer_encode_batch(tokenizer, &first, 1, .pairs = second ? &second : NULL);
+    Tensor *outputs = tensor_list_at(
+        module_call(model, TENSORS(x.input_ids, x.attention_mask, x.token_type_ids)), 0);
+    module_free(model), tokenizer_free(tokenizer);
+    return outputs;
+}
+
+TEST(a_regressions_folder_gives_the_targets_units_by_itself) {
+    write_reviews();
+    succeeded(run(BERT "data.target=stars train.out=run"));
+    double value = number_in(succeeded(run("echo bad | taper predict run -")).out, "value");
+    EXPECT_NEAR(value, 101.5, 0.5);
+    EXPECT_NEAR(tensor_item(outputs_of("run", "bad", NULL)), value, 1e-3);
+    succeeded(run(
+        "taper train run/config.yaml model.from=run optimizer.lr=0 train.steps=1 train.out=same"));
+    EXPECT_NEAR(tensor_item(outputs_of("same", "bad", NULL)), value, 1e-3);
+}
+
+TEST(a_pairs_second_text_counts_in_training_and_predicting) {
+    const char *table = "review,reply,mood\n";
+    for (int i = 0; i < 40; i++) table = text("%sq%d,good,glad\nq%d,bad,sad\n", table, i, i);
+    write_reviews();
+    write_text("r.csv", table);
+    succeeded(run(BERT "data.target=mood data.text_pair=reply train.out=run"));
+    write_text("new.csv", "reply;review\nbad;q1\ngood;q1\n");
+    EXPECT_TEXT(succeeded(run("taper predict run new.csv" LABELS)).out, "sad glad ");
+    FAILS("printf 'review\\nq1\\n' | taper predict run -", "no column \"reply\"");
+
+    succeeded(run("mkdir hub && cp run/config.json run/model.safetensors run/tokenizer* hub"));
+    EXPECT_NEAR(
+        number_in(succeeded(run("printf 'query,passage\\nq1,bad\\n' | taper predict hub -")).out,
+                  "probability"),
+        tensor_item(tensor_max(tensor_softmax(outputs_of("hub", "q1", "bad"), 1))), 1e-5);
+}
+
+TEST(a_published_models_problem_type_decides_its_answers) {
+    Tokenizer *tokenizer = tokenizer_characters("abd", .special_tokens = true);
+    Module *model =
+        model_bert(.num_classes = 3, .vocab_size = 7, .hidden_size = 8, .intermediate_size = 8,
+                   .num_hidden_layers = 1, .num_attention_heads = 1, .initializer_range = 0.5);
+    EXPECT(model_set_problem_type(model, PROBLEM_TYPE_MULTI_LABEL) &&
+           model_save_pretrained(model, "hub") && tokenizer_save(tokenizer, "hub/tokenizer.json"));
+    Tensor *logits = outputs_of("hub", "bad", NULL);
+    EXPECT_NEAR(number_in(succeeded(run("echo bad | taper predict hub -")).out, "probability"),
+                tensor_item(tensor_sigmoid(tensor_max(logits))), 1e-5);
+    EXPECT(model_set_problem_type(model, PROBLEM_TYPE_REGRESSION) &&
+           model_save_pretrained(model, "hub"));
+    const char *values = strchr(succeeded(run("echo bad | taper predict hub -")).out, '[');
+    EXPECT_CLOSE(T(text("%.*s", (int)strcspn(values, "}"), values)), tensor_flatten(logits), 1e-5);
+    module_free(model), tokenizer_free(tokenizer);
+}
+
+TEST(a_long_text_keeps_its_end) {
+    write_lines("r.csv", "review,mood\n", "a,glad\n", text("%s,sad\n", repeated("b", 300)));
+    Result result = succeeded(
+        run("taper train text-classifier data.path=r.csv data.text=review data.target=mood "
+            "model.name=bert train.steps=1 " TINY));
+    EXPECT_MENTIONS(result.err, "of 303 tokens");
+    EXPECT(!strstr(result.err, "reach data.max_length"));
+}

@@ -40,10 +40,10 @@ TEST(a_csv_of_texts_gives_classes_or_values) {
         "r.csv",
         "Review;Mood;Stars\r\n\"a;\r\nb\";sad;1,5\r\nb;glad;4,5\r\nba;sad;2\r\naa;glad;5\r\n");
     Tokenizer *tokenizer = tokenizer_characters("\n;ab");
-    Dataset *val,
-        *train = dataset_text_csv("r.csv", "review", "mood", tokenizer, .val = &val,
-                                  .val_fraction = 0.5),
-        *stars = dataset_text_csv("r.csv", "Review", "Stars", tokenizer);
+    Dataset *val = NULL,
+            *train = dataset_text_csv("r.csv", "review", "mood", tokenizer, .val = &val,
+                                      .val_fraction = 0.5),
+            *stars = dataset_text_csv("r.csv", "Review", "Stars", tokenizer);
     EXPECT(dataset_length(train) == 2 && dataset_length(val) == 2);
     EXPECT_VALUES(
         tensor_add(tensor_list_at(dataset_get(val, 0), 1), tensor_list_at(dataset_get(val, 1), 1)),

@@ -125,7 +125,7 @@ TEST(an_unfinished_character_waits_for_the_next_token) {
 
 TEST(any_row_of_integers_is_decoded) {
     Tokenizer *t = load(GPT);
-    int64_t length;
+    int64_t length = 0;
     EXPECT(memcmp(tokenizer_decode(t, IDS("[0, 13, 9]"), .length = &length), "a\0\uFFFD", 6) == 0);
     EXPECT(length == 5);
     EXPECT_TEXT(tokenizer_decode(t, T("8", .dtype = DTYPE_U16)), "abc");

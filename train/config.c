@@ -240,6 +240,11 @@ static void choose_model(Config *config) {
     Source name = config->model_name.source;
     if (from->is_set && rate->source == FROM_FILE && name > FROM_DEFAULT && name != from->source)
         value_free(rate);
+    /* A new model's fewest steps yield to a pretrained one, and to a length that is given later. */
+    Source fewest = config->train_min_steps.source;
+    if ((from->is_set && from->source > fewest) || config->train_epochs.source > fewest ||
+        config->train_steps.is_set)
+        value_free(&config->train_min_steps);
     if (from->is_set && config->model_name.source > from->source) value_free(from);
     for (const Key *key = config_keys; from->is_set && key < config_keys + config_key_count; key++)
         if (describes_architecture(key) && value_of(config, key)->source < from->source)

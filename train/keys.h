@@ -148,6 +148,8 @@
       .low = 1, .high = 1e9, .aliases = "num_epochs, max_epochs")                                  \
     X(train, steps, INTEGER, NULL, "the number of steps, in place of epochs",                      \
       .low = 1, .high = 1e15, .aliases = "max_steps, iterations")                                  \
+    X(train, min_steps, INTEGER, NULL, "a small set gets as many more epochs as it needs for this many steps", \
+      .low = 1, .high = 1e15, .aliases = "minimum_steps")                                          \
     X(train, accumulate, INTEGER, "1", "the batches in one step, which then acts as one large batch", \
       .low = 1, .high = 1e6, .aliases = "grad_accum, gradient_accumulation_steps")                 \
     X(train, clip_norm, NUMBER, NULL, "the largest norm of all gradients; larger ones are scaled down", \

@@ -81,7 +81,19 @@ static NamedTensors in_units(void *task, NamedTensors weights) {
     return head_in_units(weights, &((const Task *)task)->data.problem);
 }
 
-bool plan_init(TrainingPlan *plan, Task *task, const Config *c) {
+/* Turns train.min_steps into the epochs that it asks for. A run of version 1 keeps its length. */
+static bool add_epochs(const Task *task, Config *c) {
+    if (!c->train_min_steps.is_set) return true;
+    int64_t each = trainer_total_steps(task->train, .accumulate = c->train_accumulate.integer);
+    if (each < 1) return false;
+    int64_t epochs = (c->train_min_steps.integer + each - 1) / each;
+    return config_resolve(c, "train.min_steps", NULL, 0) &&
+           (epochs <= c->train_epochs.integer || task->data.problem.version == 1 ||
+            config_resolve_number(c, "train.epochs", (double)epochs));
+}
+
+bool plan_init(TrainingPlan *plan, Task *task, Config *c) {
+    if (!add_epochs(task, c)) return false;
     const Value *watcher = c->train_patience.is_set                    ? &c->train_patience
                            : !strcmp(c->schedule_name.text, "plateau") ? &c->schedule_name
                                                                        : NULL;

@@ -13,7 +13,8 @@ typedef struct {
 /* Declares an empty plan that is freed when its block ends. */
 #define TRAINING_PLAN(name) __attribute__((cleanup(plan_free))) TrainingPlan name = {0}
 
-bool plan_init(TrainingPlan *plan, Task *task, const Config *config);
+/* The number of epochs that it works out goes back to the config. */
+bool plan_init(TrainingPlan *plan, Task *task, Config *config);
 void plan_free(TrainingPlan *plan);
 
 #endif

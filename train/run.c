@@ -78,6 +78,7 @@ bool run_begin(const char *folder, const Config *config, Task *task) {
 /* These change how long a run is, where it is, or how it is watched. */
 #define FREE_KEYS                                                                                  \
     "data.path, data.val_path, data.workers, optimizer.shard, train.epochs, train.steps, "         \
+    "train.min_steps, "                                                                            \
     "train.patience, train.device, train.threads, train.log_every, train.eval_every, "             \
     "train.save_every, train.out"
 

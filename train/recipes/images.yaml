@@ -5,4 +5,4 @@ model:     {name: resnet18, width: 16}
 data:      {name: images, batch_size: 32, workers: 2}
 optimizer: {name: adamw, weight_decay: 0.05, decay_vectors: false}
 schedule:  {name: one-cycle}
-train:     {epochs: 10, seed: 0, device: auto}
+train:     {epochs: 10, min_steps: 200, seed: 0, device: auto}
