@@ -78,9 +78,8 @@ bool run_begin(const char *folder, const Config *config, Task *task) {
 /* These change how long a run is, where it is, or how it is watched. */
 #define FREE_KEYS                                                                                  \
     "data.path, data.val_path, data.workers, optimizer.shard, train.epochs, train.steps, "         \
-    "train.min_steps, "                                                                            \
-    "train.patience, train.device, train.threads, train.log_every, train.eval_every, "             \
-    "train.save_every, train.out"
+    "train.min_steps, train.patience, train.device, train.threads, train.log_every, "              \
+    "train.eval_every, train.save_every, train.out"
 
 bool run_has_begun(const char *folder) {
     return folder_has(folder, CHECKPOINT_FILE) || folder_has(folder, WEIGHTS_FILE) ||
