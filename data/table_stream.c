@@ -22,7 +22,7 @@ typedef struct {
     int header, named; /* The record that names most of the wanted columns, and how many. */
     int first, width;  /* The first record that is wide enough for them, or -1, and its cells. */
     int records;
-    bool is_even;         /* All have as many cells. */
+    int wide;             /* The first of those that show it to have several columns, or -1. */
     bool is_bad, is_full; /* A record could not be split; more text would add none. */
 } Trial;
 
@@ -88,13 +88,26 @@ static bool may_be_header(const Table *copy, const Wanted *wanted, const Record 
            (next == end ? is_first : next->count == record->count);
 }
 
+/* The first of the records that have as many cells as the last, if they have several and are most.
+ * Otherwise -1. */
+static int find_wide_records(const Table *copy) {
+    int first = -1, width = 0, alike = 0, all = 0;
+    for (int r = (int)copy->rows.count - 1; r >= 0; r--) {
+        int count = copy->rows.items[r].count;
+        if (count == 0) continue;
+        if (all++ == 0) width = count;
+        if (count == width) first = r, alike++;
+    }
+    return width > 1 && alike * 3 > all * 2 ? first : -1;
+}
+
 static bool judge(const Table *copy, const Wanted *wanted, Trial *trial) {
+    trial->wide = find_wide_records(copy);
     for (int r = 0; r < (int)copy->rows.count && trial->named < wanted->needed; r++) {
         const Record *record = &copy->rows.items[r];
         if (record->count == 0) continue;
         if (trial->first < 0 && record->count >= wanted->last_number - 1)
             trial->first = r, trial->width = record->count;
-        trial->is_even &= record->count == trial->width;
         int named = may_be_header(copy, wanted, record, trial->records++ == 0)
                         ? count_named(copy, record, wanted)
                         : 0;
@@ -107,7 +120,7 @@ static bool judge(const Table *copy, const Wanted *wanted, Trial *trial) {
 
 /* Splitting changes the text, so this splits a copy. A record that is bad ends the trial. */
 static bool try_delimiter(const Table *table, const Wanted *wanted, char delimiter, Trial *trial) {
-    *trial = (Trial){delimiter, .first = -1, .is_even = true};
+    *trial = (Trial){delimiter, .first = -1};
     Table copy = {
         .path = table->path, .file = table->file, .done = table->done, .delimiter = delimiter};
     bool is_tried = bytes_append(&copy.text, span_of_bytes(&table->text));
@@ -174,13 +187,13 @@ static bool number_columns(Table *table, const Wanted *wanted, const Trial *tria
 
 static bool take_columns(Table *table, const Wanted *wanted, const Trial *trial) {
     bool has_lines = may_have_lines(table, wanted);
-    bool is_wide = trial->width > 1 && (trial->named || (trial->is_even && !has_lines));
+    bool is_wide = trial->named ? trial->width > 1 : trial->wide >= 0 && !has_lines;
     table->delimiter = trial->delimiter;
     if (wanted->last_number && !trial->named && trial->first >= 0 &&
         (is_wide || wanted->needed > 1))
         return number_columns(table, wanted, trial);
     if (is_wide || wanted->needed > 1)
-        return read_header(table, trial->named ? trial->header : (int)max_i64(trial->first, 0));
+        return read_header(table, trial->named ? trial->header : (int)max_i64(trial->wide, 0));
 
     table->stream.is_one_column = true;
     table->delimiter = is_called(table, "*.tsv") ? '\t' : '\n';

@@ -65,7 +65,9 @@ __attribute__((cold, noinline, unused)) static void error_absent(const char *cal
 /* `tensors` has a bit for each argument that is a tensor. */
 static ALWAYS_INLINE bool all_present(const char *caller, const void *const *arguments, int count,
                                       unsigned tensors) {
+#ifndef __clang__ /* It unrolls this by itself, and warns where a sanitizer keeps it from that. */
 #pragma GCC unroll 6
+#endif
     for (int i = 0; i < count; i++) {
         const void *argument = arguments[i];
         if (tensors >> i & 1 ? is_live_tensor(argument) : argument && argument != TENSOR_NONE)

@@ -77,6 +77,8 @@ TEST(one_column_of_texts_needs_no_header) {
     EXPECT_TEXT(texts_in("t.txt", "text\n\"so\"\nok, review, fine\na, b, c\n"),
                 "1:text 2:\"so\" 3:ok, review, fine 4:a, b, c");
     EXPECT_TEXT(texts_in("t.txt", "text, please\nno\n"), "1:text, please 2:no");
+    /* A table that lacks the column is not taken for texts, so that its user can be told. */
+    EXPECT_TEXT(texts_in("t.csv", "Export\nid,body\n1,bad\n2,good\n"), "3:1|bad 4:2|good");
     EXPECT_TEXT(texts_in("t.txt", "id\treview\n1\tbad\n"), "2:1|bad");
 }
 
