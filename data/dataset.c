@@ -85,8 +85,7 @@ typedef struct {
 static TensorList rows_at(const Rows *rows, TensorIndex index) {
     Tensor *inputs = tensor_index(rows->inputs, index);
     if (rows->convert) inputs = rows->convert(inputs);
-    return rows->targets == TENSOR_NONE ? TENSORS(inputs)
-                                        : TENSORS(inputs, tensor_index(rows->targets, index));
+    return with_targets(inputs, rows->targets, index);
 }
 
 static TensorList get_row(void *rows, int64_t index) { return rows_at(rows, IX(index)); }

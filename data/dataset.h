@@ -21,6 +21,11 @@ struct Dataset {
     void *own_names; /* The memory of `class_names`, unless they are borrowed. */
 };
 
+/* A sample or a batch: the inputs, and the targets at `index` unless they are TENSOR_NONE. */
+static inline TensorList with_targets(Tensor *inputs, Tensor *targets, TensorIndex index) {
+    return targets == TENSOR_NONE ? TENSORS(inputs) : TENSORS(inputs, tensor_index(targets, index));
+}
+
 /* dataset_from_tensors, with `convert` applied to the inputs as they are fetched. It works on one
  * sample or many, so that the data can stay in its compact stored form. */
 Dataset *dataset_from_rows(const char *caller, Tensor *inputs, Tensor *targets,

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "data/table_numbers.h"
+#include "engine/json.h"
 #include "engine/text.h"
 
 #define ENCODING_VERSION 2
@@ -36,11 +37,6 @@ const char *decimal_name(Table *table, int64_t column);
 /* Whether it fills empty cells. */
 bool encoding_fills(const TableEncoding *encoding);
 
-static inline void release_json(void *json) { json_decref(json); }
-/* Lets new JSON live with the scope. */
-static inline json_t *scoped_json(json_t *json) {
-    return json ? scope_adopt(json, release_json) : FAIL_IN(NULL, "out of memory");
-}
 static inline bool append_json(json_t *array, json_t *new_item) {
     return json_array_append_new(array, new_item) == 0 || FAIL_IN(NULL, "out of memory");
 }
@@ -71,8 +67,7 @@ json_t *categories_list(Categories categories, int64_t limit);
 /* Each row's place among the names, or -1. They live with the scope. */
 int64_t *categories_find(const json_t *names, const Table *table, int64_t column);
 
-static inline int compare_doubles(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
+/* The `*count` values of these rows that are not NaN, sorted. They live with the scope. */
+double *known_numbers(const double *values, Rows rows, int64_t *count);
 
 #endif

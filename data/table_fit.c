@@ -13,8 +13,8 @@ DEFINE_DEFAULTS(TableFitOptions, taper_table_fit_options)
 
 typedef enum { USE_AS_FOUND, USE_ANYWAY, USE_AS_CATEGORIES, USE_NOT } Use;
 
-/* What a note may say of some columns. */
-typedef enum { IS_EMPTY, IS_CONSTANT, IS_IDENTIFIER, IS_FREE_TEXT, REASONS } Reason;
+/* Why a column is left out. */
+typedef enum { IS_EMPTY, IS_CONSTANT, IS_IDENTIFIER, IS_FREE_TEXT, REASONS, IS_KEPT } Reason;
 
 typedef struct {
     Table *table;
@@ -48,18 +48,21 @@ static bool counts_rows(const double *values, int64_t rows) {
     return (values[0] == 0 || values[0] == 1) && steps * 10 >= (rows - 1) * 9;
 }
 
-/* ---- One column. These set `*reason` if they leave it out. ---- */
+static int compare_doubles(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
 
-/* The training rows' numbers, sorted. They live with the scope. */
-static double *known_numbers(const Fitting *fitting, const double *values, int64_t *count) {
-    double *known = scope_allocate(fitting->rows.count, sizeof *known);
+double *known_numbers(const double *values, Rows rows, int64_t *count) {
+    double *known = scope_allocate(rows.count, sizeof *known);
     *count = 0;
-    for (int64_t i = 0; known && i < fitting->rows.count; i++)
-        if (!isnan(values[row_at(fitting->rows, i)]))
-            known[(*count)++] = values[row_at(fitting->rows, i)];
-    if (known) qsort(known, *count, sizeof *known, compare_doubles);
+    if (!known) return NULL;
+    for (int64_t i = 0; i < rows.count; i++)
+        if (!isnan(values[row_at(rows, i)])) known[(*count)++] = values[row_at(rows, i)];
+    qsort(known, *count, sizeof *known, compare_doubles);
     return known;
 }
+
+/* ---- One column. These set `*reason` if they leave it out. ---- */
 
 /* The model has learnt nothing of numbers beyond training's, so they count only a little further.
  */
@@ -96,7 +99,7 @@ static bool fit_numbers(Fitting *fitting, int64_t column, const Survey *survey, 
         return false;
     }
     int64_t count;
-    const double *known = known_numbers(fitting, values, &count);
+    const double *known = known_numbers(values, fitting->rows, &count);
     if (!known) return false;
     if (count == 0) {
         *reason = IS_EMPTY;
@@ -108,7 +111,7 @@ static bool fit_numbers(Fitting *fitting, int64_t column, const Survey *survey, 
         if (is_identifier(name_of(table, column), known, count, rises)) *reason = IS_IDENTIFIER;
         else if (field.low == field.high) *reason = IS_CONSTANT;
     }
-    return *reason != REASONS ||
+    return *reason != IS_KEPT ||
            append_json(fitting->inputs,
                        json_pack("{ss ss ss* sf sf sf sf sf}", "name", name_of(table, column),
                                  "unit", survey->unit, "decimal", decimal_name(table, column),
@@ -133,7 +136,7 @@ static bool fit_categories(Fitting *fitting, int64_t column, const Survey *surve
     else if (may_drop && categories.count >= MIN_IDENTIFIERS && categories.count * 2 > known)
         *reason = IS_FREE_TEXT;
     else if (may_drop && categories.count == 1) *reason = IS_CONSTANT;
-    if (*reason != REASONS) return true;
+    if (*reason != IS_KEPT) return true;
 
     const char *name = quoted(name_of(table, column));
     if (use != USE_AS_CATEGORIES && survey->numbers && survey->words)
@@ -238,9 +241,9 @@ static bool fit(TableEncoding *encoding, Table *table, const TableFitOptions *op
     int64_t target_column = table_match_column(table, target.name);
     for (int64_t column = 0; column < (int64_t)table->columns.count; column++) {
         if (column == target_column || uses[column] == USE_NOT) continue;
-        Reason reason = REASONS;
+        Reason reason = IS_KEPT;
         if (!fit_column(&fitting, column, uses[column], &reason)) return false;
-        if (reason != REASONS) leave_out(&fitting, column, reason);
+        if (reason != IS_KEPT) leave_out(&fitting, column, reason);
     }
     note_left_out(&fitting);
     table_print_tallies(table);

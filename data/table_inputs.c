@@ -165,17 +165,14 @@ static Tensor *spread(const Columns *c, const int64_t *rows, int64_t count) {
     return features;
 }
 
-static TensorList with_targets(const Columns *c, Tensor *inputs, TensorIndex index) {
-    return c->targets == TENSOR_NONE ? TENSORS(inputs)
-                                     : TENSORS(inputs, tensor_index(c->targets, index));
-}
-
 static TensorList get_row(void *columns, int64_t row) {
-    return with_targets(columns, tensor_select(spread(columns, &row, 1), 0, 0), IX(row));
+    Columns *c = columns;
+    return with_targets(tensor_select(spread(c, &row, 1), 0, 0), c->targets, IX(row));
 }
 
 static TensorList get_rows(void *columns, Tensor *rows) {
-    return with_targets(columns, spread(columns, data_of(rows), numel_of(rows)), IX(rows));
+    Columns *c = columns;
+    return with_targets(spread(c, data_of(rows), numel_of(rows)), c->targets, IX(rows));
 }
 
 static void free_columns(void *user) {

@@ -22,8 +22,8 @@ typedef struct {
     int header, named; /* The record that names most of the wanted columns, and how many. */
     int first, width;  /* The first record that is wide enough for them, or -1, and its cells. */
     int records;
-    int wide;             /* The first of those that show it to have several columns, or -1. */
-    bool is_bad, is_full; /* A record could not be split; more text would add none. */
+    int wide;     /* The first of those that show it to have several columns, or -1. */
+    bool is_full; /* More text would add no record. */
 } Trial;
 
 /* The N of "columnN", or else 0. */
@@ -126,10 +126,10 @@ static bool try_delimiter(const Table *table, const Wanted *wanted, char delimit
     bool is_tried = bytes_append(&copy.text, span_of_bytes(&table->text));
     if (is_tried) {
         MUTE_ERRORS;
-        trial->is_bad = !table_split(&copy, SAMPLE_SIZE);
-        if (trial->is_bad) taper_clear_error();
+        bool is_split = table_split(&copy, SAMPLE_SIZE);
+        if (!is_split) taper_clear_error();
+        trial->is_full = !is_split || copy.rows.count == SAMPLE_SIZE;
     }
-    trial->is_full = trial->is_bad || copy.rows.count == SAMPLE_SIZE;
     is_tried = is_tried && judge(&copy, wanted, trial);
     free(copy.text.items), free(copy.cells.items), free(copy.rows.items);
     return is_tried;

@@ -103,15 +103,13 @@ static bool examine_spelling(Table *table, int64_t column, const double *values,
     return first_rows;
 }
 
-/* The distinct numbers in order, which live with the scope. `*rows` have one. */
+/* The distinct numbers in order, which live with the scope. `*rows` becomes the count of
+ * rows that have a number. */
 static double *distinct_numbers(const Table *table, const double *values, int64_t *count,
                                 int64_t *rows) {
-    double *sorted = scope_allocate(table->rows.count, sizeof *sorted);
+    double *sorted = known_numbers(values, (Rows){.count = (int64_t)table->rows.count}, rows);
     if (!sorted) return NULL;
-    *count = *rows = 0;
-    for (size_t row = 0; row < table->rows.count; row++)
-        if (!isnan(values[row])) sorted[(*rows)++] = values[row];
-    qsort(sorted, *rows, sizeof *sorted, compare_doubles);
+    *count = 0;
     for (int64_t i = 0; i < *rows; i++)
         if (i == 0 || sorted[i] != sorted[*count - 1]) sorted[(*count)++] = sorted[i];
     return sorted;

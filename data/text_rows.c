@@ -44,16 +44,14 @@ static Tensor *padded(const Texts *t, const int64_t *rows, int64_t count) {
     return batch;
 }
 
-static TensorList with_targets(const Texts *t, Tensor *ids, TensorIndex index) {
-    return t->targets == TENSOR_NONE ? TENSORS(ids) : TENSORS(ids, tensor_index(t->targets, index));
-}
-
 static TensorList get_text(void *texts, int64_t row) {
-    return with_targets(texts, tensor_select(padded(texts, &row, 1), 0, 0), IX(row));
+    Texts *t = texts;
+    return with_targets(tensor_select(padded(t, &row, 1), 0, 0), t->targets, IX(row));
 }
 
 static TensorList get_texts(void *texts, Tensor *rows) {
-    return with_targets(texts, padded(texts, data_of(rows), numel_of(rows)), IX(rows));
+    Texts *t = texts;
+    return with_targets(padded(t, data_of(rows), numel_of(rows)), t->targets, IX(rows));
 }
 
 static void free_texts(void *user) {

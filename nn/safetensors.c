@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <math.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -16,6 +15,7 @@
 
 #include "engine/compute.h"
 #include "engine/error.h"
+#include "engine/json.h"
 #include "engine/memory.h"
 #include "engine/pool.h"
 #include "engine/scope.h"
@@ -35,7 +35,6 @@ static const char *const dtype_codes[] = {
     [DTYPE_F64] = "F64",   [DTYPE_C64] = "C64", [DTYPE_C128] = NULL,
 };
 
-static void release_json(void *json) { json_decref(json); }
 static int64_t byte_size(const Shape *shape, DType dtype) {
     return shape_numel(shape) * dtype_size(dtype);
 }

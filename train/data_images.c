@@ -5,10 +5,13 @@
 /* The datasets here hold images as they are stored. */
 typedef struct {
     ImagePreparation preparation;
-    Dataset *files[DATA_FILES]; /* What the folders hold. The first serves predicting too. */
-    Dataset *train, *val;       /* The second is all of what validation is a part of. */
-    Parts parts;                /* Of that; they live only while the data is being opened. */
-    bool is_folder, has_inputs;
+    Dataset *files[DATA_FILES]; /* What the folders of data.path and data.val_path hold. */
+    Dataset *train;
+    Dataset *val;    /* All the images that the validation set is drawn from. */
+    Parts parts;     /* The split, which lives only while the data is being opened. */
+    Dataset *inputs; /* The files to predict. */
+    bool is_folder;
+    bool has_inputs; /* `inputs` are yet to be handed out. */
 } Images;
 
 static Images *own(Data *data) {
@@ -20,6 +23,7 @@ static void free_images(Data *data) {
     if (!images) return;
     dataset_free(images->train);
     dataset_free(images->val);
+    dataset_free(images->inputs);
     for (int i = 0; i < DATA_FILES; i++) dataset_free(images->files[i]);
     free(images);
 }
@@ -148,9 +152,9 @@ static bool open_folders(Data *data, Config *config) {
         (!*val && !config_resolve_number(config, "data.val_fraction", split_fraction(config))))
         return false;
     if (!*val) return open_training_folder(data, config);
-    Config whole = *config; /* None of data.path is held out. */
-    whole.data_val_path.is_set = true;
-    return (data->purpose == TO_SCORE || open_training_folder(data, &whole)) &&
+    Config unsplit = *config; /* With a val_path, none of data.path is held out. */
+    unsplit.data_val_path.is_set = true;
+    return (data->purpose == TO_SCORE || open_training_folder(data, &unsplit)) &&
            open_validation_folder(data, val);
 }
 
@@ -287,9 +291,9 @@ static bool open_inputs(Data *data, const char *path) {
     Images *images = data->own;
     if (images->preparation.tested.channels)
         images->preparation.settings = images->preparation.tested;
-    dataset_free(images->files[0]);
-    images->files[0] = dataset_image_files(path);
-    images->has_inputs = images->files[0];
+    dataset_free(images->inputs);
+    images->inputs = dataset_image_files(path);
+    images->has_inputs = images->inputs;
     return images->has_inputs;
 }
 
@@ -297,8 +301,8 @@ static bool next_inputs(Data *data, Inputs *inputs) {
     Images *images = data->own;
     if (!images->has_inputs) return true;
     images->has_inputs = false;
-    inputs->files = images->files[0];
-    Dataset *stored = images_read(images->files[0], &images->preparation.reading);
+    inputs->files = images->inputs;
+    Dataset *stored = images_read(images->inputs, &images->preparation.reading);
     inputs->samples = images_prepared(stored, &images->preparation.settings, NULL);
     dataset_free(stored);
     return inputs->samples;

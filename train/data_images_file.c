@@ -20,7 +20,8 @@ static const char *filter_of(const ImageSettings *s) {
     return s->interpolation == INTERPOLATION_BICUBIC ? "bicubic" : "bilinear";
 }
 
-/* Puts the settings where timm or transformers looks for them, if the folder has such a model. */
+/* Puts the settings where timm or transformers looks for them, if the folder has such a model. A
+ * new run resizes the whole image to its size, so nothing is cropped. */
 static bool publish(const ImageSettings *s, const char *folder) {
     enum { PILLOW_BILINEAR = 2, PILLOW_BICUBIC = 3 };
     if (!folder_has(folder, "config.json")) return true;
@@ -28,25 +29,21 @@ static bool publish(const ImageSettings *s, const char *folder) {
     json_auto_t *config = load_json(path, INT_MAX);
     if (!config) return false;
     json_t *timm = json_object_get(config, "pretrained_cfg");
-    json_int_t height = s->size.size[0], width = s->size.size[1], side = s->resize.size[0];
-    bool squashes = s->resize.ndim == 2;
+    json_int_t height = s->size.size[0], width = s->size.size[1];
     if (timm) {
-        /* timm divides the size by this, and rounds down. */
-        double kept = side == height ? 1 : (double)height / ((double)side + 0.25);
         json_object_del(timm, "test_input_size"), json_object_del(timm, "test_crop_pct");
-        json_auto_t *own = json_pack("{s[iII] ss sf ss so so}", "input_size", s->channels, height,
-                                     width, "interpolation", filter_of(s), "crop_pct", kept,
-                                     "crop_mode", squashes ? "squash" : "center", "mean",
-                                     channels_json(s, s->mean), "std", channels_json(s, s->std));
+        json_auto_t *own =
+            json_pack("{s[iII] ss sf ss so so}", "input_size", s->channels, height, width,
+                      "interpolation", filter_of(s), "crop_pct", 1.0, "crop_mode", "squash", "mean",
+                      channels_json(s, s->mean), "std", channels_json(s, s->std));
         return save_json(path, json_object_update(timm, own) == 0 ? config : NULL, JSON_INDENT(2));
     }
-    json_auto_t *processor = json_pack(
-        "{ss so sb s{sI sI} si so so}", "image_processor_type", "ViTImageProcessor", "size",
-        squashes ? json_pack("{sI sI}", "height", side, "width", (json_int_t)s->resize.size[1])
-                 : json_pack("{sI}", "shortest_edge", side),
-        "do_center_crop", true, "crop_size", "height", height, "width", width, "resample",
-        s->interpolation == INTERPOLATION_BICUBIC ? PILLOW_BICUBIC : PILLOW_BILINEAR, "image_mean",
-        channels_json(s, s->mean), "image_std", channels_json(s, s->std));
+    json_auto_t *processor =
+        json_pack("{ss s{sI sI} sb s{sI sI} si so so}", "image_processor_type", "ViTImageProcessor",
+                  "size", "height", height, "width", width, "do_center_crop", true, "crop_size",
+                  "height", height, "width", width, "resample",
+                  s->interpolation == INTERPOLATION_BICUBIC ? PILLOW_BICUBIC : PILLOW_BILINEAR,
+                  "image_mean", channels_json(s, s->mean), "image_std", channels_json(s, s->std));
     return save_json(taper_format("%s/preprocessor_config.json", folder), processor,
                      JSON_INDENT(2));
 }

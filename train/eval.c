@@ -11,9 +11,8 @@
  */
 #define FREE_KEYS                                                                                  \
     "data.path, data.val_path, data.delimiter, data.decimal, data.text, data.text_pair, "          \
-    "data.max_length, "                                                                            \
-    "data.context, data.image_size, data.batch_size, data.workers, train.device, "                 \
-    "train.precision, train.threads"
+    "data.max_length, data.context, data.image_size, data.batch_size, data.workers, "              \
+    "train.device, train.precision, train.threads"
 
 static bool check_overrides(const Config *config, const char *folder) {
     CONFIG(own);

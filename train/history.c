@@ -90,9 +90,9 @@ void history_free(History *history) {
 
 /* ---- The file ---- */
 
-static const char *const names[] = {"version", "trained",           "held_out",
-                                    "digests", "repeats_by_chance", "spacing"};
-enum { ENTRIES = TAPER_LENGTH(names) };
+enum { VERSION_ENTRY, TRAINED, HELD_OUT, DIGESTS, REPEATS_BY_CHANCE, SPACING, ENTRIES };
+static const char *const names[ENTRIES] = {"version", "trained",           "held_out",
+                                           "digests", "repeats_by_chance", "spacing"};
 
 bool history_save(const History *h, const char *folder) {
     TENSOR_SCOPE;
@@ -111,17 +111,18 @@ static bool read_entries(History *h, const Safetensors *file) {
     for (int i = 0; i < ENTRIES; i++) {
         entries[i] = safetensors_get_tensor(file, names[i]);
         if (!entries[i]) return false;
-        bool is_set = i == 1 || i == 2;
+        bool is_set = i == TRAINED || i == HELD_OUT;
         if (tensor_dtype(entries[i]) != DTYPE_I64 || tensor_ndim(entries[i]) != 1 ||
-            (!is_set && tensor_numel(entries[i]) != (i == 3 ? DATA_FILES : 1)))
+            (!is_set && tensor_numel(entries[i]) != (i == DIGESTS ? DATA_FILES : 1)))
             return FAIL("its entry %s is damaged", names[i]);
-        if (i == 0 && tensor_item_int(entries[0]) > VERSION)
+        if (i == VERSION_ENTRY && tensor_item_int(entries[i]) > VERSION)
             return FAIL("it is from a later version of taper");
     }
-    memcpy(h->digests, tensor_data(entries[3]), sizeof h->digests);
-    h->repeats_by_chance = tensor_item_int(entries[4]);
-    h->spacing = tensor_item_int(entries[5]);
-    return tensor_assign(&h->trained, entries[1]) && tensor_assign(&h->held_out, entries[2]);
+    memcpy(h->digests, tensor_data(entries[DIGESTS]), sizeof h->digests);
+    h->repeats_by_chance = tensor_item_int(entries[REPEATS_BY_CHANCE]);
+    h->spacing = tensor_item_int(entries[SPACING]);
+    return tensor_assign(&h->trained, entries[TRAINED]) &&
+           tensor_assign(&h->held_out, entries[HELD_OUT]);
 }
 
 bool history_load(History *history, const char *folder) {

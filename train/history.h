@@ -20,11 +20,10 @@ typedef struct {
     int64_t spacing;              /* Of running text, one passage in this many is kept. */
 } History;
 
-/* Adds to the trained fingerprints, and replaces the held-out ones by those that are not among
- * them.
- */
+/* Adds `trained` to the trained fingerprints. The held-out ones become those of `held_out` that
+ * were never trained on. */
 bool history_add(History *history, Tensor *trained, Tensor *held_out);
-/* A bool vector that says which of the fingerprints are in `trained` or `held_out`. */
+/* A bool vector that says which of the fingerprints are in `set`, such as a history's `trained`. */
 Tensor *history_find(Tensor *set, Tensor *fingerprints);
 bool history_save(const History *history, const char *folder);
 bool history_load(History *history, const char *folder);

@@ -15,7 +15,8 @@ static bool was_logged(const Series *losses, double loss, double tolerance) {
     return false;
 }
 
-/* It scored the copies of training's samples with the rest. */
+/* Whether the best weights still give a loss that the run logged. Version 1 scored copies of
+ * training samples along with the validation set, so they count here too. */
 static bool is_unchanged(Task *task, const Config *config, const char *folder) {
     double sum = 0, count = 0;
     Dataset *parts[] = {task->data.val, task->data.trained_on};
@@ -41,8 +42,8 @@ static bool follow_move(Config *config, const Config *moved, const char *name) {
            config_copy_key(config, moved, key);
 }
 
-/* Nothing is known of data that is gone. Of data that has changed, any sample may be a trained one.
- */
+/* If the data is gone, the history stays empty. If it has changed, any sample may have been trained
+ * on, so all count as trained. */
 static bool recover(History *history, ModelSource *run, const Config *moved) {
     TASK(task);
     bool has_best = folder_has(run->place, BEST_FILE);

@@ -12,8 +12,8 @@ Tensor *indices_of(Tensor *mask) {
     return indices;
 }
 
-/* A large table is spared a copy where all its rows are taken. */
-static Tensor *take(Tensor *x, Tensor *indices) {
+/* The indices rise, so as many as `x` has are all of it, and a large table is spared a copy. */
+static Tensor *select_rows(Tensor *x, Tensor *indices) {
     return x == TENSOR_NONE || tensor_numel(x) == tensor_numel(indices)
                ? x
                : tensor_index(x, IX(indices));
@@ -37,8 +37,8 @@ static Tensor *hold_out(Tensor *is_held, Tensor *candidates, const Config *confi
     TensorList parts = dataset_split_indices(
         tensor_numel(candidates), split_fraction(config),
         .seed = (uint64_t)config->train_seed.integer,
-        .labels = take(tensor_ndim(targets) == 1 ? targets : TENSOR_NONE, candidates),
-        .groups = take(groups, candidates));
+        .labels = select_rows(tensor_ndim(targets) == 1 ? targets : TENSOR_NONE, candidates),
+        .groups = select_rows(groups, candidates));
     Tensor *chosen = tensor_index(candidates, IX(tensor_list_at(parts, 1)));
     return tensor_index_put_(is_held, tensor_ones(SHAPE(), .dtype = DTYPE_BOOL), IX(chosen));
 }
@@ -61,17 +61,18 @@ static bool digest(Data *data, int file, Tensor *fingerprints, Tensor *targets) 
 
 static bool remember(Data *data, Tensor *fingerprints, Tensor *is_held) {
     TENSOR_SCOPE;
-    return history_add(&data->history, take(fingerprints, indices_of(tensor_logical_not(is_held))),
-                       take(fingerprints, indices_of(is_held)));
+    return history_add(&data->history,
+                       select_rows(fingerprints, indices_of(tensor_logical_not(is_held))),
+                       select_rows(fingerprints, indices_of(is_held)));
 }
 
-static Parts whole(Parts parts) {
+static Parts all_or_none(Parts parts) {
     return parts.train && parts.val && parts.trained_on ? parts : (Parts){0};
 }
 
 /* Format version 1 split by the samples' places, so rows with the same inputs may be on both sides.
  * There, only one with the same target too is left out of validation. */
-static Tensor *with_targets(const Data *data, Tensor *fingerprints, Tensor *targets) {
+static Tensor *hash_with_targets(const Data *data, Tensor *fingerprints, Tensor *targets) {
     if (data->history.repeats_by_chance) return fingerprints; /* They have them already. */
     Tensor *hashes = tensor_clone(fingerprints);
     return hashes && hash_rows(tensor_data(hashes), targets) ? hashes : NULL;
@@ -82,13 +83,13 @@ static Parts split_as_version_1(Data *data, const Config *config, Tensor *finger
     Tensor *is_held = hold_out(tensor_zeros_like(fingerprints, .dtype = DTYPE_BOOL),
                                tensor_arange(0, tensor_numel(fingerprints), 1), config, TENSOR_NONE,
                                targets),
-           *samples = with_targets(data, fingerprints, targets);
+           *samples = hash_with_targets(data, fingerprints, targets);
     if (!remember(data, tensor_cat(TENSORS(fingerprints, samples), 0),
                   tensor_cat(TENSORS(is_held, is_held), 0)))
         return (Parts){0};
     Tensor *is_val = history_find(data->history.held_out, samples);
-    return whole((Parts){indices_of(tensor_logical_not(is_held)), indices_of(is_val),
-                         indices_of(tensor_logical_xor(is_held, is_val))});
+    return all_or_none((Parts){indices_of(tensor_logical_not(is_held)), indices_of(is_val),
+                               indices_of(tensor_logical_xor(is_held, is_val))});
 }
 
 Parts split_training_file(Data *data, const Config *config, Tensor *fingerprints, Tensor *targets,
@@ -100,10 +101,10 @@ Parts split_training_file(Data *data, const Config *config, Tensor *fingerprints
         !remember(data, fingerprints,
                   drawn ? drawn : split_draw(data, config, fingerprints, targets)))
         return (Parts){0};
-    if (data->problem.version == 1) fingerprints = with_targets(data, fingerprints, targets);
+    if (data->problem.version == 1) fingerprints = hash_with_targets(data, fingerprints, targets);
     Tensor *is_val = history_find(data->history.held_out, fingerprints);
-    Parts parts = whole((Parts){indices_of(tensor_logical_not(is_val)), indices_of(is_val),
-                                tensor_zeros(SHAPE(0), .dtype = DTYPE_I64)});
+    Parts parts = all_or_none((Parts){indices_of(tensor_logical_not(is_val)), indices_of(is_val),
+                                      tensor_zeros(SHAPE(0), .dtype = DTYPE_I64)});
     if (!parts.val || tensor_numel(parts.val) > 0 || split_fraction(config) == 0) return parts;
     if (data->purpose == TO_SCORE &&
         data->digests[TRAINING_FILE] != data->history.digests[TRAINING_FILE]) {
@@ -128,8 +129,8 @@ Parts split_validation_file(Data *data, Tensor *fingerprints, Tensor *targets) {
     if (trained && history->repeats_by_chance &&
         tensor_numel(trained) < tensor_numel(history->trained))
         is_trained = tensor_zeros_like(is_trained);
-    return whole((Parts){tensor_zeros(SHAPE(0), .dtype = DTYPE_I64),
-                         indices_of(tensor_logical_not(is_trained)), indices_of(is_trained)});
+    return all_or_none((Parts){tensor_zeros(SHAPE(0), .dtype = DTYPE_I64),
+                               indices_of(tensor_logical_not(is_trained)), indices_of(is_trained)});
 }
 
 static bool take_subset(Dataset **slot, Dataset *all, Tensor *indices) {

@@ -9,13 +9,11 @@
 
 #include "data/paths.h"
 #include "data/tokenizer/settings.h"
-#include "engine/scope.h"
+#include "engine/json.h"
 
 DEFINE_DEFAULTS(SaveTokenizerOptions, taper_save_tokenizer_options)
 
 #define TOKENIZER_FILE "tokenizer.json"
-
-static void release_json(void *json) { json_decref(json); }
 
 /* ---- Reading the files ---- */
 
